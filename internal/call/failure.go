@@ -1,0 +1,52 @@
+package call
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Codes of a Failure, beside SQLite's own such as SQLITE_CONSTRAINT.
+const (
+	// CodeUnavailable promises that the call did not run.
+	CodeUnavailable = "UNAVAILABLE"
+	// CodeOutcomeUnknown says that the call may have run.
+	CodeOutcomeUnknown = "OUTCOME_UNKNOWN"
+
+	CodeBadRequest         = "BAD_REQUEST"
+	CodeInvalidName        = "INVALID_NAME"
+	CodeNotFound           = "NOT_FOUND"
+	CodeExists             = "ALREADY_EXISTS"
+	CodeUnauthorized       = "UNAUTHORIZED"
+	CodeForbidden          = "FORBIDDEN"
+	CodeLimitExceeded      = "LIMIT_EXCEEDED"
+	CodeDamaged            = "DATA_DAMAGED"
+	CodeInternal           = "INTERNAL"
+	CodeParse              = "SQL_PARSE_ERROR"
+	CodeNoStatement        = "SQL_NO_STATEMENT"
+	CodeManyStatements     = "SQL_MANY_STATEMENTS"
+	CodeArgsInvalid        = "ARGS_INVALID"
+	CodeTransactionTimeout = "TRANSACTION_TIMEOUT"
+	CodeStreamExpired      = "STREAM_EXPIRED"
+	CodeKeyReused          = "IDEMPOTENCY_KEY_REUSED"
+)
+
+// Fail returns a Failure with a formatted message.
+func Fail(code, format string, args ...any) *Failure {
+	return &Failure{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (f *Failure) Error() string { return f.GetMessage() }
+
+// AsFailure returns the Failure in err's chain, or err as an internal one.
+func AsFailure(err error) *Failure {
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f
+	}
+	return &Failure{Code: CodeInternal, Message: err.Error()}
+}
+
+// HasCode reports whether err's chain holds a Failure with the code.
+func HasCode(err error, code string) bool {
+	f, ok := errors.AsType[*Failure](err)
+	return ok && f.GetCode() == code
+}

@@ -1,0 +1,23 @@
+package call
+
+import "strings"
+
+// MaxNameLength is the length of the longest object name.
+const MaxNameLength = 128
+
+// ObjectName checks a name as a user typed it, and folds it to lower case.
+func ObjectName(name string) (string, error) {
+	if name == "" || len(name) > MaxNameLength {
+		return "", Fail(CodeInvalidName, "an object's name has 1 to %d characters, not %d", MaxNameLength, len(name))
+	}
+	for i, c := range name {
+		switch {
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9':
+		case c != '.' && c != '_' && c != '-':
+			return "", Fail(CodeInvalidName, "object name %q has %q: use only a-z, 0-9, '.', '_' and '-'", name, c)
+		case i == 0:
+			return "", Fail(CodeInvalidName, "object name %q must start with a letter or a digit", name)
+		}
+	}
+	return strings.ToLower(name), nil
+}
