@@ -1,0 +1,243 @@
+package protocol
+
+import "slices"
+
+// Tenure describes a residency as it begins.
+type Tenure struct {
+	Object    string
+	Self      NodeID
+	Settings  Settings
+	Activated Activated
+	// Lineage is the owner's copy, once the new epoch is installed on it.
+	Lineage   Lineage
+	BaseBytes uint64
+	// Segments is how many the manifest names.
+	Segments int
+}
+
+// Residency is the owner's side of the protocol, under one epoch: flights,
+// confirmations, shipping, rotation, repair and sealing.
+type Residency struct {
+	outbox
+	object   string
+	self     NodeID
+	settings Settings
+	lay      Lay
+
+	lineage   Lineage
+	watermark Position
+	// manifest is the newest that is known to have landed.
+	manifest Manifest
+	// next is the set that a change leads to, until its swap is known to have landed.
+	next *Set
+	// live is a membership snapshot that the set has not yet been checked against.
+	live      []NodeID
+	repairDue bool
+	// followers has one entry for each member of either set, the owner first.
+	followers []*follower
+
+	sealing, ended bool
+
+	reads    confirmations
+	shipment shipment
+	rotation rotation
+}
+
+// NewResidency begins a residency, and returns its first effects.
+func NewResidency(now Time, t Tenure) (*Residency, []Effect) {
+	m := t.Activated.Manifest
+	r := &Residency{
+		object: t.Object, self: t.Self, settings: t.Settings, lay: t.Activated.Lay(),
+		lineage: t.Lineage, watermark: m.Position(), manifest: m,
+		followers: []*follower{{id: t.Self}},
+		shipment:  shipment{nonce: m.Nonce, offered: m.Position()},
+		rotation:  rotation{since: m.Lineage.Base().Length, baseBytes: t.BaseBytes, segments: t.Segments},
+	}
+	r.follow()
+	r.emit(Sync{r.lineage.Head()})
+	r.advance(now)
+	return r, r.take()
+}
+
+// Step takes one event.
+func (r *Residency) Step(now Time, event Event) []Effect {
+	if r.ended {
+		return nil
+	}
+	switch e := event.(type) {
+	case Committed:
+		r.lineage.Length = e.Length
+		r.grew(now)
+	case Synced:
+		r.followers[0].acked = later(r.followers[0].acked, e.Position)
+	case Replied:
+		r.replied(now, e)
+	case Unreachable:
+		if f := r.follower(e.Node); f != nil {
+			f.silent = true
+		}
+	case ConfirmAnswered:
+		r.confirmAnswered(e)
+	case BucketFenceChecked:
+		r.bucketFenceChecked(now, e)
+	case MembershipChanged:
+		r.live, r.repairDue = e.Live, true
+	case Seal:
+		r.sealing = true
+	case Flush, Swapped, SwapConflicted, BucketFailed, ManifestRead:
+		r.stepShipment(now, event)
+	case Rotated, RotateFailed, Folded, BaseUploaded, BaseFailed:
+		r.stepRotation(now, event)
+	}
+	r.advance(now)
+	return r.take()
+}
+
+// advance does whatever the state now calls for.
+func (r *Residency) advance(now Time) {
+	if r.ended {
+		return
+	}
+	released := r.release()
+	if r.manifest.Sealed {
+		r.end(true)
+		return
+	}
+	// Repair waits for an answer, so that it never delays one (S3).
+	if released || r.watermark.Length == r.lineage.Length {
+		r.repair()
+	}
+	r.fly(now)
+	r.confirm(now)
+	r.rotate(now)
+	r.ship(now)
+}
+
+func (r *Residency) grew(now Time) {
+	r.shipment.grew(now)
+	r.emit(Sync{r.lineage.Head()})
+}
+
+func (r *Residency) end(sealed bool) {
+	r.ended = true
+	r.emit(Ended{sealed})
+}
+
+// quorum reports whether the members that count are a quorum. During a change
+// either manifest may be the one that a takeover votes on, so they must be a
+// quorum of both sets (S4).
+func (r *Residency) quorum(counts func(*follower) bool) bool {
+	byID := func(id NodeID) bool { return counts(r.follower(id)) }
+	set := r.manifest.Set
+	return set.count(byID) >= set.Quorum && (r.next == nil || r.next.count(byID) >= r.next.Quorum)
+}
+
+func (r *Residency) quorumAtHand() bool {
+	return r.quorum(func(f *follower) bool { return !f.silent })
+}
+
+// release is F4.
+func (r *Residency) release() (advanced bool) {
+	reached := later(r.watermark, r.manifest.Position())
+	for _, candidate := range r.followers {
+		if reached.Before(candidate.acked) && r.quorum(func(f *follower) bool { return !f.acked.Before(candidate.acked) }) {
+			reached = candidate.acked
+		}
+	}
+	if reached == r.watermark {
+		return false
+	}
+	r.watermark = reached
+	r.emit(Released{reached})
+	return true
+}
+
+// repair is S3. The next swap names the new set, and covers the head (S4).
+func (r *Residency) repair() {
+	if !r.repairDue || r.next != nil || r.sealing {
+		return
+	}
+	set := r.manifest.Set.Repaired(r.object, r.self, r.live, r.settings.Replicas)
+	r.live, r.repairDue = nil, false
+	if set.Equal(r.manifest.Set) {
+		return
+	}
+	r.next = &set
+	if set.count(r.manifest.Set.Has) < len(set.Members) {
+		r.rotation.forced = true
+	}
+	r.follow()
+}
+
+// follow keeps one follower for each member of either set.
+func (r *Residency) follow() {
+	members := r.manifest.Set.Members
+	if r.next != nil {
+		members = slices.Concat(members, r.next.Members)
+	}
+	r.followers = slices.DeleteFunc(r.followers, func(f *follower) bool { return !slices.Contains(members, f.id) })
+	for _, id := range members {
+		if r.follower(id) == nil {
+			r.followers = append(r.followers, &follower{id: id})
+		}
+	}
+}
+
+func (r *Residency) follower(id NodeID) *follower {
+	for _, f := range r.followers {
+		if f.id == id {
+			return f
+		}
+	}
+	return nil
+}
+
+// Deadline is when the residency next needs a Tick.
+func (r *Residency) Deadline(now Time) (at Time, wanted bool) {
+	if r.ended {
+		return 0, false
+	}
+	var d deadline
+	for _, f := range r.followers {
+		d.include(f.resendAt, f.waiting)
+	}
+	d.include(r.reads.askAt, r.reads.running())
+	d.include(r.shipment.since+r.settings.ShipInterval, r.shipment.dirty && now < r.shipment.since+r.settings.ShipInterval)
+	for _, retry := range []backoff{r.shipment.retry, r.rotation.retry, r.reads.retry} {
+		d.include(retry.until, retry.waiting(now))
+	}
+	return d.at, d.set
+}
+
+// Epoch is the residency's epoch.
+func (r *Residency) Epoch() Epoch { return r.lay.Epoch }
+
+// Head is the newest position that the owner has committed.
+func (r *Residency) Head() Position { return r.lineage.Head() }
+
+// Watermark is the newest released position.
+func (r *Residency) Watermark() Position { return r.watermark }
+
+// Manifest is the newest manifest that is known to have landed.
+func (r *Residency) Manifest() Manifest { return r.manifest }
+
+// Acknowledged is the newest position that a member has acknowledged.
+func (r *Residency) Acknowledged(id NodeID) Position {
+	if f := r.follower(id); f != nil {
+		return f.acked
+	}
+	return Position{}
+}
+
+// Serving reports whether the residency may still run calls (T10).
+func (r *Residency) Serving() bool { return !r.sealing && !r.ended }
+
+// Backlogged reports whether too much is missing from the bucket for a writer to run (F1).
+func (r *Residency) Backlogged() bool {
+	return r.lineage.Length-r.manifest.Lineage.Length >= r.settings.BacklogBytes
+}
+
+// MayWrite reports whether a writer may run now (F1).
+func (r *Residency) MayWrite() bool {
+	return !r.Backlogged() && r.lineage.Length-r.watermark.Length < r.settings.UnreleasedBytes
+}

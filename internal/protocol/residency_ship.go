@@ -1,0 +1,105 @@
+package protocol
+
+// shipment is the state of F5. One request to the bucket runs at a time.
+type shipment struct {
+	busy bool
+	// swapping is the manifest that is being written.
+	swapping *Manifest
+	// unsure is set after a failed swap, until the manifest has been read (B3).
+	unsure bool
+	retry  backoff
+	nonce  uint64
+
+	// offered is the position of the last swap, landed or not.
+	offered Position
+	// dirty is set if there have been commits since that swap, the first at since.
+	dirty bool
+	since Time
+	// flush is a position that must reach the bucket without waiting for the interval.
+	flush Position
+}
+
+func (s *shipment) grew(now Time) {
+	if !s.dirty {
+		s.dirty, s.since = true, now
+	}
+}
+
+func (r *Residency) stepShipment(now Time, event Event) {
+	s := &r.shipment
+	if _, ok := event.(Flush); ok {
+		s.flush = r.lineage.Head()
+		return
+	}
+	swapped := s.swapping
+	s.busy, s.swapping = false, nil
+	switch e := event.(type) {
+	case Swapped:
+		if swapped != nil {
+			s.retry = backoff{}
+			r.landed(*swapped)
+		}
+	case SwapConflicted:
+		s.unsure = true
+	case BucketFailed:
+		s.unsure = true
+		s.retry.fail(now)
+	case ManifestRead:
+		// No other node writes a manifest with this fence.
+		if e.Manifest.Fence != r.Epoch() || e.Manifest.Writer != r.self {
+			r.end(false)
+			return
+		}
+		s.unsure = false
+		r.landed(e.Manifest)
+	}
+}
+
+func (r *Residency) landed(m Manifest) {
+	if m.Lineage.Length > max(r.manifest.Lineage.Length, r.rotation.since) {
+		r.rotation.segments++
+	}
+	r.manifest = m
+	if r.next != nil && m.Set.Equal(*r.next) {
+		r.next = nil
+		r.follow()
+	}
+	r.emit(Shipped{m})
+}
+
+func (r *Residency) ship(now Time) {
+	s := &r.shipment
+	switch {
+	case s.busy || s.retry.waiting(now):
+	case s.unsure:
+		s.busy = true
+		r.emit(ReadManifest{})
+	case r.shipDue(now):
+		bucket, _, ok := r.manifest.Lineage.Graft(r.lineage)
+		if !ok {
+			r.end(false)
+			return
+		}
+		m := r.manifest
+		if base := r.rotation.uploaded; bucket.Base().Before(base) {
+			bucket = bucket.Since(base)
+		}
+		if r.next != nil {
+			m.Set = *r.next
+		}
+		s.nonce++
+		m.Lineage, m.Sealed, m.Nonce = bucket, r.sealing, s.nonce
+		s.busy, s.swapping, s.offered, s.dirty = true, &m, m.Position(), false
+		r.emit(Swap{Manifest: m})
+	}
+}
+
+func (r *Residency) shipDue(now Time) bool {
+	s, bucket := &r.shipment, r.manifest.Position()
+	return r.sealing || r.next != nil ||
+		bucket.Before(s.offered) || bucket.Before(s.flush) ||
+		r.manifest.Lineage.Base().Before(r.rotation.uploaded) ||
+		s.dirty && now >= s.since+r.settings.ShipInterval ||
+		r.lineage.Length-bucket.Length > r.settings.BacklogBytes/2 ||
+		r.watermark.Length < r.lineage.Length && !r.quorumAtHand()
+}

@@ -1,0 +1,228 @@
+package protocol
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// voteTimeout is how long members have to answer before a quorum miss.
+	voteTimeout = 2 * time.Second
+	// voteGrace is how long a candidate that cannot win with its own copy waits
+	// for the other answers, which may promote it or offer a better source.
+	voteGrace = 50 * time.Millisecond
+	// askInterval spaces out questions to a member that could not be reached.
+	askInterval = 100 * time.Millisecond
+	// maxTakeoverAttempts bounds the returns to T1.
+	maxTakeoverAttempts = 8
+)
+
+// Claim describes one try at owning an object, by a node that has its lease.
+type Claim struct {
+	Object   string
+	Self     NodeID
+	Settings Settings
+	// Live is the membership snapshot that the new set is picked from.
+	Live []NodeID
+	// Unable lists nodes that cannot take the object in this one's stead.
+	Unable []NodeID
+	// AcceptLoss goes on after a quorum miss (T8).
+	AcceptLoss bool
+	// Nonce is random, and makes this claimant's manifest writes unique.
+	Nonce uint64
+}
+
+type takeoverPhase uint8
+
+const (
+	reading takeoverPhase = iota
+	fencingBucket
+	voting
+	staging
+	activating
+	finished
+)
+
+// Takeover carries a claimant from T1 to T6. It ends with one of the effects
+// Activated, StandAside, Missed and GaveUp.
+type Takeover struct {
+	outbox
+	claim    Claim
+	phase    takeoverPhase
+	attempts int
+	// lostRace is set once a swap has failed, so that T2 applies.
+	lostRace bool
+	// proposed is the last activation that was swapped, and may yet be read back.
+	proposed *Activated
+
+	attempt
+}
+
+// attempt is the state of one pass from T1.
+type attempt struct {
+	manifest  Manifest
+	baseBytes uint64
+	epoch     Epoch
+
+	answers     []Answer
+	unreachable []NodeID
+	voteEnds    Time
+	nextAsk     Time
+
+	evidence Evidence
+	target   Position
+	sources  []NodeID
+}
+
+// NewTakeover starts a takeover, and returns its first effects.
+func NewTakeover(claim Claim) (*Takeover, []Effect) {
+	t := &Takeover{claim: claim}
+	t.restart()
+	return t, t.take()
+}
+
+// Step takes one event. One that does not fit the phase is late, and is dropped.
+func (t *Takeover) Step(now Time, event Event) []Effect {
+	switch e := event.(type) {
+	case ManifestRead:
+		if t.phase == reading {
+			t.mint(now, e)
+		}
+	case Swapped:
+		t.swapped(now)
+	case SwapConflicted, BucketFailed:
+		t.bucketRefused()
+	case Answered:
+		if t.phase == voting && e.Answer.Epoch == t.epoch {
+			t.answered(now, e.Answer)
+		}
+	case Unreachable:
+		if t.phase == voting && !slices.Contains(t.unreachable, e.Node) {
+			t.unreachable = append(t.unreachable, e.Node)
+			t.count(now)
+		}
+	case Tick:
+		if t.phase == voting {
+			t.askAgain(now)
+			t.count(now)
+		}
+	case Staged:
+		if t.phase == staging {
+			t.activate(e.Lineage)
+		}
+	case StageFailed:
+		if t.phase == staging {
+			t.sources = t.sources[1:]
+			t.stage()
+		}
+	}
+	return t.take()
+}
+
+// Deadline is when the takeover next needs a Tick.
+func (t *Takeover) Deadline() (at Time, wanted bool) {
+	return min(t.voteEnds, t.nextAsk), t.phase == voting
+}
+
+func (t *Takeover) restart() {
+	if t.attempts++; t.attempts > maxTakeoverAttempts {
+		t.finish(GaveUp{"the manifest kept changing, or no copy could be read"})
+		return
+	}
+	t.phase, t.attempt = reading, attempt{}
+	t.emit(ReadManifest{})
+}
+
+func (t *Takeover) finish(last Effect) {
+	t.phase = finished
+	t.emit(last)
+}
+
+// mint is T1 and T2.
+func (t *Takeover) mint(now Time, read ManifestRead) {
+	m := read.Manifest
+	if p := t.proposed; p != nil && m.Writer == p.Manifest.Writer && m.Nonce == p.Manifest.Nonce {
+		t.finish(*p)
+		return
+	}
+	// The staged copy is about to be replaced, so a late landing is no longer ours to use.
+	t.proposed = nil
+	t.manifest, t.baseBytes, t.epoch = m, read.BaseBytes, m.Fence+1
+	switch {
+	case m.Lineage.Empty():
+		t.propose(NewLineage(Start{At: Position{t.epoch, 1, 0}}))
+	case t.lostRace && !m.Sealed:
+		t.phase = fencingBucket
+		m.Fence = t.epoch
+		t.emit(Swap{Manifest: t.stamped(m)})
+	default:
+		t.ask(now)
+	}
+}
+
+func (t *Takeover) swapped(now Time) {
+	switch t.phase {
+	case fencingBucket:
+		t.ask(now)
+	case activating:
+		t.finish(*t.proposed)
+	default:
+	}
+}
+
+func (t *Takeover) bucketRefused() {
+	switch t.phase {
+	case reading:
+		t.finish(GaveUp{"the manifest could not be read"})
+	case fencingBucket, activating:
+		t.lostRace = true
+		t.restart()
+	default:
+	}
+}
+
+func (t *Takeover) stamped(m Manifest) Manifest {
+	t.claim.Nonce++
+	m.Writer, m.Nonce = t.claim.Self, t.claim.Nonce
+	return m
+}
+
+// stage tries the nearest source that is left (T6).
+func (t *Takeover) stage() {
+	if len(t.sources) == 0 {
+		t.restart()
+		return
+	}
+	t.phase = staging
+	t.emit(Stage{From: t.sources[0], UpTo: t.target})
+}
+
+// activate proposes the manifest of the new epoch, holding all of the staged copy (T6).
+func (t *Takeover) activate(staged Lineage) {
+	bucket, keep, ok := t.manifest.Lineage.Graft(staged)
+	if !ok || keep != t.manifest.Lineage.Length || staged.Head() != t.target {
+		// The copy was folded past this manifest, so there is a newer one.
+		t.lostRace = true
+		t.restart()
+		return
+	}
+	t.evidence.Source = t.sources[0]
+	t.propose(bucket.Begin(t.target.Next(t.epoch)))
+}
+
+func (t *Takeover) propose(bucket Lineage) {
+	c := t.claim
+	t.proposed = &Activated{Start: bucket.Newest(), Manifest: t.stamped(Manifest{
+		Fence:        t.epoch,
+		Epoch:        t.epoch,
+		Set:          PickSet(c.Object, c.Self, c.Live, c.Settings.Replicas),
+		Lineage:      bucket,
+		LossAccepted: t.evidence.Verdict.Outcome == QuorumMiss,
+	})}
+	if !t.manifest.Settled() {
+		evidence := t.evidence
+		t.proposed.Evidence = &evidence
+	}
+	t.phase = activating
+	t.emit(Swap{t.proposed.Manifest, t.proposed.Evidence})
+}
