@@ -1,0 +1,139 @@
+package wire
+
+import (
+	"encoding/binary"
+	"io"
+	"runtime"
+	"slices"
+	"sync"
+)
+
+const (
+	// maxQueuedBytes is where senders begin to wait for the socket.
+	maxQueuedBytes = 1 << 20
+	// inlineBytes is the most that a sender writes itself; more could hold it
+	// on a slow link past its caller's deadline.
+	inlineBytes = 64 << 10
+	// keptBytes is the largest buffer that is kept for the next write.
+	keptBytes = 256 << 10
+)
+
+// Payload is what a frame carries.
+type Payload interface {
+	SizeVT() int
+	MarshalToSizedBufferVT(into []byte) (int, error)
+}
+
+// Writer sends the frames of many goroutines in few writes. It has no timer and
+// no standing goroutine: a sender that finds it idle writes for itself, and for
+// those that queue meanwhile.
+type Writer struct {
+	out    io.Writer
+	broken func(error)
+
+	mu       sync.Mutex
+	changed  sync.Cond
+	queued   []byte
+	spare    []byte
+	flushing bool
+	err      error
+}
+
+// NewWriter returns a writer that calls broken once, if a write fails.
+func NewWriter(out io.Writer, broken func(error)) *Writer {
+	w := &Writer{out: out, broken: broken}
+	w.changed.L = &w.mu
+	return w
+}
+
+// Send queues a frame, whose payload may be nil. After an error, no part of the
+// frame was sent. Crowded says that other goroutines may be about to send too.
+func (w *Writer) Send(kind Kind, id uint32, payload Payload, crowded bool) error {
+	size := 0
+	if payload != nil {
+		size = payload.SizeVT()
+	}
+	w.mu.Lock()
+	for len(w.queued) > maxQueuedBytes && w.err == nil {
+		w.changed.Wait()
+	}
+	err := w.queue(kind, id, payload, size)
+	lead := err == nil && !w.flushing
+	w.flushing = w.flushing || lead
+	w.mu.Unlock()
+	if !lead {
+		return err
+	}
+	if crowded {
+		// A write to a socket returns before the next goroutine gets to run, so
+		// without this turn for the others each frame would have its own syscall.
+		runtime.Gosched()
+	}
+	if w.flush(inlineBytes) {
+		go w.flushAll()
+	}
+	return nil
+}
+
+func (w *Writer) queue(kind Kind, id uint32, payload Payload, size int) error {
+	if w.err != nil {
+		return w.err
+	}
+	start := len(w.queued)
+	grown := slices.Grow(w.queued, headerBytes+size)[:start+headerBytes+size]
+	frame := grown[start:]
+	binary.BigEndian.PutUint32(frame, uint32(size))
+	frame[4] = byte(kind)
+	binary.BigEndian.PutUint32(frame[5:], id)
+	if payload != nil {
+		if _, err := payload.MarshalToSizedBufferVT(frame[headerBytes:]); err != nil {
+			return err
+		}
+	}
+	w.queued = grown
+	return nil
+}
+
+func (w *Writer) flushAll() {
+	for w.flush(0) {
+	}
+}
+
+// flush makes one write, unless more is queued than a non-zero limit. It reports
+// whether the caller is still the one that must flush.
+func (w *Writer) flush(limitBytes int) bool {
+	w.mu.Lock()
+	data := w.queued
+	if limitBytes > 0 && len(data) > limitBytes {
+		w.mu.Unlock()
+		return true
+	}
+	w.queued, w.spare = w.spare[:0], nil
+	w.changed.Broadcast()
+	w.mu.Unlock()
+
+	_, err := w.out.Write(data)
+
+	w.mu.Lock()
+	if cap(data) <= keptBytes {
+		w.spare = data
+	}
+	w.err = err
+	more := err == nil && len(w.queued) > 0
+	w.flushing = more
+	w.changed.Broadcast()
+	w.mu.Unlock()
+	if err != nil {
+		w.broken(err)
+	}
+	return more
+}
+
+// Drain waits until every queued frame is written, or a write has failed.
+func (w *Writer) Drain() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.flushing {
+		w.changed.Wait()
+	}
+}
