@@ -1,0 +1,87 @@
+// Package config defines a node's settings, each of which is both a flag and an
+// environment variable, and refuses values that make no sense.
+package config
+
+import (
+	"log/slog"
+	"os"
+	"time"
+)
+
+// Settings configure one node. docs/settings.md describes each.
+type Settings struct {
+	Name, DataDir                 string
+	Listen, PeerListen, Advertise string
+	// ClientURL is where clients reach this node. If empty, it follows from Listen.
+	ClientURL, Domain string
+	// Bucket is a URL. Resolve fills in the default.
+	Bucket     string
+	AutoCreate bool
+
+	// Placement is empty when etcd is embedded.
+	Placement, Join                  []string
+	PlacementListen, PlacementPrefix string
+	PlacementCA                      string
+	PlacementCert, PlacementKey      string
+	PlacementUser, PlacementPassword string
+
+	AuthKeys, TLSCert, TLSKey, PeerCerts string
+	Insecure                             bool
+
+	LogLevel slog.Level
+	LogJSON  bool
+
+	Replicas                          int
+	ReplicaFsync, ProceedOnQuorumLoss bool
+	AckGate, ShipInterval             time.Duration
+	Idle, ReplicaIdle                 time.Duration
+	Retention, CollectInterval        time.Duration
+	RotateBytes, CatchupBytes         uint64
+	RotateFraction                    float64
+	MaxSegments                       int
+	BacklogBytes                      uint64
+
+	NodeTTL, Suspect      time.Duration
+	MaxResident, MaxCalls int
+	MaxRequestBytes       int64
+	MaxConnections        int
+	// LIMITS
+}
+
+const (
+	kibibyte = 1 << 10
+	mebibyte = 1 << 20
+)
+
+// Default returns the settings of a node in a cluster that was given none.
+func Default() *Settings {
+	host, _ := os.Hostname()
+	return &Settings{
+		Name:            host,
+		DataDir:         "./covey-data",
+		Listen:          "127.0.0.1:8080",
+		PeerListen:      "127.0.0.1:8081",
+		AutoCreate:      true,
+		PlacementPrefix: "/covey",
+		Replicas:        3,
+		ReplicaFsync:    true,
+		AckGate:         15 * time.Second,
+		ShipInterval:    5 * time.Second,
+		Idle:            5 * time.Minute,
+		ReplicaIdle:     30 * time.Minute,
+		Retention:       168 * time.Hour,
+		CollectInterval: time.Hour,
+		RotateBytes:     4 * mebibyte,
+		CatchupBytes:    4 * mebibyte,
+		RotateFraction:  0.125,
+		MaxSegments:     64,
+		BacklogBytes:    256 * mebibyte,
+		NodeTTL:         10 * time.Second,
+		Suspect:         750 * time.Millisecond,
+		MaxResident:     20000,
+		MaxCalls:        8192,
+		MaxRequestBytes: 64 * mebibyte,
+		MaxConnections:  10000,
+		// DEFAULTLIMITS
+	}
+}
