@@ -1,0 +1,235 @@
+// Package journal is a node's one log. Records of all objects share it, so one
+// fsync covers every object that wrote meanwhile.
+//
+// Its user keeps in memory whatever the records say, and now and then makes
+// that durable elsewhere, in a Checkpoint. A checkpoint frees the log for
+// reuse, and is also the only way on after a failed write or a restart.
+package journal
+
+import (
+	"encoding/binary"
+	"errors"
+	"sync"
+
+	"github.com/coveydb/covey/internal/disk"
+)
+
+var (
+	// ErrDamaged means that records which were reported durable may be lost (M3).
+	ErrDamaged = errors.New("the journal is damaged")
+	// ErrBusy means that the disk is behind. Try again shortly.
+	ErrBusy = errors.New("the journal's queue is full")
+	// ErrClosed is the answer after Close.
+	ErrClosed = errors.New("the journal is closed")
+
+	errReplayed = errors.New("the journal has not had a checkpoint since it was opened")
+)
+
+const (
+	maxQueuedBytes      = 16 << 20
+	defaultSegmentBytes = 64 << 20
+)
+
+// Options configure a Journal.
+type Options struct {
+	FS  disk.FS
+	Dir string
+	// Sync is false if a record counts as durable once the OS has it.
+	Sync bool
+	// SegmentBytes is the size at which a segment admits no more. At half of
+	// it a checkpoint is due. Zero means 64 MiB.
+	SegmentBytes int
+}
+
+// Stats are counts since Open.
+type Stats struct{ Batches, Records, Bytes, Fsyncs uint64 }
+
+// Journal is safe for concurrent use.
+type Journal struct {
+	dir          directory
+	sync         bool
+	segmentBytes int
+	openedAt     uint64
+	due          chan struct{}
+	stopped      chan struct{}
+	segment      *segment // the writer's alone
+
+	mu         sync.Mutex
+	work, room sync.Cond
+	queue      []byte // the next batch, with room for its header
+	waiters    []waiter
+	notifying  bool   // the writer is running waiters
+	appended   uint64 // records so far
+	queued     uint64 // how many of them came before Close
+	durable    uint64 // how many of them are durable
+	oldest     start  // where a replay would start
+	active     start  // where batches go; past oldest while a checkpoint is unfinished
+	usedBytes  int    // of the active segment, with the queue
+	next       uint64 // the sequence of the next batch
+	sequence   uint64 // the highest durable sequence
+	broken     error  // why no batch may be written
+	refusal    error  // why the last checkpoint failed
+	closed     bool
+	stats      Stats
+}
+
+type waiter struct {
+	records uint64
+	notify  func()
+}
+
+// Create makes an empty journal in a directory that exists.
+func Create(fs disk.FS, dir string) error {
+	d := directory{fs, dir}
+	if err := d.replaceSegments(); err != nil {
+		return err
+	}
+	return d.writeHead(freshStart(1))
+}
+
+// Open finds a journal. Call Replay next, and then Checkpoint: what a replay
+// reads may be in the page cache alone, so nothing is durable until then.
+func Open(o Options) (*Journal, error) {
+	j := &Journal{
+		dir: directory{o.FS, o.Dir}, sync: o.Sync, segmentBytes: o.SegmentBytes,
+		due: make(chan struct{}, 1), stopped: make(chan struct{}),
+		queue: make([]byte, headerSize), appended: 1, broken: errReplayed,
+	}
+	if j.segmentBytes == 0 {
+		j.segmentBytes = defaultSegmentBytes
+	}
+	j.work.L, j.room.L = &j.mu, &j.mu
+	var err error
+	if j.oldest, err = j.dir.readHead(); err != nil {
+		return nil, err
+	}
+	j.active, j.sequence = j.oldest, j.oldest.sequence-1
+	go j.run()
+	return j, nil
+}
+
+// Replay visits the records since the last checkpoint, in order. The bytes are
+// valid only during the visit.
+func (j *Journal) Replay(visit func(record []byte) error) error {
+	next, err := j.dir.replay(j.oldest, visit)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.next, j.openedAt = next, next-1
+	return err
+}
+
+// Append queues one record, made of head and then body. It neither blocks nor
+// fails: callers that can be turned away ask Admit first.
+func (j *Journal) Append(head, body []byte) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.appended++
+	if j.closed {
+		return
+	}
+	before := len(j.queue)
+	j.queue = binary.AppendUvarint(j.queue, uint64(len(head)+len(body)))
+	j.queue = append(append(j.queue, head...), body...)
+	j.usedBytes += len(j.queue) - before
+	j.queued = j.appended
+	j.stats.Records++
+	j.work.Signal()
+}
+
+// Admit returns nil if the journal is healthy and has room, or else ErrBusy or the cause.
+func (j *Journal) Admit() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.admit()
+}
+
+// AwaitRoom is Admit, but waits instead of returning ErrBusy.
+func (j *Journal) AwaitRoom() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for {
+		if err := j.admit(); !errors.Is(err, ErrBusy) {
+			return err
+		}
+		j.room.Wait()
+	}
+}
+
+func (j *Journal) admit() error {
+	if err := j.health(); err != nil {
+		return err
+	}
+	if len(j.queue) >= maxQueuedBytes || j.usedBytes >= j.segmentBytes {
+		return ErrBusy
+	}
+	return nil
+}
+
+// Health returns why the journal admits nothing until a checkpoint succeeds, or nil.
+func (j *Journal) Health() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.health()
+}
+
+func (j *Journal) health() error {
+	switch {
+	case j.closed:
+		return ErrClosed
+	case j.refusal != nil:
+		return j.refusal
+	}
+	return j.broken
+}
+
+// AfterSync runs f once every record appended so far is durable: at once if
+// they are, and never if they never are. Calls run in order, under no lock, and must not block.
+func (j *Journal) AfterSync(f func()) {
+	j.mu.Lock()
+	if j.durable == j.appended && len(j.waiters) == 0 && !j.notifying {
+		j.mu.Unlock()
+		f()
+		return
+	}
+	j.waiters = append(j.waiters, waiter{j.appended, f})
+	j.mu.Unlock()
+}
+
+// Sequence is a durable count that rises with every batch and every Open.
+func (j *Journal) Sequence() uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.sequence
+}
+
+// OpenedAt is the sequence that Replay found.
+func (j *Journal) OpenedAt() uint64 { return j.openedAt }
+
+// Stats returns the counts so far.
+func (j *Journal) Stats() Stats {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.stats
+}
+
+// Stopped is closed once no waiter will run any more.
+func (j *Journal) Stopped() <-chan struct{} { return j.stopped }
+
+// Close writes what is queued and syncs it, whatever Options.Sync says. It must
+// not run beside a Checkpoint.
+func (j *Journal) Close() error {
+	j.mu.Lock()
+	j.closed = true
+	j.work.Signal()
+	j.room.Broadcast()
+	j.mu.Unlock()
+	<-j.stopped
+	err := j.broken
+	if j.segment == nil {
+		return err
+	}
+	if err == nil {
+		err = j.segment.file.Sync()
+	}
+	return errors.Join(err, j.segment.file.Close())
+}
