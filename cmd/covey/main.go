@@ -22,7 +22,8 @@ func commands() map[string][]*cobra.Command {
 			// dev, serve
 		},
 		groupObjects: {
-			// sql, ls, inspect, import, export, fork, restore, delete
+			sqlCommand(),
+			// ls, inspect, import, export, fork, restore, delete
 		},
 		groupOperate: {
 			// status, drain, recover, history, verify, token, certs
