@@ -1,0 +1,71 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/wal"
+)
+
+// Source returns the copy of an object that an image in the bucket holds.
+func (a *Archive) Source(name string, lineage protocol.Lineage, image Image) wal.Source {
+	return &source{a, name, lineage, image}
+}
+
+type source struct {
+	archive *Archive
+	name    string
+	lineage protocol.Lineage
+	image   Image
+}
+
+func (s *source) Lineage() protocol.Lineage { return s.lineage }
+
+func (s *source) Base() wal.Base { return s.image.Base() }
+
+func (s *source) ReadChunk(ctx context.Context, i int) ([]byte, error) {
+	chunk := s.image.Chunks[i]
+	return s.archive.getBlob(ctx, chunk.Key(s.name), chunk.Hash)
+}
+
+func (s *source) WriteWAL(ctx context.Context, w io.Writer, from, to uint64) error {
+	if from < s.lineage.Base().Length || to > s.lineage.Length {
+		return fmt.Errorf("the bucket does not hold WAL bytes %d to %d of %s", from, to, s.name)
+	}
+	wanted := slices.DeleteFunc(slices.Clone(s.image.Segments), func(g Segment) bool {
+		return max(g.From, from) >= min(g.To, to)
+	})
+	for batch := range slices.Chunk(wanted, parallelRequests) {
+		contents := make([][]byte, len(batch))
+		group, ctx := errgroup.WithContext(ctx)
+		for i, segment := range batch {
+			group.Go(func() (err error) {
+				contents[i], err = s.readSegment(ctx, segment)
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		for i, g := range batch {
+			if _, err := w.Write(contents[i][max(from, g.From)-g.From : min(to, g.To)-g.From]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *source) readSegment(ctx context.Context, segment Segment) ([]byte, error) {
+	key := segment.Key(s.name)
+	raw, err := s.archive.getBlob(ctx, key, wal.Hash(segment.Hash))
+	if err == nil && uint64(len(raw)) != segment.To-segment.From {
+		return nil, fmt.Errorf("%s: %w: it has %d bytes, not %d", key, wal.ErrDamaged, len(raw), segment.To-segment.From)
+	}
+	return raw, err
+}

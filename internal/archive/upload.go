@@ -1,0 +1,153 @@
+package archive
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/wal"
+)
+
+// maxSegmentBytes bounds the memory that shipping or reading a segment takes.
+const maxSegmentBytes = 8 << 20
+
+// putChunks uploads the chunks of base that are not among named, and returns all of them.
+func (a *Archive) putChunks(ctx context.Context, name string, epoch protocol.Epoch, base wal.Base,
+	read func(context.Context, int) ([]byte, error), named Chunks,
+) (Chunks, error) {
+	known := make(map[wal.Hash]Chunk, len(named))
+	for _, c := range named {
+		known[c.Hash] = c
+	}
+	chunks := make(Chunks, len(base.Chunks))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelRequests)
+	for i, hash := range base.Chunks {
+		chunk, ok := known[hash]
+		if !ok {
+			chunk = Chunk{hash, newUpload(epoch)}
+			known[hash] = chunk
+			group.Go(func() error {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				raw, err := read(ctx, i)
+				if err != nil {
+					return err
+				}
+				return a.bucket.Put(ctx, chunk.Key(name), encodeBlob(raw))
+			})
+		}
+		chunks[i] = chunk
+	}
+	return chunks, group.Wait()
+}
+
+// addSegments uploads the WAL from the bucket's length to next's, and names it in next.
+func (w *Writer) addSegments(ctx context.Context, next *Manifest, from uint64, src wal.Source) error {
+	// An earlier try's segments hold the same bytes, if it was for the same epoch.
+	w.spare = slices.DeleteFunc(w.spare, func(s Segment) bool { return s.From < from })
+	if n := len(w.spare); n > 0 {
+		if first := w.spare[0]; first.Epoch == next.Fence && first.From == from && w.spare[n-1].To <= next.Lineage.Length {
+			from = w.spare[n-1].To
+		} else {
+			w.spare = nil
+		}
+	}
+	// No segment spans two generations, so that a base always falls between segments.
+	var ends []uint64
+	for _, start := range next.Lineage.Starts {
+		ends = append(ends, start.At.Length)
+	}
+	for _, end := range append(ends, next.Lineage.Length) {
+		if end <= from {
+			continue
+		}
+		if src == nil {
+			return errors.New("there is no copy to ship from")
+		}
+		segments, err := w.putSegments(ctx, next.Fence, src, from, end)
+		if err != nil {
+			return err
+		}
+		w.spare, from = append(w.spare, segments...), end
+	}
+	next.Image.Segments = slices.Concat(next.Image.Segments, w.spare)
+	return nil
+}
+
+// putSegments uploads whole transactions, checking them as they pass.
+func (w *Writer) putSegments(ctx context.Context, epoch protocol.Epoch, src wal.Source, from, to uint64) ([]Segment, error) {
+	var segments []Segment
+	cutter := &cutter{limit: int(min(to-from, maxSegmentBytes)), put: func(raw []byte) error {
+		hash := sha256.Sum256(raw)
+		segment := Segment{Upload: newUpload(epoch), From: from, To: from + uint64(len(raw)), Hash: hash[:]}
+		segments, from = append(segments, segment), segment.To
+		return w.archive.bucket.Put(ctx, segment.Key(w.name), encodeBlob(raw))
+	}}
+	r, pipe := io.Pipe()
+	start, copied := from, make(chan struct{})
+	go func() {
+		defer close(copied)
+		pipe.CloseWithError(src.WriteWAL(ctx, pipe, start, to))
+	}()
+	last, err := lastCommitTime(io.TeeReader(r, cutter), start)
+	r.Close()
+	<-copied
+	if err == nil {
+		err = cutter.flush()
+	}
+	for i := range segments {
+		segments[i].Last = last
+	}
+	return segments, err
+}
+
+func lastCommitTime(r io.Reader, offset uint64) (time.Time, error) {
+	var last time.Time
+	for transactions := wal.NewReader(r, offset); ; {
+		t, err := transactions.Next(nil)
+		if errors.Is(err, io.EOF) {
+			return last, nil
+		}
+		if err != nil {
+			return last, err
+		}
+		last = t.Time.UTC()
+	}
+}
+
+// cutter cuts a stream into pieces of at most limit bytes.
+type cutter struct {
+	limit int
+	put   func([]byte) error
+	piece []byte
+	// err is kept because a buffered reader may hide an error that comes with data.
+	err error
+}
+
+func (c *cutter) Write(p []byte) (int, error) {
+	for rest := p; len(rest) > 0 && c.err == nil; {
+		n := min(len(rest), c.limit-len(c.piece))
+		c.piece, rest = append(c.piece, rest[:n]...), rest[n:]
+		if len(c.piece) == c.limit {
+			c.err = c.flush()
+		}
+	}
+	return len(p), c.err
+}
+
+func (c *cutter) flush() error {
+	if c.err != nil || len(c.piece) == 0 {
+		return c.err
+	}
+	piece := c.piece
+	c.piece = piece[:0]
+	return c.put(piece)
+}

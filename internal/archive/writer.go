@@ -1,0 +1,148 @@
+package archive
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/wal"
+)
+
+// Writer writes one object's manifest for a claimant, and then for the owner
+// that it becomes. Read and Swap are called one at a time; UploadBase may run
+// beside them.
+type Writer struct {
+	archive *Archive
+	name    string
+	key     ed25519.PrivateKey
+
+	// spare holds segments that were uploaded for a swap that failed.
+	spare []Segment
+
+	mu      sync.Mutex
+	current *Manifest
+	// base is an uploaded base that no manifest names yet.
+	base *uploadedBase
+}
+
+type uploadedBase struct {
+	at     protocol.Position
+	pages  uint32
+	chunks Chunks
+}
+
+// Writer returns a writer that signs with the node's key. Its first call must be Read.
+func (a *Archive) Writer(name string, key ed25519.PrivateKey) *Writer {
+	return &Writer{archive: a, name: name, key: key}
+}
+
+// Read reads the manifest, and makes it the revision that the next Swap replaces.
+func (w *Writer) Read(ctx context.Context) (*Manifest, error) {
+	m, err := w.archive.Manifest(ctx, w.name)
+	if err != nil {
+		return nil, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.current = m
+	return m, nil
+}
+
+// Current is the manifest that was last read or written.
+func (w *Writer) Current() *Manifest {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.current
+}
+
+// Swap carries out a protocol.Swap: data first, then the manifest (F5). src
+// supplies the WAL that the bucket lacks, and may be nil if it lacks none.
+// transition is nil unless the swap completes a takeover with a vote.
+func (w *Writer) Swap(ctx context.Context, decided protocol.Manifest, src wal.Source, transition *Transition) error {
+	current := w.Current()
+	next := *current
+	next.Manifest, next.Deleted = decided, false
+	if !current.Exists() {
+		next.Image.Since = latest(time.Now().UTC(), current.Image.Since)
+	}
+	if err := w.addSegments(ctx, &next, current.Lineage.Length, src); err != nil {
+		return err
+	}
+	if base := decided.Lineage.Base(); !current.Lineage.Empty() && base != current.Lineage.Base() {
+		if err := w.moveBase(ctx, &next, current.Lineage); err != nil {
+			return err
+		}
+	}
+	if transition != nil {
+		transition.Previous = current.Transition
+		link, err := w.archive.putTransition(ctx, *transition, w.key)
+		if err != nil {
+			return err
+		}
+		next.Transition = &link
+		if decided.LossAccepted {
+			next.Loss = &Loss{decided.Epoch, decided.Lineage.Newest().From, transition.Time}
+		}
+	}
+	// A manifest that fails this could never be read again.
+	if err := next.Image.check(next.Lineage); err != nil {
+		return fmt.Errorf("refusing to write the manifest of %s: %w", w.name, err)
+	}
+	if err := w.archive.swap(ctx, &next, current.Revision); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.current, w.spare = &next, nil
+	return nil
+}
+
+// moveBase names the uploaded base in next, and moves what it replaces into the history.
+func (w *Writer) moveBase(ctx context.Context, next *Manifest, old protocol.Lineage) error {
+	w.mu.Lock()
+	base := w.base
+	w.mu.Unlock()
+	if base == nil || base.at != next.Lineage.Base() {
+		return errors.New("the new base has not been uploaded")
+	}
+	replaced := next.Image
+	cut := slices.IndexFunc(replaced.Segments, func(s Segment) bool { return s.From >= base.at.Length })
+	if cut < 0 {
+		cut = len(replaced.Segments)
+	}
+	kept := replaced.Segments[cut:]
+	replaced.Segments = replaced.Segments[:cut]
+	next.Image = Image{Pages: base.pages, Chunks: base.chunks, Since: replaced.LastCommit(), Segments: kept}
+
+	record := HistoryRecord{old.Until(next.Lineage.Starts[0].From), replaced, next.History}
+	link, err := w.archive.putRecord(ctx, newUpload(next.Fence).key(w.name, "history"), record)
+	next.History = &HistoryLink{link, next.Image.Since}
+	return err
+}
+
+// UploadBase puts the chunks of src's base that the current manifest lacks
+// (G2), so that a later Swap may name that base.
+func (w *Writer) UploadBase(ctx context.Context, src wal.Source) error {
+	current := w.Current()
+	base := src.Base()
+	chunks, err := w.archive.putChunks(ctx, w.name, current.Fence, base, src.ReadChunk, current.Image.Chunks)
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.base = &uploadedBase{src.Lineage().Base(), base.Pages, chunks}
+	return nil
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return b
+	}
+	return a
+}
