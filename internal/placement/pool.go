@@ -1,0 +1,198 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	// A request that went to a dead leader gets no answer, so the first attempts
+	// are short. Later ones allow for an etcd that is merely slow.
+	firstAttemptTimeout = 300 * time.Millisecond
+	callTimeout         = 6 * time.Second
+	retryPause          = 25 * time.Millisecond
+	loginTimeout        = 2 * time.Second
+	maxCallsInFlight    = 128
+)
+
+// pool stays with one endpoint until it fails to answer. etcd's own balancer
+// would go on sending a share of all calls to a frozen member.
+type pool struct {
+	config   clientv3.Config
+	inFlight turn
+
+	mu        sync.Mutex
+	endpoints []*endpoint
+	current   int
+}
+
+type endpoint struct {
+	// address is empty for the member in this process.
+	address string
+	// cause is why gRPC last failed, which etcd's client reports as a mere timeout.
+	cause atomic.Pointer[string]
+
+	mu     sync.Mutex
+	client *clientv3.Client
+	closed bool
+}
+
+func newPool(config clientv3.Config) *pool {
+	config.Logger = zap.NewNop()
+	if config.Username != "" {
+		config.DialTimeout = loginTimeout
+	}
+	return &pool{config: config, inFlight: make(turn, maxCallsInFlight)}
+}
+
+func (p *pool) useLocal(client *clientv3.Client) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.replace([]*endpoint{{client: client}})
+}
+
+func (p *pool) useRemote(addresses []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var next []*endpoint
+	for _, address := range addresses {
+		if i := slices.IndexFunc(p.endpoints, func(e *endpoint) bool { return e.address == address }); i >= 0 {
+			next = append(next, p.endpoints[i])
+		} else {
+			next = append(next, &endpoint{address: address})
+		}
+	}
+	p.replace(next)
+}
+
+func (p *pool) close() { p.useRemote(nil) }
+
+func (p *pool) replace(next []*endpoint) {
+	current := 0
+	for i, old := range p.endpoints {
+		if kept := slices.Index(next, old); kept < 0 {
+			go old.close()
+		} else if i == p.current {
+			current = kept
+		}
+	}
+	p.endpoints, p.current = next, current
+}
+
+func (p *pool) pick() (*endpoint, *clientv3.Client, error) {
+	p.mu.Lock()
+	if len(p.endpoints) == 0 {
+		p.mu.Unlock()
+		return nil, nil, errors.New("no etcd member is known")
+	}
+	e := p.endpoints[p.current]
+	p.mu.Unlock()
+	client, err := e.connect(p.config)
+	return e, client, err
+}
+
+func (p *pool) moveOn(from *endpoint) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.endpoints) > 0 && p.endpoints[p.current] == from {
+		p.current = (p.current + 1) % len(p.endpoints)
+	}
+}
+
+// do runs call, which must be safe to repeat, until etcd answers it.
+func (p *pool) do(ctx context.Context, call func(context.Context, *clientv3.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := p.inFlight.take(ctx); err != nil {
+		return fmt.Errorf("placement store: %w", err)
+	}
+	defer p.inFlight.give()
+	for attempt := 0; ; attempt++ {
+		e, client, err := p.pick()
+		if err == nil {
+			attemptCtx, cancel := context.WithTimeout(ctx, firstAttemptTimeout<<min(attempt/3, 4))
+			err = call(attemptCtx, client)
+			cancel()
+		}
+		if err == nil || answered(err) {
+			return err
+		}
+		if ctx.Err() == nil {
+			p.moveOn(e)
+		}
+		if !pause(ctx, retryPause) {
+			return fmt.Errorf("placement store: %w (%s)", ctx.Err(), e.explain(err))
+		}
+	}
+}
+
+// answered tells etcd's own verdicts from its failures to give one.
+func answered(err error) bool {
+	verdict, ok := errors.AsType[rpctypes.EtcdError](err)
+	return ok && !errors.Is(err, rpctypes.ErrTooManyRequests) &&
+		!slices.Contains([]codes.Code{codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Unknown, codes.Unauthenticated}, verdict.Code())
+}
+
+func (e *endpoint) explain(err error) string {
+	if e == nil || e.address == "" {
+		return "this node's etcd member has no quorum: " + err.Error()
+	}
+	if cause := e.cause.Load(); cause != nil {
+		return e.address + ": " + *cause
+	}
+	return e.address + ": " + err.Error()
+}
+
+func (e *endpoint) connect(config clientv3.Config) (_ *clientv3.Client, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return nil, errors.New("the endpoint was dropped")
+	}
+	if e.client != nil {
+		return e.client, nil
+	}
+	config.Endpoints = []string{e.address}
+	config.DialOptions = []grpc.DialOption{
+		grpc.WithChainUnaryInterceptor(e.noteCause),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 3 * time.Second,
+		}),
+	}
+	e.client, err = clientv3.New(config)
+	return e.client, err
+}
+
+func (e *endpoint) noteCause(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	err := invoke(ctx, method, req, reply, conn, opts...)
+	if err == nil {
+		e.cause.Store(nil)
+	} else {
+		e.cause.Store(new(status.Convert(err).Message()))
+	}
+	return err
+}
+
+func (e *endpoint) close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed = true; e.client != nil {
+		e.client.Close()
+	}
+}

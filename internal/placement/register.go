@@ -1,0 +1,179 @@
+package placement
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const maxRenewalInterval = 2 * time.Second
+
+// registration is replaced, never changed.
+type registration struct {
+	node Node
+	ttl  time.Duration
+	// wanted holds from Register to Deregister.
+	wanted bool
+}
+
+// Self returns this node as it last registered.
+func (s *Store) Self() Node { return s.self.Load().node }
+
+// Register replaces any earlier registration of the node's id, which frees its
+// leases. The Store then keeps the node registered until Deregister, anew if
+// etcd drops it. It fills in Registration, and Started if that is zero.
+func (s *Store) Register(ctx context.Context, node Node, ttl time.Duration) error {
+	if err := s.registering.take(ctx); err != nil {
+		return err
+	}
+	defer s.registering.give()
+	if node.Started.IsZero() {
+		node.Started = time.Now()
+	}
+	if err := s.register(ctx, registration{node, ttl, true}); err != nil {
+		return err
+	}
+	s.renewSoon()
+	return s.forgetOldSequences(ctx)
+}
+
+func (s *Store) register(ctx context.Context, r registration) error {
+	if err := s.Adopt(ctx); err != nil {
+		return err
+	}
+	err := s.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) error {
+		grant, err := etcd.Grant(ctx, int64(math.Ceil(r.ttl.Seconds())))
+		if err == nil {
+			r.node.Registration = int64(grant.ID)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := s.txn(ctx, together(s.putNode(r.node))); err != nil {
+		return err
+	}
+	s.self.Store(&r)
+	s.healthy.Store(true)
+	return s.Refresh(ctx)
+}
+
+func (s *Store) putNode(node Node) clientv3.Op {
+	value, _ := json.Marshal(node)
+	return clientv3.OpPut(s.nodesPrefix()+string(node.ID), string(value), clientv3.WithLease(clientv3.LeaseID(node.Registration)))
+}
+
+func (s *Store) isRegistered(node Node) clientv3.Cmp {
+	return clientv3.Compare(clientv3.LeaseValue(s.nodesPrefix()+string(node.ID)), "=", node.Registration)
+}
+
+// SetDraining tells the other nodes whether this one takes objects. If etcd
+// cannot be told now, it is told once it can.
+func (s *Store) SetDraining(ctx context.Context, draining bool) error {
+	if err := s.registering.take(ctx); err != nil {
+		return err
+	}
+	defer s.registering.give()
+	r := *s.self.Load()
+	if !r.wanted {
+		return errNotRegistered
+	}
+	r.node.Draining = draining
+	s.self.Store(&r)
+	return s.publish(ctx, r)
+}
+
+// publish brings this node's key in line with r.
+func (s *Store) publish(ctx context.Context, r registration) error {
+	resp, err := s.txn(ctx, clientv3.OpTxn(conditions{s.isRegistered(r.node)}, steps{s.putNode(r.node)}, nil))
+	switch {
+	case errors.Is(err, rpctypes.ErrLeaseNotFound), err == nil && !resp.Succeeded:
+		s.log.Warn("this node's registration is gone: registering again")
+		s.beginGrace(r.ttl)
+		return s.register(ctx, r)
+	case err != nil:
+		return err
+	}
+	return s.Refresh(ctx)
+}
+
+// Deregister takes the node out of the cluster, which frees its leases. If it
+// fails, the registration lapses with its TTL.
+func (s *Store) Deregister(ctx context.Context) error {
+	if err := s.registering.take(ctx); err != nil {
+		return err
+	}
+	defer s.registering.give()
+	r := *s.self.Load()
+	if !r.wanted {
+		return nil
+	}
+	r.wanted = false
+	s.self.Store(&r)
+	err := s.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) error {
+		_, err := etcd.Revoke(ctx, clientv3.LeaseID(r.node.Registration))
+		return err
+	})
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return nil
+	}
+	return err
+}
+
+var errNotRegistered = errors.New("this node is not registered in the placement store")
+
+func (s *Store) renewSoon() {
+	select {
+	case s.renewNow <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) keepAlive() {
+	for {
+		interval := maxRenewalInterval
+		if r := s.self.Load(); r.wanted {
+			interval = min(interval, r.ttl/4)
+			err := s.renew(r)
+			if s.noteHealth(err); errors.Is(err, ErrRefused) {
+				s.log.Error("cannot register again", "error", err)
+			}
+		}
+		// The pause keeps two processes with one id from replacing each other in a tight loop.
+		if !pause(s.life, interval/10) {
+			return
+		}
+		select {
+		case <-time.After(interval):
+		case <-s.renewNow:
+		case <-s.life.Done():
+		}
+	}
+}
+
+func (s *Store) renew(r *registration) error {
+	err := s.pool.do(s.life, func(ctx context.Context, etcd *clientv3.Client) error {
+		_, err := etcd.KeepAliveOnce(ctx, clientv3.LeaseID(r.node.Registration))
+		return err
+	})
+	if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return err
+	}
+	if listed, ok := s.snapshot.Load().find(r.node); err == nil && ok && listed.Draining == r.node.Draining {
+		return nil
+	}
+	if err := s.registering.take(s.life); err != nil {
+		return err
+	}
+	defer s.registering.give()
+	if r = s.self.Load(); !r.wanted {
+		return nil
+	}
+	return s.publish(s.life, *r)
+}

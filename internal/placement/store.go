@@ -1,0 +1,219 @@
+// Package placement keeps the live nodes, and a lease for each resident object,
+// in etcd. It only picks who tries to own an object: no write or read depends on
+// its being right, and losing all of it loses nothing.
+package placement
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+// The keys, under a prefix:
+//
+//	cluster           {"version", "id"}
+//	v1/nodes/ID       a Node as JSON, held by that node's one etcd lease
+//	v1/leases/NAME    "ID REGISTRATION"
+//	v1/sequences/ID   "SEQUENCE UNIX_SECONDS"
+//
+// An object's key has no etcd lease, since revoking one with many keys stalls
+// etcd. It names a registration, and is free once that is gone.
+const layoutVersion = 1
+
+// Node is a registered node.
+type Node struct {
+	ID        protocol.NodeID `json:"id"`
+	Name      string          `json:"name"`
+	PeerAddr  string          `json:"peer_addr"`
+	ClientURL string          `json:"client_url"`
+	Draining  bool            `json:"draining,omitempty"`
+	// Registration differs each time that the node registers. It has no order.
+	Registration int64     `json:"registration"`
+	Started      time.Time `json:"started"`
+	Version      string    `json:"version"`
+}
+
+// Options are what every kind of Store needs.
+type Options struct {
+	// Cluster is the cluster's id. An etcd that holds another is refused.
+	Cluster string
+	// Prefix starts every key. The default is "/covey".
+	Prefix string
+	Log    *slog.Logger
+}
+
+// External is an etcd that is run apart from the node.
+type External struct {
+	// Endpoints are HOST:PORT.
+	Endpoints      []string
+	TLS            *tls.Config
+	User, Password string
+}
+
+// ErrRefused marks an error that waiting will not cure.
+var ErrRefused = errors.New("cannot use this placement store")
+
+// Store is one node's view of the placement store. A call that etcd does not
+// answer is repeated, on each endpoint in turn, for a few seconds.
+type Store struct {
+	pool    *pool
+	cluster string
+	prefix  string
+	log     *slog.Logger
+
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	healthy    atomic.Bool
+
+	// registering orders the writes of this node's own key.
+	registering turn
+	self        atomic.Pointer[registration]
+	renewNow    chan struct{}
+
+	refreshing turn
+	refreshed  time.Time
+	snapshot   atomic.Pointer[snapshot]
+	graceUntil atomic.Int64
+}
+
+// Dial returns a Store on an external etcd, without waiting for it.
+func Dial(options Options, etcd External) *Store {
+	connections := newPool(clientv3.Config{TLS: etcd.TLS, Username: etcd.User, Password: etcd.Password})
+	connections.useRemote(etcd.Endpoints)
+	s := newStore(options, connections)
+	s.start()
+	return s
+}
+
+func newStore(options Options, connections *pool) *Store {
+	if options.Prefix == "" {
+		options.Prefix = "/covey"
+	}
+	if options.Log == nil {
+		options.Log = slog.Default()
+	}
+	s := &Store{
+		pool:        connections,
+		cluster:     options.Cluster,
+		prefix:      strings.TrimSuffix(options.Prefix, "/") + "/",
+		log:         options.Log,
+		registering: make(turn, 1),
+		refreshing:  make(turn, 1),
+		renewNow:    make(chan struct{}, 1),
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	s.self.Store(&registration{})
+	s.snapshot.Store(&snapshot{changed: make(chan struct{})})
+	return s
+}
+
+func (s *Store) start() {
+	s.background.Go(s.follow)
+	s.background.Go(s.keepAlive)
+}
+
+// Close stops the Store, and its embedded member. It does not deregister.
+func (s *Store) Close() {
+	s.end()
+	s.background.Wait()
+	s.pool.close()
+}
+
+// Healthy reports whether etcd answered the last refresh or renewal.
+func (s *Store) Healthy() bool { return s.healthy.Load() }
+
+func (s *Store) noteHealth(err error) {
+	switch was := s.healthy.Swap(err == nil); {
+	case s.life.Err() != nil || !s.self.Load().wanted:
+	case was && err != nil:
+		s.log.Warn("placement store is unreachable: resident objects go on, others wait", "error", err)
+	case !was && err == nil:
+		s.log.Info("placement store is reachable again")
+	}
+}
+
+type clusterRecord struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+}
+
+// Adopt marks an empty etcd as this cluster's, and refuses another cluster's.
+func (s *Store) Adopt(ctx context.Context) error {
+	key := s.prefix + "cluster"
+	own, _ := json.Marshal(clusterRecord{layoutVersion, s.cluster})
+	resp, err := s.txn(ctx, clientv3.OpTxn(
+		conditions{clientv3.Compare(clientv3.CreateRevision(key), "=", 0)},
+		steps{clientv3.OpPut(key, string(own))},
+		steps{clientv3.OpGet(key)}))
+	if err != nil || resp.Succeeded {
+		return err
+	}
+	var found clusterRecord
+	switch err := json.Unmarshal(resp.Responses[0].GetResponseRange().Kvs[0].Value, &found); {
+	case err != nil:
+		return fmt.Errorf("%w: its key %s is not Covey's: %w", ErrRefused, key, err)
+	case found.Version > layoutVersion:
+		return fmt.Errorf("%w: its keys have version %d, and this Covey reads up to %d: upgrade it", ErrRefused, found.Version, layoutVersion)
+	case found.ID != s.cluster:
+		return fmt.Errorf("%w: it belongs to cluster %s, but the bucket to cluster %s; the nodes of a cluster share one --bucket, and clusters that share an etcd differ in --placement-prefix",
+			ErrRefused, found.ID, s.cluster)
+	}
+	return nil
+}
+
+func (s *Store) nodesPrefix() string     { return s.prefix + "v1/nodes/" }
+func (s *Store) leasesPrefix() string    { return s.prefix + "v1/leases/" }
+func (s *Store) sequencesPrefix() string { return s.prefix + "v1/sequences/" }
+
+type (
+	conditions = []clientv3.Cmp
+	steps      = []clientv3.Op
+)
+
+// txn runs a transaction that is safe to repeat.
+func (s *Store) txn(ctx context.Context, op clientv3.Op) (resp *clientv3.TxnResponse, err error) {
+	err = s.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) error {
+		answer, err := etcd.Do(ctx, op)
+		resp = answer.Txn()
+		return err
+	})
+	return resp, err
+}
+
+func together(ops ...clientv3.Op) clientv3.Op { return clientv3.OpTxn(nil, ops, nil) }
+
+// turn is a semaphore whose waiters can give up.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) give() { <-t }
+
+// pause reports whether ctx outlived the wait.
+func pause(ctx context.Context, wait time.Duration) bool {
+	select {
+	case <-time.After(wait):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
