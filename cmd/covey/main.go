@@ -27,6 +27,7 @@ func commands() map[string][]*cobra.Command {
 		},
 		groupOperate: {
 			// status, drain, recover, history, verify, token, certs
+			newTokenCommand(),
 			versionCommand(),
 		},
 	}

@@ -17,10 +17,10 @@ import (
 
 // A baton is this, in URL-safe base64 with no padding:
 //
-//	+---------+--------+-------------+------------------------+-----+
-//	| version | length | call.Stream | id, length, SQL ...    | MAC |
-//	| 1       | varint | protobuf    | 4,  varint, bytes      | 32  |
-//	+---------+--------+-------------+------------------------+-----+
+//	+---------+--------+--------+-------------+---------------------+-----+
+//	| version | serial | length | call.Stream | id, length, SQL ... | MAC |
+//	| 1       | varint | varint | protobuf    | 4,  varint, bytes   | 32  |
+//	+---------+--------+--------+-------------+---------------------+-----+
 //
 // The MAC is HMAC-SHA256 of the object's name, a zero byte, and all that comes
 // before it. The name itself is left out: a request brings it anyway.
@@ -31,6 +31,8 @@ var encoding = base64.RawURLEncoding.Strict()
 // State is what a baton holds.
 type State struct {
 	Object string
+	// Serial counts the stream's requests, so that each has a baton of its own.
+	Serial uint64
 	// Stream is nil if the stream has not reached the object yet.
 	Stream *call.Stream
 	// SQL has the stream's stored texts by id.
@@ -53,7 +55,7 @@ func New(secret []byte) *Sealer {
 func (s *Sealer) Seal(state State) string {
 	// Marshalling into a buffer of the message's own size cannot fail.
 	stream, _ := state.Stream.MarshalVT()
-	body := protowire.AppendBytes([]byte{version}, stream)
+	body := protowire.AppendBytes(protowire.AppendVarint([]byte{version}, state.Serial), stream)
 	for _, id := range slices.Sorted(maps.Keys(state.SQL)) {
 		body = binary.LittleEndian.AppendUint32(body, uint32(id))
 		body = protowire.AppendBytes(body, state.SQL[id])
@@ -85,7 +87,11 @@ func (s *Sealer) mac(object string, body []byte) []byte {
 }
 
 func parse(object string, body []byte) (State, error) {
-	state := State{Object: object}
+	serial, n := protowire.ConsumeVarint(body)
+	if n < 0 {
+		return State{}, errMalformed()
+	}
+	state, body := State{Object: object, Serial: serial}, body[n:]
 	stream, n := protowire.ConsumeBytes(body)
 	if n < 0 {
 		return State{}, errMalformed()

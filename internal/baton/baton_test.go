@@ -15,13 +15,14 @@ var (
 	sealer = New([]byte("secret"))
 	sample = State{
 		Object: "a",
+		Serial: 300,
 		Stream: &call.Stream{Node: "n", Session: 7, Sequence: 2, Pragmas: map[string]string{"foreign_keys": "0"}},
 		SQL:    map[int32][]byte{-1: []byte("SELECT '\x00\xff'"), 5: {}},
 	}
 )
 
 func equal(a, b State) bool {
-	return a.Object == b.Object && proto.Equal(a.Stream, b.Stream) && maps.EqualFunc(a.SQL, b.SQL, bytes.Equal)
+	return a.Object == b.Object && a.Serial == b.Serial && proto.Equal(a.Stream, b.Stream) && maps.EqualFunc(a.SQL, b.SQL, bytes.Equal)
 }
 
 func TestAnotherNodeOpensIt(t *testing.T) {
