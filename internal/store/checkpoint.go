@@ -1,0 +1,179 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/coveydb/covey/internal/disk"
+)
+
+const (
+	// checkpointInterval empties the tails of a node that is too quiet to fill its journal.
+	checkpointInterval = 30 * time.Second
+	minRetryDelay      = 50 * time.Millisecond
+	maxRetryDelay      = 2 * time.Second
+	// parallelSyncs lets the file system serve several fsyncs with one commit of its own.
+	parallelSyncs = 8
+)
+
+func (s *Store) runCheckpoints(ctx context.Context, failed bool) {
+	for retryDelay := minRetryDelay; ; {
+		delay, due := checkpointInterval, s.journal.Due()
+		if failed {
+			delay, due, retryDelay = retryDelay, nil, min(2*retryDelay, maxRetryDelay)
+		} else {
+			retryDelay = minRetryDelay
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+		case <-time.After(delay):
+		}
+		cause := s.Health()
+		if cause != nil && !failed {
+			s.log.Error("appends are refused until a checkpoint succeeds", "error", cause)
+		}
+		if cause == nil && !s.anyDirty() {
+			failed = false
+			continue
+		}
+		if failed = s.checkpoint() != nil; !failed && cause != nil {
+			s.log.Info("the disk takes appends again")
+		}
+	}
+}
+
+func (s *Store) anyDirty() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.dirty) > 0
+}
+
+// checkpoint writes every change to its object's own files, and frees the journal.
+func (s *Store) checkpoint() error {
+	s.checkpointing.Lock()
+	defer s.checkpointing.Unlock()
+	if err := s.journal.Checkpoint(s.saveDirty); err != nil {
+		s.counts.checkpointFailures.Add(1)
+		if !s.checkpointFailed {
+			s.log.Error("a checkpoint failed, so appends are refused until one succeeds", "error", err)
+		}
+		s.checkpointFailed = true
+		return err
+	}
+	s.checkpointFailed = false
+	s.counts.checkpoints.Add(1)
+	s.janitor.wake()
+	return nil
+}
+
+// image is a copy as a checkpoint found it.
+type image struct {
+	pin
+	state *record
+}
+
+func (s *Store) saveDirty() error {
+	s.mu.Lock()
+	dirty := s.dirty
+	s.dirty = nil
+	s.mu.Unlock()
+
+	images := make([]image, len(dirty))
+	for i, c := range dirty {
+		images[i] = c.capture()
+		c.Release()
+	}
+	err := s.save(images)
+	for _, im := range images {
+		if err != nil {
+			im.copy.mu.Lock()
+			im.copy.markDirty()
+			im.copy.mu.Unlock()
+		}
+		im.release()
+	}
+	if err != nil {
+		return fmt.Errorf("write to the data directory: %w", err)
+	}
+	return nil
+}
+
+func (c *Copy) capture() image {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	length := c.member.Lineage.Length
+	if len(c.content.spans) == 0 && !c.member.Lineage.Empty() {
+		// Names finds a copy by its WAL files, so each has one, even if empty.
+		e := c.newExtent(newFileID(), length)
+		c.adopt(c.content.continued(e, length))
+		e.release()
+	}
+	c.dirty = false
+	state := stateOf(c.content, length)
+	c.describe(state)
+	state.changeMicros = c.lastChange.Add(time.Microsecond).UnixMicro()
+	for i := range state.pieces {
+		state.pieces[i].durable = state.pieces[i].to
+	}
+	return image{c.pin(c.content.hold()), state}
+}
+
+// save writes the WAL first: a state file names only what is durable.
+func (s *Store) save(images []image) error {
+	var extents []*extent
+	for _, im := range images {
+		extents = append(extents, im.content.extents()...)
+	}
+	if err := s.flush(extents); err != nil {
+		return err
+	}
+	err := inParallel(len(images), func(i int) error {
+		state := images[i].state
+		return disk.Replace(s.fs, s.path(stateDir, state.name), stateFormat.Wrap(state.appendTo(nil)))
+	})
+	if err != nil {
+		return err
+	}
+	// Also with no image: a process that was killed may have left renames unsynced.
+	if err := s.fs.SyncDir(s.path(stateDir)); err != nil || !s.options.Sync {
+		return err
+	}
+	return s.clearUnsynced() // of an earlier run
+}
+
+// flush makes the extents' tails durable in their files, and drops them from memory.
+func (s *Store) flush(extents []*extent) error {
+	if len(extents) == 0 {
+		return nil
+	}
+	ends := make([]uint64, len(extents))
+	err := inParallel(len(extents), func(i int) (err error) {
+		ends[i], err = extents[i].writeTail()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.fs.SyncDir(s.path(walDir)); err != nil {
+		return err
+	}
+	for i, e := range extents {
+		e.markDurable(ends[i])
+	}
+	return nil
+}
+
+// inParallel calls f for each number below n, and starts no more after an error.
+func inParallel(n int, f func(i int) error) error {
+	group, ctx := errgroup.WithContext(context.Background())
+	group.SetLimit(parallelSyncs)
+	for i := 0; i < n && ctx.Err() == nil; i++ {
+		group.Go(func() error { return f(i) })
+	}
+	return group.Wait()
+}
