@@ -32,14 +32,14 @@ func (s *Store) runCheckpoints(ctx context.Context, failed bool) {
 			return
 		case <-due:
 		case <-time.After(delay):
+			if s.Health() == nil && !s.anyDirty() {
+				failed = false
+				continue
+			}
 		}
 		cause := s.Health()
 		if cause != nil && !failed {
 			s.log.Error("appends are refused until a checkpoint succeeds", "error", cause)
-		}
-		if cause == nil && !s.anyDirty() {
-			failed = false
-			continue
 		}
 		if failed = s.checkpoint() != nil; !failed && cause != nil {
 			s.log.Info("the disk takes appends again")

@@ -39,9 +39,17 @@ func (c *Copy) Fold(ctx context.Context, at protocol.Position, want *wal.Hash) e
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Even if another copy was installed meanwhile, one position is one state.
-	if c.member.Fold(at) {
-		c.replace(newContent(b, c.content.since(at.Length, c.member.Lineage.Length)), nil)
+	if !c.member.CanFold(at) {
+		return nil
 	}
+	folded := newContent(b, c.content.since(at.Length, c.member.Lineage.Length))
+	if folded.damaged() {
+		// It would bring back a chunk that a repair has just replaced.
+		folded.release()
+		return c.errDamaged()
+	}
+	c.member.Fold(at)
+	c.replace(folded, nil)
 	return nil
 }
 

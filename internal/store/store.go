@@ -132,11 +132,16 @@ func Open(o Options) (*Store, error) {
 	return s, nil
 }
 
-// Renew sets the data aside and takes a new identity. Call it right after Open, before any other use.
+// Renew sets the data aside and takes a new identity. Call it right after Open,
+// before any other use. After an error the store is closed.
 func (s *Store) Renew(reason string) error {
 	s.stopWorkers()
 	_ = s.journal.Close() // whatever it failed to write is being given up
-	return s.startAfresh(reason)
+	if err := s.startAfresh(reason); err != nil {
+		s.closed.Store(true)
+		return errors.Join(err, s.lock.Close())
+	}
+	return nil
 }
 
 func (s *Store) startAfresh(reason string) error {
