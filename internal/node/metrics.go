@@ -1,0 +1,115 @@
+package node
+
+import (
+	"context"
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/owner"
+)
+
+// metrics have no label for each object: there may be millions.
+type metrics struct {
+	owner.Metrics
+	ownerCalls, replicaReads, forwards prometheus.Counter
+	overloads, seals, malformed        prometheus.Counter
+	bucketRequests, bucketErrors       *prometheus.CounterVec
+	bucketBytes                        *prometheus.CounterVec
+}
+
+func newMetrics(n *Node, registry prometheus.Registerer) *metrics {
+	auto := promauto.With(registry)
+	counter := func(name, help string) prometheus.Counter {
+		return auto.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	counters := func(name, help, label string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+	}
+	releases := counters("covey_releases_total", "Commits released, by a quorum or by the bucket.", "by")
+	m := &metrics{
+		Metrics: owner.Metrics{
+			ReleaseSeconds: auto.NewHistogram(prometheus.HistogramOpts{
+				Name: "covey_release_seconds", Help: "Time from a commit to its release.",
+				Buckets: prometheus.ExponentialBuckets(0.000125, 2, 18),
+			}),
+			QuorumReleases: releases.WithLabelValues("quorum"),
+			BucketReleases: releases.WithLabelValues("bucket"),
+			Rotations:      counter("covey_rotations_total", "Generations begun by a rotation."),
+			Activations:    counter("covey_activations_total", "Residencies begun."),
+			Takeovers:      counter("covey_takeovers_total", "Residencies begun on an object that was not sealed."),
+			Refusals:       counter("covey_takeover_refusals_total", "Takeovers in which this node had to catch up or stand aside."),
+			Incidents:      counter("covey_durability_incidents_total", "Quorum misses, accepted losses and refused truncations."),
+		},
+		ownerCalls:     counter("covey_owner_calls_total", "Calls answered as the owner."),
+		replicaReads:   counter("covey_replica_reads_total", "Calls answered from a replica's copy."),
+		forwards:       counter("covey_forwards_total", "Calls sent on to another node."),
+		overloads:      counter("covey_overloads_total", "Calls refused at NODE_MAX_CALLS."),
+		seals:          counter("covey_seals_total", "Residencies ended by a seal."),
+		malformed:      counter("covey_malformed_messages_total", "Messages from peers that named no object or had no body."),
+		bucketRequests: counters("covey_bucket_requests_total", "Requests to the bucket.", "op"),
+		bucketErrors:   counters("covey_bucket_errors_total", "Requests to the bucket that failed.", "op"),
+		bucketBytes:    counters("covey_bucket_bytes_total", "Bytes to and from the bucket.", "op"),
+	}
+	if registry != nil {
+		registry.MustRegister(stateCollector{n})
+	}
+	return m
+}
+
+func (m *metrics) bucketRequest(op, _ string, bytes int, err error) {
+	m.bucketRequests.WithLabelValues(op).Inc()
+	m.bucketBytes.WithLabelValues(op).Add(float64(bytes))
+	if err != nil && !errors.Is(err, bucket.ErrNotFound) && !errors.Is(err, bucket.ErrConflict) && !errors.Is(err, context.Canceled) {
+		m.bucketErrors.WithLabelValues(op).Inc()
+	}
+}
+
+// stateCollector reads the node's state when it is scraped.
+type stateCollector struct{ *Node }
+
+// Describe sends nothing, which tells Prometheus to take the metrics as they come.
+func (stateCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c stateCollector) Collect(out chan<- prometheus.Metric) {
+	report := func(kind prometheus.ValueType) func(name, help string, value uint64) {
+		return func(name, help string, value uint64) {
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), kind, float64(value))
+		}
+	}
+	gauge, counter := report(prometheus.GaugeValue), report(prometheus.CounterValue)
+	load, disk, sql, nodes := c.load(), c.store.Stats(), c.engine.Stats(), c.Nodes()
+	var unreachable uint64
+	for _, node := range nodes {
+		unreachable += oneIf(!node.Reachable)
+	}
+
+	gauge("covey_resident_objects", "Objects that this node owns.", uint64(load.Resident))
+	gauge("covey_replica_lag_bytes", "The most WAL that a member lacks, over all resident objects.", load.ReplicaLagBytes)
+	gauge("covey_bucket_lag_bytes", "The most WAL that the bucket lacks, over all resident objects.", load.BucketLagBytes)
+	gauge("covey_calls_in_flight", "Calls that are running or waiting.", uint64(c.calls.Load()))
+	gauge("covey_nodes", "Live nodes in this node's snapshot.", uint64(len(nodes)))
+	gauge("covey_unreachable_nodes", "Live nodes that this node cannot reach.", unreachable)
+	gauge("covey_placement_up", "1 while etcd answers.", oneIf(c.placement.Healthy()))
+	gauge("covey_disk_up", "1 while the disk takes writes.", oneIf(c.store.Health() == nil))
+	gauge("covey_open_files", "Files of copies that are open.", uint64(disk.OpenFiles))
+	gauge("covey_sqlite_connections", "Open SQLite connections.", uint64(sql.Connections))
+	gauge("covey_sqlite_memory_bytes", "Memory of all SQLite connections.", uint64(sql.MemoryBytes))
+	gauge("covey_sessions", "Streams with an open transaction or TEMP objects.", uint64(sql.Sessions))
+	counter("covey_journal_fsyncs_total", "Fsyncs of the journal.", disk.JournalFsyncs)
+	counter("covey_journal_bytes_total", "Bytes written to the journal.", disk.JournalBytes)
+	counter("covey_chunks_folded_total", "Chunks rebuilt by folding a WAL.", disk.ChunksFolded)
+	counter("covey_chunks_fetched_total", "Chunks copied from a peer or the bucket.", disk.ChunksFetched)
+	counter("covey_damaged_copies_total", "Copies that failed a checksum.", disk.DamagedCopies)
+	counter("covey_limit_refusals_total", "Calls and statements that met a limit.", sql.Refusals)
+	counter("covey_idempotent_replays_total", "Answers given again for an idempotency key.", sql.Replays)
+}
+
+func oneIf(condition bool) uint64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

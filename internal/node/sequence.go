@@ -1,0 +1,39 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/store"
+)
+
+// sequenceInterval is how far behind a data directory must be to be caught.
+const sequenceInterval = 5 * time.Second
+
+// renewIfRestored gives the node a new id if its data directory is older than
+// one that it has run with. Under the old id it would vote without writes that
+// it has acknowledged (M3).
+func renewIfRestored(ctx context.Context, s *store.Store, p *placement.Store) error {
+	published, err := p.Sequence(ctx, s.ID())
+	if err != nil {
+		return fmt.Errorf("read the placement store: %w", err)
+	}
+	if published <= s.OpenedAt() {
+		return nil
+	}
+	return s.Renew(fmt.Sprintf("the data directory is an old copy: its journal is at %d, and this node has reached %d", s.OpenedAt(), published))
+}
+
+func (n *Node) publishSequence() {
+	var published uint64
+	for {
+		if sequence := n.store.Sequence(); sequence != published && n.placement.PublishSequence(n.ctx, n.id, sequence) == nil {
+			published = sequence
+		}
+		if !pause(n.ctx, sequenceInterval) {
+			return
+		}
+	}
+}

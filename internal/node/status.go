@@ -1,0 +1,123 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/owner"
+	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+// statusTimeout keeps a frozen node from holding up a look at the cluster.
+const statusTimeout = time.Second
+
+// NodeStatus is a live node, as this one sees it.
+type NodeStatus struct {
+	placement.Node
+	// Reachable is false while this node suspects it.
+	Reachable bool
+}
+
+// Nodes lists the live nodes, from the snapshot that this node picks sets by.
+func (n *Node) Nodes() []NodeStatus {
+	var nodes []NodeStatus
+	for _, node := range n.members.current.Load().nodes {
+		nodes = append(nodes, NodeStatus{node, node.ID == n.id || n.network.Linked(node.ID) && !n.network.Suspects(node.ID)})
+	}
+	return nodes
+}
+
+// Load is what one node is doing. The totals count from its start.
+type Load struct {
+	Resident int `json:"resident"`
+	// Problem says why the node is not ready, if it is not.
+	Problem        string  `json:"problem,omitempty"`
+	Calls          uint64  `json:"calls"`
+	Commits        uint64  `json:"commits"`
+	ReleaseSeconds float64 `json:"release_seconds"`
+	Takeovers      uint64  `json:"takeovers"`
+	Incidents      uint64  `json:"incidents"`
+	// The lags are those of the resident object that is furthest behind.
+	ReplicaLagBytes uint64 `json:"replica_lag_bytes"`
+	BucketLagBytes  uint64 `json:"bucket_lag_bytes"`
+}
+
+// Load asks a node what it is doing.
+func (n *Node) Load(ctx context.Context, node protocol.NodeID) (Load, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	var load Load
+	err := n.control(ctx, node, pb.Control_KIND_LOAD, "", &load)
+	return load, err
+}
+
+func (n *Node) load() Load {
+	m := n.metrics
+	releases := sample(m.ReleaseSeconds).GetHistogram()
+	load := Load{
+		Calls: total(m.ownerCalls) + total(m.replicaReads), Takeovers: total(m.Takeovers), Incidents: total(m.Incidents),
+		Commits: releases.GetSampleCount(), ReleaseSeconds: releases.GetSampleSum(),
+	}
+	if err := n.Ready(); err != nil {
+		load.Problem = err.Error()
+	}
+	for _, s := range n.slots.residents() {
+		status := s.resident.Status()
+		load.Resident++
+		load.BucketLagBytes = max(load.BucketLagBytes, status.Head.Length-status.Bucket.Length)
+		for _, member := range status.Members {
+			load.ReplicaLagBytes = max(load.ReplicaLagBytes, status.Head.Length-member.Position.Length)
+		}
+	}
+	return load
+}
+
+type metric interface{ Write(*dto.Metric) error }
+
+func sample(m metric) *dto.Metric {
+	out := new(dto.Metric)
+	_ = m.Write(out)
+	return out
+}
+
+func total(m metric) uint64 { return uint64(sample(m).GetCounter().GetValue()) }
+
+// ObjectStatus is what is known of an object without waking it.
+type ObjectStatus struct {
+	Manifest *archive.Manifest
+	// Owner is empty if the object has none.
+	Owner protocol.NodeID
+	// Progress is the owner's report, or nil if it gave none.
+	Progress *owner.Status
+}
+
+// Inspect describes an object.
+func (n *Node) Inspect(ctx context.Context, object string) (ObjectStatus, error) {
+	m, err := n.archive.Manifest(ctx, object)
+	if err != nil {
+		return ObjectStatus{}, err
+	}
+	if !m.Exists() {
+		return ObjectStatus{}, call.Fail(call.CodeNotFound, "there is no object named %q", object)
+	}
+	status := ObjectStatus{Manifest: m}
+	if m.Sealed {
+		return status, nil
+	}
+	// The last writer is asked first, so that the answer does not wait for etcd.
+	asking, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	progress := new(owner.Status)
+	if !n.network.Suspects(m.Writer) && n.control(asking, m.Writer, pb.Control_KIND_INSPECT, object, progress) == nil {
+		status.Owner, status.Progress = m.Writer, progress
+	} else if holder := n.holder(object); !n.members.current.Load().replaced[holder] {
+		status.Owner = holder
+	}
+	return status, nil
+}
