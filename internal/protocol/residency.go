@@ -37,6 +37,8 @@ type Residency struct {
 	followers []*follower
 
 	sealing, ended bool
+	// advanced is when advance last ran. Whatever fell due since still needs a Tick.
+	advanced Time
 
 	reads    confirmations
 	shipment shipment
@@ -98,6 +100,7 @@ func (r *Residency) advance(now Time) {
 	if r.ended {
 		return
 	}
+	r.advanced = now
 	released := r.release()
 	if r.manifest.Sealed {
 		r.end(true)
@@ -192,7 +195,7 @@ func (r *Residency) follower(id NodeID) *follower {
 	return nil
 }
 
-// Deadline is when the residency next needs a Tick.
+// Deadline is when the residency next needs a Tick: now, if one is overdue.
 func (r *Residency) Deadline(now Time) (at Time, wanted bool) {
 	if r.ended {
 		return 0, false
@@ -202,11 +205,12 @@ func (r *Residency) Deadline(now Time) (at Time, wanted bool) {
 		d.include(f.resendAt, f.waiting)
 	}
 	d.include(r.reads.askAt, r.reads.running())
-	d.include(r.shipment.since+r.settings.ShipInterval, r.shipment.dirty && now < r.shipment.since+r.settings.ShipInterval)
+	shipAt := r.shipment.since + r.settings.ShipInterval
+	d.include(shipAt, r.shipment.dirty && r.advanced < shipAt)
 	for _, retry := range []backoff{r.shipment.retry, r.rotation.retry, r.reads.retry} {
-		d.include(retry.until, retry.waiting(now))
+		d.include(retry.until, retry.waiting(r.advanced))
 	}
-	return d.at, d.set
+	return max(d.at, now), d.set
 }
 
 // Epoch is the residency's epoch.

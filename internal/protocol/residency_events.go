@@ -68,7 +68,7 @@ type BucketFenceChecked struct {
 type Confirmed struct{ Round Round }
 
 // Rotate asks the node to begin a generation on the owner's copy, between two
-// commits. The answer is Rotated, or RotateFailed.
+// commits. The answer is Rotated, or RotateFailed; a seal waits for it.
 type Rotate struct{}
 
 // Rotated says that the owner's copy has begun a generation.

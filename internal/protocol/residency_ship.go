@@ -88,15 +88,20 @@ func (r *Residency) ship(now Time) {
 			m.Set = *r.next
 		}
 		s.nonce++
-		m.Lineage, m.Sealed, m.Nonce = bucket, r.sealing, s.nonce
+		m.Lineage, m.Sealed, m.Nonce = bucket, r.sealDue(), s.nonce
 		s.busy, s.swapping, s.offered, s.dirty = true, &m, m.Position(), false
 		r.emit(Swap{Manifest: m})
 	}
 }
 
+// sealDue waits for a rotation that is under way. Begun after the seal, it would
+// be released at a position that the bucket never holds, and members that were
+// told of it would refuse the next epoch (T7).
+func (r *Residency) sealDue() bool { return r.sealing && !r.rotation.asked }
+
 func (r *Residency) shipDue(now Time) bool {
 	s, bucket := &r.shipment, r.manifest.Position()
-	return r.sealing || r.next != nil ||
+	return r.sealDue() || r.next != nil ||
 		bucket.Before(s.offered) || bucket.Before(s.flush) ||
 		r.manifest.Lineage.Base().Before(r.rotation.uploaded) ||
 		s.dirty && now >= s.since+r.settings.ShipInterval ||

@@ -13,6 +13,9 @@ const (
 	voteGrace = 50 * time.Millisecond
 	// askInterval spaces out questions to a member that could not be reached.
 	askInterval = 100 * time.Millisecond
+	// askAllInterval spaces out questions to a member that is only silent. One
+	// lost message must not become a quorum miss, which may accept a loss.
+	askAllInterval = 500 * time.Millisecond
 	// maxTakeoverAttempts bounds the returns to T1.
 	maxTakeoverAttempts = 8
 )
@@ -68,6 +71,7 @@ type attempt struct {
 	unreachable []NodeID
 	voteEnds    Time
 	nextAsk     Time
+	nextAskAll  Time
 
 	evidence Evidence
 	target   Position

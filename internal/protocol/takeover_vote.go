@@ -5,6 +5,7 @@ import "slices"
 // ask is T3. The claimant asks itself too, to learn what its own copy holds.
 func (t *Takeover) ask(now Time) {
 	t.phase, t.voteEnds, t.nextAsk = voting, now+voteTimeout, now+askInterval
+	t.nextAskAll = now + askAllInterval
 	for _, id := range t.silent() {
 		t.emit(Ask{id, t.epoch})
 	}
@@ -15,8 +16,12 @@ func (t *Takeover) askAgain(now Time) {
 		return
 	}
 	t.nextAsk = now + askInterval
+	all := now >= t.nextAskAll
+	if all {
+		t.nextAskAll = now + askAllInterval
+	}
 	for _, id := range t.silent() {
-		if slices.Contains(t.unreachable, id) {
+		if all || slices.Contains(t.unreachable, id) {
 			t.emit(Ask{id, t.epoch})
 		}
 	}
