@@ -141,7 +141,7 @@ func (s *Session) newExchange(how repeat, ops ...*call.Op) exchange {
 
 func (s *Session) repeatFor(e effect) repeat {
 	switch {
-	case s.open && e.mayCommit(), !s.open && e == writes:
+	case s.open && !s.readOnly && e.mayCommit(), !s.open && e == writes:
 		return repeatKeyed
 	case s.open:
 		return repeatNever

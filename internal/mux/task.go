@@ -74,7 +74,8 @@ func (t *task) run() {
 	reply.Response = &call.Response{Results: response.Results, ServedBy: response.ServedBy, ByReplica: response.ByReplica}
 	if response.Stream != nil {
 		reply.Baton = t.conn.server.options.Batons.Seal(baton.State{Object: t.object, Stream: response.Stream})
-		reply.Pinned = isPinned(response.Stream)
+		// A lost stream can only fail, so the client must not fall back on it.
+		reply.Pinned = isPinned(response.Stream) || response.Stream.Lost
 	}
 	t.conn.finish(t, reply, response.Stream)
 }
