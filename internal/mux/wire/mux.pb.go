@@ -6,6 +6,8 @@
 // 	protoc        (unknown)
 // source: covey/v1/mux.proto
 
+// A package of its own, because the data plane has a Reply too.
+
 package wire
 
 import (
@@ -173,7 +175,7 @@ var File_covey_v1_mux_proto protoreflect.FileDescriptor
 
 const file_covey_v1_mux_proto_rawDesc = "" +
 	"\n" +
-	"\x12covey/v1/mux.proto\x12\bcovey.v1\x1a\x13covey/v1/call.proto\"a\n" +
+	"\x12covey/v1/mux.proto\x12\fcovey.v1.mux\x1a\x13covey/v1/call.proto\"a\n" +
 	"\x04Call\x12+\n" +
 	"\arequest\x18\x01 \x01(\v2\x11.covey.v1.RequestR\arequest\x12\x14\n" +
 	"\x05baton\x18\x02 \x01(\tR\x05baton\x12\x16\n" +
@@ -199,18 +201,18 @@ func file_covey_v1_mux_proto_rawDescGZIP() []byte {
 
 var file_covey_v1_mux_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_covey_v1_mux_proto_goTypes = []any{
-	(*Call)(nil),          // 0: covey.v1.Call
-	(*Reply)(nil),         // 1: covey.v1.Reply
+	(*Call)(nil),          // 0: covey.v1.mux.Call
+	(*Reply)(nil),         // 1: covey.v1.mux.Reply
 	(*call.Request)(nil),  // 2: covey.v1.Request
 	(*call.Entry)(nil),    // 3: covey.v1.Entry
 	(*call.Response)(nil), // 4: covey.v1.Response
 	(*call.Failure)(nil),  // 5: covey.v1.Failure
 }
 var file_covey_v1_mux_proto_depIdxs = []int32{
-	2, // 0: covey.v1.Call.request:type_name -> covey.v1.Request
-	3, // 1: covey.v1.Reply.entries:type_name -> covey.v1.Entry
-	4, // 2: covey.v1.Reply.response:type_name -> covey.v1.Response
-	5, // 3: covey.v1.Reply.failure:type_name -> covey.v1.Failure
+	2, // 0: covey.v1.mux.Call.request:type_name -> covey.v1.Request
+	3, // 1: covey.v1.mux.Reply.entries:type_name -> covey.v1.Entry
+	4, // 2: covey.v1.mux.Reply.response:type_name -> covey.v1.Response
+	5, // 3: covey.v1.mux.Reply.failure:type_name -> covey.v1.Failure
 	4, // [4:4] is the sub-list for method output_type
 	4, // [4:4] is the sub-list for method input_type
 	4, // [4:4] is the sub-list for extension type_name
