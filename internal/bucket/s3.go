@@ -148,7 +148,9 @@ func (b *S3) Swap(ctx context.Context, key string, data []byte, expected Revisio
 		in.IfMatch = aws.String(string(expected))
 	}
 	// A retry after a lost answer would report this very write as a conflict.
-	out, err := b.client.PutObject(ctx, in, func(o *s3.Options) { o.Retryer = aws.NopRetryer{} })
+	out, err := b.client.PutObject(ctx, in, func(o *s3.Options) {
+		o.Retryer, o.HTTPClient = aws.NopRetryer{}, hangUpOnConflict{o.HTTPClient}
+	})
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", key, swapOutcome(err))
 	}
@@ -156,6 +158,20 @@ func (b *S3) Swap(ctx context.Context, key string, data []byte, expected Revisio
 		return "", fmt.Errorf("%s: %w: the store sent no ETag", key, ErrOutcomeUnknown)
 	}
 	return Revision(*out.ETag), nil
+}
+
+// hangUpOnConflict leaves the body of a 412 unread, which keeps its connection
+// out of the pool. MinIO closes that connection unannounced, and the next Swap
+// to take it would have an unknown outcome.
+type hangUpOnConflict struct{ s3.HTTPClient }
+
+func (c hangUpOnConflict) Do(request *http.Request) (*http.Response, error) {
+	response, err := c.HTTPClient.Do(request)
+	if err == nil && response.StatusCode == http.StatusPreconditionFailed {
+		response.Body.Close()
+		response.Body = http.NoBody
+	}
+	return response, err
 }
 
 // swapOutcome says what a failed conditional write means. Only the store's own
