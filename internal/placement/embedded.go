@@ -171,7 +171,7 @@ func (w *steward) close() {
 
 // run steps until ctx ends or, at the start, until the node is attached.
 func (w *steward) run(ctx context.Context) error {
-	complained := time.Now().Add(time.Second - complaintInterval)
+	complained := time.Now().Add(-complaintInterval / 2)
 	for failures := 0; ; {
 		err := w.step(ctx)
 		if w.starting && errors.Is(err, ErrRefused) {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
+	"sync"
 )
 
 // Local is an etcd of one member, for `covey dev` and for tests. Nodes use it as an external one.
@@ -13,8 +14,9 @@ type Local struct {
 	// Endpoint is HOST:PORT.
 	Endpoint string
 
-	gate   *gate
-	member *member
+	gate    *gate
+	member  *member
+	closing sync.Once
 }
 
 // StartLocal starts a Local with its data in dir, and waits until it serves.
@@ -45,6 +47,8 @@ func StartLocal(ctx context.Context, dir, listen string, log *slog.Logger) (*Loc
 
 // Close stops the etcd.
 func (l *Local) Close() {
-	l.gate.server.Close()
-	l.member.stop()
+	l.closing.Do(func() {
+		l.gate.server.Close()
+		l.member.stop()
+	})
 }

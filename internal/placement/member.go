@@ -48,6 +48,8 @@ type member struct {
 	api  *grpc.Server
 	// life ends, with a cause, when etcd stops or gives up.
 	life context.Context
+	// newcomer is set on a member's first run in a cluster that exists.
+	newcomer bool
 }
 
 func (c memberConfig) embed(logger *zap.Logger) *embed.Config {
@@ -75,12 +77,17 @@ func startMember(c memberConfig) (*member, error) {
 	logger := zap.New(quietCore{c.log}, zap.WithFatalHook(giveUp), zap.WithPanicHook(giveUp))
 	started := make(chan *member, 1)
 	go func() {
+		defer func() {
+			if cause := recover(); cause != nil { // As etcd does on some damaged files.
+				end(fmt.Errorf("panic: %v", cause))
+			}
+		}()
 		etcd, err := embed.StartEtcd(c.embed(logger))
 		if err != nil {
 			end(err)
 			return
 		}
-		started <- &member{etcd, etcdhttp.NewPeerHandler(logger, etcd.Server), v3rpc.Server(etcd.Server, nil, nil), life}
+		started <- &member{etcd, etcdhttp.NewPeerHandler(logger, etcd.Server), v3rpc.Server(etcd.Server, nil, nil), life, c.peers != ""}
 		<-etcd.Server.StoppingNotify()
 		end(errMemberStopped)
 	}()
@@ -98,8 +105,15 @@ func (m *member) hasLeader() bool { return m.life.Err() == nil && m.etcd.Server.
 
 func (m *member) leads() bool { return m.etcd.Server.Leader() == m.etcd.Server.MemberID() }
 
-// votes is false for a learner, and for a newcomer that has not yet heard of itself.
+// votes is false for a learner.
 func (m *member) votes() bool {
+	select {
+	case <-m.etcd.Server.ReadyNotify():
+	default:
+		if m.newcomer {
+			return false // Until it has replayed the log, it takes every member for a voter.
+		}
+	}
 	self := m.etcd.Server.Cluster().Member(m.etcd.Server.MemberID())
 	return self != nil && !self.IsLearner
 }

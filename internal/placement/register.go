@@ -56,12 +56,25 @@ func (s *Store) register(ctx context.Context, r registration) error {
 	if err != nil {
 		return err
 	}
+	if err := s.announce(ctx, r); err != nil {
+		return err
+	}
+	return s.Refresh(ctx)
+}
+
+// announce holds refreshes off, so that whoever sees the new registration in
+// Nodes finds it in Self too.
+func (s *Store) announce(ctx context.Context, r registration) error {
+	if err := s.refreshing.take(ctx); err != nil {
+		return err
+	}
+	defer s.refreshing.give()
 	if _, err := s.txn(ctx, together(s.putNode(r.node))); err != nil {
 		return err
 	}
 	s.self.Store(&r)
 	s.healthy.Store(true)
-	return s.Refresh(ctx)
+	return nil
 }
 
 func (s *Store) putNode(node Node) clientv3.Op {

@@ -157,6 +157,9 @@ func (s *Store) Adopt(ctx context.Context) error {
 		conditions{clientv3.Compare(clientv3.CreateRevision(key), "=", 0)},
 		steps{clientv3.OpPut(key, string(own))},
 		steps{clientv3.OpGet(key)}))
+	if answered(err) {
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	}
 	if err != nil || resp.Succeeded {
 		return err
 	}
