@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"os"
 	"time"
+
+	"github.com/coveydb/covey/internal/engine"
 )
 
 // Settings configure one node. docs/settings.md describes each.
@@ -45,7 +47,7 @@ type Settings struct {
 	MaxResident, MaxCalls int
 	MaxRequestBytes       int64
 	MaxConnections        int
-	// LIMITS
+	Limits                engine.Limits
 }
 
 const (
@@ -82,6 +84,6 @@ func Default() *Settings {
 		MaxCalls:        8192,
 		MaxRequestBytes: 64 * mebibyte,
 		MaxConnections:  10000,
-		// DEFAULTLIMITS
+		Limits:          engine.DefaultLimits(),
 	}
 }

@@ -110,7 +110,18 @@ func (s *Settings) limitSettings() []setting {
 		{"NODE_MAX_CALLS", count(&s.MaxCalls, 1, maxCount), "Calls in flight on a node."},
 		{"LIMIT_CONNECTIONS", count(&s.MaxConnections, 1, maxCount), "Client connections to a node."},
 		{"LIMIT_REQUEST_MB", amount(&s.MaxRequestBytes, mebibyte, 0.001, 1024), "The size of one request."},
-		// ENGINE
+		{"LIMIT_SQL_KB", amount(&s.Limits.SQLBytes, kibibyte, 0.1, 950<<10), "The text of one statement."},
+		{"LIMIT_VALUE_MB", amount(&s.Limits.ValueBytes, mebibyte, 0.001, 950), "One text, blob or row."},
+		{"LIMIT_ANSWER_MB", amount(&s.Limits.AnswerBytes, mebibyte, 0.001, 1024), "The rows that one request collects. A cursor has no such limit."},
+		{"LIMIT_OBJECT_MEMORY_MB", amount(&s.Limits.ObjectMemoryBytes, mebibyte, 1, 1<<20), "SQLite's memory for one object, over all of its connections."},
+		{"OBJECT_DB_MAX_MB", amount(&s.Limits.DatabaseBytes, mebibyte, 0.01, 1<<23), "The size of one object. Past it writes fail; reads and deletes work."},
+		{"LIMIT_QUEUED_CALLS", count(&s.Limits.QueuedCalls, 1, maxCount), "Writers that wait for one object, and likewise readers."},
+		{"LIMIT_STREAMS", count(&s.Limits.Streams, 1, maxCount), "Open transactions, cursors and streams with TEMP objects, on one object."},
+		{"LIMIT_STATEMENT_SECS", amount(&s.Limits.StatementTime, time.Second, 0.001, maxSeconds), "The time that one statement runs."},
+		{"LIMIT_TRANSACTION_SECS", amount(&s.Limits.TransactionTime, time.Second, 0.001, maxSeconds), "The time that a transaction holds an object's writer."},
+		{"LIMIT_TRANSACTION_IDLE_SECS", amount(&s.Limits.TransactionIdle, time.Second, 0.001, maxSeconds), "Silence after which a transaction that holds the writer is rolled back."},
+		{"LIMIT_STREAM_IDLE_SECS", amount(&s.Limits.StreamIdle, time.Second, 0.001, maxSeconds), "Silence after which a stream that holds anything else expires."},
+		{"IDEMPOTENCY_KEY_HOURS", amount(&s.Limits.KeyLifetime, time.Hour, 0.00001, maxHours), "How long the answer to an Idempotency-Key is kept."},
 	}
 }
 
