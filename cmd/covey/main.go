@@ -19,15 +19,17 @@ const (
 func commands() map[string][]*cobra.Command {
 	return map[string][]*cobra.Command{
 		groupRun: {
-			// dev, serve
+			devCommand(),
+			serveCommand(),
 		},
 		groupObjects: {
 			sqlCommand(),
 			// ls, inspect, import, export, fork, restore, delete
 		},
 		groupOperate: {
-			// status, drain, recover, history, verify, token, certs
+			// status, drain, recover, history, verify
 			newTokenCommand(),
+			certsCommand(),
 			versionCommand(),
 		},
 	}

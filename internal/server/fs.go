@@ -1,0 +1,7 @@
+//go:build !faults
+
+package server
+
+import "github.com/coveydb/covey/internal/disk"
+
+func fileSystem() disk.FS { return disk.OS }

@@ -1,0 +1,46 @@
+package server
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sys/unix"
+
+	"github.com/coveydb/covey/internal/pki"
+)
+
+// newMetrics returns a registry with the metrics of the process. The node adds its own.
+func (s *Server) newMetrics() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	add := promauto.With(registry)
+	gauge := func(name, help string, labels prometheus.Labels, value func() float64) {
+		add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value)
+	}
+
+	gauge("covey_build_info", "1, labelled with the node's version.", prometheus.Labels{"version": s.version}, func() float64 { return 1 })
+	gauge("covey_client_connections", "Open client connections.", nil, func() float64 { return float64(s.front.listener.open.Load()) })
+	add.NewCounterFunc(prometheus.CounterOpts{Name: "covey_client_connections_refused_total", Help: "Connections past LIMIT_CONNECTIONS."},
+		func() float64 { return float64(s.front.listener.refused.Load()) })
+	gauge("covey_data_dir_free_ratio", "The share of the data directory's file system that is free.", nil, s.freeRatio)
+
+	expiry := func(use string, pair *pki.Pair) {
+		gauge("covey_certificate_expiry_timestamp_seconds", "When a certificate of this node expires.", prometheus.Labels{"use": use},
+			func() float64 { return float64(pair.Current().Leaf.NotAfter.Unix()) })
+	}
+	if s.access.clients != nil {
+		expiry("clients", s.access.clients)
+	}
+	if s.access.peer != nil {
+		expiry("peers", s.access.peer.Pair)
+	}
+	return registry
+}
+
+func (s *Server) freeRatio() float64 {
+	var stat unix.Statfs_t
+	if unix.Statfs(s.settings.DataDir, &stat) != nil || stat.Blocks == 0 {
+		return 0
+	}
+	return float64(stat.Bavail) / float64(stat.Blocks)
+}

@@ -1,0 +1,96 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"net/http/pprof"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/coveydb/covey/internal/auth"
+	"github.com/coveydb/covey/internal/baton"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/hrana"
+	"github.com/coveydb/covey/internal/httpx"
+	"github.com/coveydb/covey/internal/mux"
+)
+
+// routes is the one list of what a node serves, but for /healthz.
+func (s *Server) routes() faces {
+	batons := baton.New(s.cluster.Secret)
+	libsql := hrana.New(hrana.Options{
+		Caller: s.node, Auth: s.access.tokens, Batons: batons, Domain: s.settings.Domain,
+		MaxRequestBytes: s.settings.MaxRequestBytes, Log: s.log,
+	})
+	driver := mux.New(mux.Options{
+		Caller: s.node, Name: s.settings.Name, Auth: s.access.tokens, Batons: batons,
+		MaxRequestBytes: s.settings.MaxRequestBytes, Log: s.log,
+	})
+
+	routes := http.NewServeMux()
+	routes.Handle("/", libsql)
+	routes.Handle(mux.Path, driver)
+	routes.HandleFunc("/readyz", s.serveReady)
+	routes.Handle("/metrics", s.adminOnly(promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{})))
+	routes.Handle("/debug/pprof/", s.adminOnly(profiles()))
+
+	handler := s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// ServeMux would redirect a client that joins its URL with a double slash.
+		if strings.HasPrefix(r.URL.Path, "/db/") || strings.HasPrefix(r.URL.Path, "//") {
+			libsql.ServeHTTP(w, r)
+			return
+		}
+		routes.ServeHTTP(w, r)
+	}))
+	return faces{handler, []func(context.Context) error{libsql.Shutdown, driver.Shutdown}}
+}
+
+// guard keeps other sites' pages away from a node that asks for no token.
+func (s *Server) guard(next http.Handler) http.Handler {
+	switch {
+	case s.access.tokens != nil:
+		return next
+	case config.IsLoopback(s.settings.Listen):
+		return httpx.Guard(next, s.settings.Domain)
+	}
+	// Under --insecure the node goes by names that it does not know, so only the origin is checked.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		httpx.Guard(next, httpx.Hostname(r)).ServeHTTP(w, r)
+	})
+}
+
+func (s *Server) adminOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		grant, err := s.access.tokens.Verify(auth.Bearer(r))
+		if err == nil {
+			err = grant.Admin()
+		}
+		if err != nil {
+			httpx.WriteError(w, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
+	if s.front.leaving.Load() {
+		httpx.WriteError(w, call.Fail(call.CodeUnavailable, "this node is stopping"))
+	} else if err := s.node.Ready(); err != nil {
+		httpx.WriteError(w, call.Fail(call.CodeUnavailable, "%v", err))
+	} else {
+		httpx.WriteJSON(w, http.StatusOK, map[string]any{"status": "ready", "nodes": len(s.placement.Nodes())})
+	}
+}
+
+// profiles leaves out pprof's cmdline, which may hold a password.
+func profiles() http.Handler {
+	routes := http.NewServeMux()
+	routes.HandleFunc("/debug/pprof/", pprof.Index)
+	routes.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	routes.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	routes.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	return routes
+}

@@ -1,0 +1,203 @@
+// Package server runs one node as a process: it opens the data directory, the
+// bucket and the placement store, starts the node, and serves its HTTP faces.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/node"
+	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/store"
+)
+
+const (
+	bucketStartTimeout = 30 * time.Second
+	drainTimeout       = 60 * time.Second
+	facesTimeout       = 15 * time.Second
+	// With no node to forward to, a call that waits will get no answer.
+	lastNodeFacesTimeout = 2 * time.Second
+)
+
+// Server is a running node.
+type Server struct {
+	settings *config.Settings
+	version  string
+	log      *slog.Logger
+
+	access    access
+	metrics   *prometheus.Registry
+	store     *store.Store
+	bucket    bucket.Bucket
+	cluster   cluster
+	placement *placement.Store
+	node      *node.Node
+
+	peerListener net.Listener
+	front        *front
+	// closers run in reverse.
+	closers []func()
+}
+
+// Start returns once the node takes calls. It waits for the placement store
+// until ctx ends, and meanwhile answers /healthz. The settings must be resolved.
+func Start(ctx context.Context, settings *config.Settings, version string, log *slog.Logger) (*Server, error) {
+	s := &Server{settings: new(*settings), version: version, log: log}
+	for _, step := range []func(context.Context) error{s.loadAccess, s.openStore, s.listen, s.openBucket, s.openPlacement, s.startNode} {
+		if err := step(ctx); err != nil {
+			s.close()
+			return nil, err
+		}
+	}
+	log.Info("serving", "url", s.URL(), "peer", s.settings.Advertise, "id", s.placement.Self().ID.Short(),
+		"cluster", s.cluster.ID, "bucket", settings.Bucket, "replicas", settings.Replicas, "version", version)
+	return s, nil
+}
+
+// URL is where clients reach the node.
+func (s *Server) URL() string { return s.settings.ClientURL }
+
+// Failed yields the error that has stopped the node from accepting clients.
+func (s *Server) Failed() <-chan error { return s.front.failed }
+
+func (s *Server) close() {
+	for _, closer := range slices.Backward(s.closers) {
+		closer()
+	}
+}
+
+func (s *Server) openStore(context.Context) (err error) {
+	s.store, err = store.Open(store.Options{FS: fileSystem(), Dir: s.settings.DataDir, Sync: s.settings.ReplicaFsync, Log: s.log})
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, func() {
+		if err := s.store.Close(); err != nil {
+			s.log.Error("cannot close the data directory cleanly", "error", err)
+		}
+	})
+	return nil
+}
+
+func (s *Server) listen(context.Context) error {
+	clients, err := net.Listen("tcp", s.settings.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	s.front = openFront(clients, s.settings.MaxConnections, s.access.clientTLS(), s.log)
+	s.closers = append(s.closers, func() { s.front.server.Close() })
+
+	if s.peerListener, err = net.Listen("tcp", s.settings.PeerListen); err != nil {
+		return fmt.Errorf("--peer-listen: %w", err)
+	}
+	s.closers = append(s.closers, func() { s.peerListener.Close() })
+	s.settings.Advertise = cmp.Or(s.settings.Advertise, s.dialAddress(s.settings.PeerListen, s.peerListener))
+	scheme := "http://"
+	if s.settings.TLSCert != "" {
+		scheme = "https://"
+	}
+	s.settings.ClientURL = cmp.Or(s.settings.ClientURL, scheme+s.dialAddress(s.settings.Listen, clients))
+	return s.access.checkPeerHost("--advertise", hostOf(s.settings.Advertise))
+}
+
+// dialHost is the host at which others reach what listens on an address.
+func (s *Server) dialHost(listen string) string {
+	if config.IsWildcard(listen) {
+		return hostOf(s.settings.Advertise)
+	}
+	return hostOf(listen)
+}
+
+func (s *Server) dialAddress(listen string, listener net.Listener) string {
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return net.JoinHostPort(s.dialHost(listen), port)
+}
+
+func hostOf(address string) string {
+	host, _, _ := net.SplitHostPort(address)
+	return host
+}
+
+func (s *Server) openBucket(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, bucketStartTimeout)
+	defer cancel()
+	if s.bucket, err = bucket.Open(ctx, s.settings.Bucket); err == nil {
+		err = bucket.Probe(ctx, s.bucket)
+	}
+	if err == nil {
+		s.cluster, err = identify(ctx, s.bucket, s.settings.DataDir)
+	}
+	if err != nil {
+		return fmt.Errorf("--bucket %s: %w", s.settings.Bucket, err)
+	}
+	return nil
+}
+
+func (s *Server) startNode(ctx context.Context) (err error) {
+	s.metrics = s.newMetrics()
+	options := node.Options{
+		Settings: s.settings, Store: s.store, Bucket: s.bucket, Placement: s.placement, PeerListener: s.peerListener,
+		ClientURL: s.settings.ClientURL, Version: s.version, Metrics: s.metrics, Log: s.log,
+	}
+	if peer := s.access.peer; peer != nil {
+		options.PeerServerTLS, options.PeerClientTLS = peer.Server, peer.Client
+	}
+	if s.node, err = node.Start(ctx, options); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.node.Close)
+	s.front.open(s.routes())
+	return nil
+}
+
+// Stop hands the node's objects over, lets its calls finish, and closes it. What
+// cannot be handed over is still on disk and on the replicas, so it cannot fail.
+func (s *Server) Stop() {
+	s.log.Info("draining")
+	s.front.leaving.Store(true)
+	if s.hasHeir() {
+		s.drain()
+		s.stopFaces()
+	} else {
+		s.stopFaces()
+		s.drain()
+	}
+	s.close()
+	s.log.Info("stopped")
+}
+
+// hasHeir reports whether another node would take this one's objects.
+func (s *Server) hasHeir() bool {
+	self := s.placement.Self().ID
+	return slices.ContainsFunc(s.placement.Nodes(), func(n placement.Node) bool { return n.ID != self && !n.Draining })
+}
+
+func (s *Server) drain() {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	if err := s.node.Drain(ctx); err != nil {
+		s.log.Warn("not every object was handed over; the rest will be taken over", "error", err)
+	}
+}
+
+func (s *Server) stopFaces() {
+	timeout := facesTimeout
+	if !s.hasHeir() {
+		timeout = lastNodeFacesTimeout
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if err := s.front.shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {
+		s.log.Warn("cut off the calls that were still running", "after", timeout)
+	}
+}
