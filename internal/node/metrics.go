@@ -53,6 +53,11 @@ func newMetrics(n *Node, registry prometheus.Registerer) *metrics {
 		bucketErrors:   counters("covey_bucket_errors_total", "Requests to the bucket that failed.", "op"),
 		bucketBytes:    counters("covey_bucket_bytes_total", "Bytes to and from the bucket.", "op"),
 	}
+	// A series that starts at its first error would hide that error from a rate.
+	for _, op := range []string{bucket.OpGet, bucket.OpPut, bucket.OpSwap, bucket.OpDelete, bucket.OpList} {
+		m.bucketRequests.WithLabelValues(op)
+		m.bucketErrors.WithLabelValues(op)
+	}
 	if registry != nil {
 		registry.MustRegister(stateCollector{n})
 	}

@@ -122,7 +122,7 @@ func (n *Network) SetPeers(addresses map[protocol.NodeID]Address) {
 		} else if id != n.Self && n.ctx.Err() == nil {
 			r, err := n.dial(id, address)
 			if err != nil {
-				n.Log.Error("a node's address is unusable", "node", id.Short(), "address", address.Addr, "error", err)
+				n.Log.Error("a node's address is unusable", "peer", id.Short(), "address", address.Addr, "error", err)
 				continue
 			}
 			next[id] = r

@@ -57,7 +57,7 @@ func (n *Network) keepLinked(ctx context.Context, r *remote, lane Lane) {
 			continue
 		}
 		if lane == ProtocolLane && ctx.Err() == nil && !r.refused.Swap(true) {
-			n.Log.Warn("a node cannot be reached", "node", r.id.Short(), "address", r.address.Addr, "error", err)
+			n.Log.Warn("a node cannot be reached", "peer", r.id.Short(), "address", r.address.Addr, "error", err)
 			n.opinionChanged()
 		}
 		select {

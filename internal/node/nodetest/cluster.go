@@ -37,18 +37,18 @@ type Cluster struct {
 type Node struct {
 	// Node is nil while it is stopped.
 	*node.Node
-	Name  string
-	Dir   string
-	Store *store.Store
+	Name      string
+	Dir       string
+	Store     *store.Store
+	Placement *placement.Store
 	// Settings and FS apply at the next Start.
 	Settings config.Settings
 	FS       disk.FS
 	// Inbound can hold back what other nodes send to this one.
 	Inbound *Valve
 
-	cluster   *Cluster
-	placement *placement.Store
-	metrics   *prometheus.Registry
+	cluster *Cluster
+	metrics *prometheus.Registry
 }
 
 // New starts n nodes, with the default settings as tweak changes them, and
@@ -112,10 +112,10 @@ func (n *Node) Start() {
 	n.Inbound, n.metrics = newValve(listener), prometheus.NewRegistry()
 	n.Store, err = store.Open(store.Options{FS: n.FS, Dir: n.Dir, Sync: settings.ReplicaFsync, Log: log})
 	c.check(err)
-	n.placement = placement.Dial(placement.Options{Cluster: "test", Log: log}, placement.External{Endpoints: []string{c.etcd.Endpoint}})
-	c.check(n.placement.Adopt(c.t.Context()))
+	n.Placement = placement.Dial(placement.Options{Cluster: "test", Log: log}, placement.External{Endpoints: []string{c.etcd.Endpoint}})
+	c.check(n.Placement.Adopt(c.t.Context()))
 	n.Node, err = node.Start(c.t.Context(), node.Options{
-		Settings: &settings, Store: n.Store, Bucket: c.Bucket, Placement: n.placement,
+		Settings: &settings, Store: n.Store, Bucket: c.Bucket, Placement: n.Placement,
 		PeerListener: n.Inbound, Metrics: n.metrics, Log: log,
 	})
 	c.check(err)
@@ -132,7 +132,7 @@ func (n *Node) Start() {
 func (n *Node) reaches(other *Node) bool {
 	for _, status := range n.Nodes() {
 		if status.ID == other.ID() {
-			return status.Reachable && status.Started.Equal(other.placement.Self().Started)
+			return status.Reachable && status.Started.Equal(other.Placement.Self().Started)
 		}
 	}
 	return false
@@ -145,7 +145,7 @@ func (n *Node) Crash() {
 	}
 	n.Inbound.Open()
 	n.Close()
-	n.placement.Close()
+	n.Placement.Close()
 	if err := n.Store.Close(); err != nil {
 		n.cluster.t.Logf("%s closed its store with: %v", n.Name, err)
 	}
