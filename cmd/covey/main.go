@@ -24,10 +24,16 @@ func commands() map[string][]*cobra.Command {
 		},
 		groupObjects: {
 			sqlCommand(),
-			// ls, inspect, import, export, fork, restore, delete
+			lsCommand(),
+			inspectCommand(),
+			// import, export, fork, restore, delete
 		},
 		groupOperate: {
-			// status, drain, recover, history, verify
+			statusCommand(),
+			drainCommand(),
+			recoverCommand(),
+			historyCommand(),
+			// verify
 			newTokenCommand(),
 			certsCommand(),
 			versionCommand(),

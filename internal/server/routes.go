@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/coveydb/covey/internal/admin"
 	"github.com/coveydb/covey/internal/auth"
 	"github.com/coveydb/covey/internal/baton"
 	"github.com/coveydb/covey/internal/call"
@@ -32,6 +33,7 @@ func (s *Server) routes() faces {
 	routes := http.NewServeMux()
 	routes.Handle("/", libsql)
 	routes.Handle(mux.Path, driver)
+	routes.Handle(admin.Path, admin.New(admin.Options{Cluster: s.node, Auth: s.access.tokens, Log: s.log}))
 	routes.HandleFunc("/readyz", s.serveReady)
 	routes.Handle("/metrics", s.adminOnly(promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{})))
 	routes.Handle("/debug/pprof/", s.adminOnly(profiles()))

@@ -1,0 +1,119 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+)
+
+// listPage is how many names Objects asks for at once.
+const listPage = 1000
+
+// Admin looks at a cluster and manages its objects. It needs an admin token, if
+// the cluster asks for tokens.
+//
+// A call tries each node once, and goes on to the next only if it is known not
+// to have run. One that changes something and gets no answer fails with
+// [CodeOutcomeUnknown].
+type Admin struct{ client *Client }
+
+// Admin returns the client's administrative side. It makes no call.
+func (c *Client) Admin() Admin { return Admin{c} }
+
+// NodesOptions adjusts [Admin.Nodes].
+type NodesOptions struct {
+	// Load asks each node for its health and load, which takes up to a second.
+	Load bool
+}
+
+// Nodes lists the live nodes, by name.
+func (a Admin) Nodes(ctx context.Context, options NodesOptions) ([]NodeInfo, error) {
+	var answer struct{ Nodes []NodeInfo }
+	query := url.Values{"load": {strconv.FormatBool(options.Load)}}
+	err := a.call(ctx, adminRequest{method: http.MethodGet, path: "/nodes", query: query}, &answer)
+	return answer.Nodes, err
+}
+
+// Drain hands over the objects of the node with a name or an id, and keeps it
+// from owning more until it starts again.
+func (a Admin) Drain(ctx context.Context, node string) error {
+	if node == "" {
+		return &Error{Code: CodeBadRequest, Message: "name a node to drain"}
+	}
+	return a.call(ctx, adminRequest{method: http.MethodPost, path: "/nodes/" + url.PathEscape(node) + "/drain"}, nil)
+}
+
+// Objects yields the names that begin with prefix, in order, a page at a time.
+// An error ends the sequence.
+func (a Admin) Objects(ctx context.Context, prefix string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		query := url.Values{"prefix": {prefix}, "limit": {strconv.Itoa(listPage)}}
+		for {
+			var page struct {
+				Objects []struct{ Name string }
+				Next    string
+			}
+			if err := a.call(ctx, adminRequest{method: http.MethodGet, path: "/objects", query: query}, &page); err != nil {
+				yield("", err)
+				return
+			}
+			for _, object := range page.Objects {
+				if !yield(object.Name, nil) {
+					return
+				}
+			}
+			if page.Next == "" {
+				return
+			}
+			query.Set("after", page.Next)
+		}
+	}
+}
+
+// Inspect describes an object without waking it.
+func (a Admin) Inspect(ctx context.Context, name string) (info ObjectInfo, err error) {
+	request, err := about(http.MethodGet, name, "")
+	if err == nil {
+		err = a.call(ctx, request, &info)
+	}
+	return info, err
+}
+
+// HistoryOptions adjusts [Admin.History].
+type HistoryOptions struct {
+	// Limit is the most records to list. Zero means 100.
+	Limit int
+	// Verify also checks the records past the limit, and lists those that fail.
+	Verify bool
+}
+
+// History returns the records of an object's takeovers. A record that fails its
+// check is no error: see [History.Failed].
+func (a Admin) History(ctx context.Context, name string, options HistoryOptions) (history History, err error) {
+	request, err := about(http.MethodGet, name, "/history")
+	if err != nil {
+		return history, err
+	}
+	request.query.Set("verify", strconv.FormatBool(options.Verify))
+	if options.Limit != 0 {
+		request.query.Set("limit", strconv.Itoa(options.Limit))
+	}
+	err = a.call(ctx, request, &history)
+	return history, err
+}
+
+// RecoverAcceptingLoss gives an object an owner even if too few of its replicas
+// are left to prove that no write is missing. The loss is nil if none had to be
+// accepted.
+func (a Admin) RecoverAcceptingLoss(ctx context.Context, name string) (*Loss, error) {
+	request, err := about(http.MethodPost, name, "/recover")
+	if err != nil {
+		return nil, err
+	}
+	request.json = map[string]bool{"accept_loss": true}
+	var answer struct{ Loss *Loss }
+	err = a.call(ctx, request, &answer)
+	return answer.Loss, err
+}

@@ -1,0 +1,165 @@
+package client
+
+import "time"
+
+// NodeInfo describes a live node.
+type NodeInfo struct {
+	Name string `json:"name"`
+	// ID is the node's public key in hex. A wiped disk gets a new one.
+	ID       string    `json:"id"`
+	URL      string    `json:"url"`
+	PeerAddr string    `json:"peer_addr"`
+	Version  string    `json:"version"`
+	Started  time.Time `json:"started"`
+	// Reachable is false while the node that answered cannot reach this one.
+	Reachable bool `json:"reachable"`
+	Draining  bool `json:"draining"`
+	// Load is nil unless it was asked for, and the node answered.
+	Load *NodeLoad `json:"load,omitempty"`
+	// Problem says why a node that was asked for its load is not ready, or gave none.
+	Problem string `json:"problem,omitempty"`
+}
+
+// NodeLoad is what a node is doing. The totals count from its start.
+type NodeLoad struct {
+	// Resident counts the objects that the node owns.
+	Resident int    `json:"resident"`
+	Calls    uint64 `json:"calls"`
+	Commits  uint64 `json:"commits"`
+	// ReleaseSeconds is the time that those commits took to become durable, summed.
+	ReleaseSeconds float64 `json:"release_seconds"`
+	Takeovers      uint64  `json:"takeovers"`
+	Incidents      uint64  `json:"incidents"`
+	// The lags are those of the resident object that is furthest behind.
+	ReplicaLagBytes uint64 `json:"replica_lag_bytes"`
+	BucketLagBytes  uint64 `json:"bucket_lag_bytes"`
+}
+
+// Position names one state of an object. Positions compare field by field.
+type Position struct {
+	Epoch      uint64 `json:"epoch"`
+	Generation uint64 `json:"generation"`
+	// Length counts the bytes of log since the object's creation.
+	Length uint64 `json:"length"`
+}
+
+// ObjectInfo is what is known of an object without waking it.
+type ObjectInfo struct {
+	Name       string `json:"name"`
+	Epoch      uint64 `json:"epoch"`
+	Generation uint64 `json:"generation"`
+	// Owner is a node's name, or nil if the object has no owner.
+	Owner *string `json:"owner"`
+	// Set names the nodes that hold copies, or held them last.
+	Set []string `json:"set"`
+	// Quorum is how many of them hold a write before it is acknowledged.
+	Quorum int `json:"quorum"`
+	// Sealed means that the object is idle, and the bucket holds every write.
+	Sealed bool `json:"sealed"`
+	// Position is the newest that is known: the owner's, or else the bucket's.
+	Position Position `json:"position"`
+	// Released is the newest position that is known to be durable.
+	Released Position   `json:"released"`
+	Members  []Member   `json:"members"`
+	Bucket   BucketCopy `json:"bucket"`
+	// SizeBytes is the size of the database at the bucket's position.
+	SizeBytes uint64 `json:"size_bytes"`
+	// Restorable is the times that a restore, a fork or an export can go back to.
+	Restorable *TimeRange `json:"restorable"`
+	// Loss is the last one that was accepted, or nil.
+	Loss *Loss `json:"loss"`
+}
+
+// Member is one node of an object's set.
+type Member struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+	// Role is "owner" or "replica".
+	Role string `json:"role"`
+	Live bool   `json:"live"`
+	// Position is what it has acknowledged, or nil if no owner says.
+	Position *Position `json:"position"`
+	// LagBytes is how far that is behind the object's position.
+	LagBytes uint64 `json:"lag_bytes"`
+}
+
+// BucketCopy is what the bucket holds of an object.
+type BucketCopy struct {
+	Position Position `json:"position"`
+	LagBytes uint64   `json:"lag_bytes"`
+	// LastCommit is the time of the newest write that it holds.
+	LastCommit time.Time `json:"last_commit"`
+}
+
+// TimeRange includes both of its ends.
+type TimeRange struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+}
+
+// Loss is a takeover that went on without a vote. Writes that were acknowledged
+// after From, if there were any, are gone.
+type Loss struct {
+	// Epoch began with the loss, at Time.
+	Epoch uint64    `json:"epoch"`
+	Time  time.Time `json:"time"`
+	From  Position  `json:"from"`
+	// LastCommit is the time of the newest write that was kept, if that is still known.
+	LastCommit time.Time `json:"last_commit,omitzero"`
+}
+
+// History is the record of an object's takeovers.
+type History struct {
+	Name string `json:"name"`
+	// Transitions come newest first.
+	Transitions []Transition `json:"transitions"`
+	// Checked counts the records whose signatures, place in the chain and
+	// verdict were checked, and Failed those that have a Problem.
+	Checked int `json:"checked"`
+	Failed  int `json:"failed"`
+	// More means that there are older records than those listed.
+	More bool `json:"more"`
+}
+
+// Transition is the evidence that one takeover left. One that is missing or
+// unreadable has only Key and Problem. Nodes go by the names that they had.
+type Transition struct {
+	// Key is where the bucket holds the record.
+	Key string `json:"key"`
+	// Problem says why the record fails verification, if it does.
+	Problem   string    `json:"problem,omitempty"`
+	Time      time.Time `json:"time,omitzero"`
+	FromEpoch uint64    `json:"from_epoch,omitempty"`
+	Epoch     uint64    `json:"epoch,omitempty"`
+	FromOwner string    `json:"from_owner,omitempty"`
+	Owner     string    `json:"owner,omitempty"`
+	// Source is the node whose copy the new owner took up, or empty for the bucket's.
+	Source  string   `json:"source,omitempty"`
+	Verdict *Verdict `json:"verdict,omitempty"`
+	// Refusal is the verdict that the new owner had to catch up from, or nil.
+	Refusal *Verdict `json:"refusal,omitempty"`
+	// Votes has one entry for each member of the old set.
+	Votes []Vote `json:"votes"`
+}
+
+// Verdict is a counted vote.
+type Verdict struct {
+	// Outcome is "Promoted", "CandidateBehindVoters", or "QuorumMiss" where a loss was accepted.
+	Outcome string `json:"outcome"`
+	// Candidate is the position that was voted on.
+	Candidate Position `json:"candidate"`
+	Votes     int      `json:"votes"`
+	Required  int      `json:"required"`
+	// MostComplete names the member that held the most, if any had a copy.
+	MostComplete string `json:"most_complete,omitempty"`
+}
+
+// Vote is one member's part in a takeover.
+type Vote struct {
+	Node string `json:"node"`
+	// Vote is "granted", "ahead" (it held more than the candidate), "abstained"
+	// (its copy was damaged), "refused" (it knew a newer epoch) or "absent".
+	Vote string `json:"vote"`
+	// Position is that of its copy, or nil if it reported none.
+	Position *Position `json:"position"`
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/coveydb/covey/client"
+)
+
+func inspectCommand() *cobra.Command {
+	c := newAdminCommand(&cobra.Command{
+		Use:   "inspect NAME",
+		Short: "Show an object's owner, replicas, positions and lag",
+		Long: `Show an object's owner, replicas, positions and lag, without waking it.
+
+A position is epoch/generation/length. The length counts bytes of log since the object
+was created, and a lag is a difference of lengths.`,
+		Example: `  covey inspect acme
+  covey inspect acme --json | jq -r .owner`,
+	})
+	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
+		info, err := admin.Inspect(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return c.print(info, func(w io.Writer) { printObject(w, info) })
+	})
+}
+
+func printObject(w io.Writer, o client.ObjectInfo) {
+	t := newTable(w)
+	t.row("object", o.Name)
+	switch {
+	case o.Owner != nil:
+		t.row("owner", *o.Owner)
+	case o.Sealed:
+		t.row("owner", "none: it is sealed, and the bucket holds every write")
+	default:
+		t.row("owner", "none: its next call takes it over")
+	}
+	t.row("epoch", o.Epoch)
+	t.row("generation", o.Generation)
+	if len(o.Set) > 0 {
+		t.row("quorum", fmt.Sprintf("%d of %d", o.Quorum, len(o.Set)))
+	}
+	t.row("size", byteCount(o.SizeBytes))
+	if r := o.Restorable; r != nil {
+		t.row("restorable", timeText(r.From)+" to "+timeText(r.To))
+	}
+	if l := o.Loss; l != nil {
+		t.row("accepted loss", fmt.Sprintf("at %s, of any writes after %s", timeText(l.Time), lastKept(l)))
+	}
+	t.row()
+	t.row("COPY", "ROLE", "POSITION", "LAG")
+	for _, m := range o.Members {
+		role, lag := m.Role, "-"
+		if !m.Live {
+			role += " (down)"
+		}
+		if m.Position != nil {
+			lag = byteCount(m.LagBytes)
+		}
+		t.row(m.Name, role, positionText(m.Position), lag)
+	}
+	t.row("bucket", "-", positionText(&o.Bucket.Position), byteCount(o.Bucket.LagBytes))
+	t.Flush()
+}
+
+func lastKept(l *client.Loss) string {
+	if l.LastCommit.IsZero() {
+		return "position " + positionText(&l.From)
+	}
+	return fmt.Sprintf("%s (position %s)", timeText(l.LastCommit), positionText(&l.From))
+}
+
+func recoverCommand() *cobra.Command {
+	c := newAdminCommand(&cobra.Command{
+		Use:   "recover NAME --accept-loss",
+		Short: "Open an object that has lost too many replicas",
+		Long: `Open an object that has too few replicas left for a vote, and so fails its calls as
+UNAVAILABLE. It goes on from the most complete copy that answers, or from the bucket.
+
+Acknowledged writes that only the missing nodes held are lost. If one of those nodes
+can come back with its disk, start it instead. If a vote can be held after all, nothing
+is lost.`,
+		Example: "  covey recover acme --accept-loss",
+	})
+	accepted := c.Flags().Bool("accept-loss", false, "go ahead although acknowledged writes may be lost")
+	c.PreRunE = func(*cobra.Command, []string) error {
+		if !*accepted {
+			return errors.New("recovery may lose acknowledged writes that only the missing nodes hold: add --accept-loss to go ahead")
+		}
+		return nil
+	}
+	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
+		loss, err := admin.RecoverAcceptingLoss(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		result := map[string]any{"name": args[0], "loss": loss}
+		if loss == nil {
+			return c.say(result, "%s is open. Nothing was lost: it has every acknowledged write.", args[0])
+		}
+		return c.say(result, "%s is open, without a vote. It has every write up to %s.\nWrites acknowledged after that, if there were any, are lost.",
+			args[0], lastKept(loss))
+	})
+}
