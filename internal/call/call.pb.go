@@ -366,8 +366,10 @@ type Stream struct {
 	LastInsertRowid int64             `protobuf:"zigzag64,6,opt,name=last_insert_rowid,json=lastInsertRowid,proto3" json:"last_insert_rowid,omitempty"`
 	Changes         int64             `protobuf:"varint,7,opt,name=changes,proto3" json:"changes,omitempty"`
 	TotalChanges    int64             `protobuf:"varint,8,opt,name=total_changes,json=totalChanges,proto3" json:"total_changes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The transaction rolled back by itself, and the caller has not ended it yet.
+	RolledBack    bool `protobuf:"varint,9,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stream) Reset() {
@@ -454,6 +456,13 @@ func (x *Stream) GetTotalChanges() int64 {
 		return x.TotalChanges
 	}
 	return 0
+}
+
+func (x *Stream) GetRolledBack() bool {
+	if x != nil {
+		return x.RolledBack
+	}
+	return false
 }
 
 type Op struct {
@@ -1308,7 +1317,7 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"\x05close\x18\x04 \x01(\bR\x05close\x12\x1b\n" +
 	"\tread_only\x18\x05 \x01(\bR\breadOnly\x12'\n" +
 	"\x0fidempotency_key\x18\x06 \x01(\tR\x0eidempotencyKey\x12'\n" +
-	"\x0fsees_autocommit\x18\a \x01(\bR\x0eseesAutocommit\"\xc6\x02\n" +
+	"\x0fsees_autocommit\x18\a \x01(\bR\x0eseesAutocommit\"\xe7\x02\n" +
 	"\x06Stream\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\asession\x18\x02 \x01(\x06R\asession\x12\x12\n" +
@@ -1317,7 +1326,9 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"\apragmas\x18\x05 \x03(\v2\x1d.covey.v1.Stream.PragmasEntryR\apragmas\x12*\n" +
 	"\x11last_insert_rowid\x18\x06 \x01(\x12R\x0flastInsertRowid\x12\x18\n" +
 	"\achanges\x18\a \x01(\x03R\achanges\x12#\n" +
-	"\rtotal_changes\x18\b \x01(\x03R\ftotalChanges\x1a:\n" +
+	"\rtotal_changes\x18\b \x01(\x03R\ftotalChanges\x12\x1f\n" +
+	"\vrolled_back\x18\t \x01(\bR\n" +
+	"rolledBack\x1a:\n" +
 	"\fPragmasEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\x02\n" +

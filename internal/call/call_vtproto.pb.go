@@ -149,6 +149,16 @@ func (m *Stream) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.RolledBack {
+		i--
+		if m.RolledBack {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x48
+	}
 	if m.TotalChanges != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.TotalChanges))
 		i--
@@ -1095,6 +1105,9 @@ func (m *Stream) SizeVT() (n int) {
 	if m.TotalChanges != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.TotalChanges))
 	}
+	if m.RolledBack {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1950,6 +1963,26 @@ func (m *Stream) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RolledBack", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.RolledBack = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

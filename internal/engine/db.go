@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/coveydb/covey/internal/call"
+)
+
+// concurrentReads bounds the statements of one object that run beside its writer.
+const concurrentReads = 8
+
+// DB is one object during one residency, or one stretch as a replica.
+type DB struct {
+	engine *Engine
+	name   string
+	host   Host
+	owner  WritableHost // nil on a replica
+
+	readSlots      chan struct{}
+	waitingReaders atomic.Int64
+	memoryBytes    atomic.Int64
+	idle           []*conn // guarded by the pool
+	keysStored     uint64  // guarded by the writer
+
+	// calls counts working ones, and those that only wait for their ticket.
+	calls atomic.Int64
+
+	mu       sync.Mutex
+	draining bool
+	closed   bool
+	// working holds the calls that may have a connection, a view or the writer.
+	working    map[*run]struct{}
+	sessions   map[uint64]*session
+	cursors    int
+	writerBusy bool
+	writers    []*run
+	// changed is closed when a call or a session ends, if someone waits for that.
+	changed chan struct{}
+}
+
+// Call runs a request, as call.Caller describes. It returns ErrElsewhere only
+// if nothing was committed or emitted, and the request can run anew elsewhere.
+func (db *DB) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
+	if err := validate(request, emit != nil); err != nil {
+		return nil, err
+	}
+	r := newRun(ctx, db, request, emit)
+	defer r.cancel()
+	if err := db.admit(r); err != nil {
+		return nil, err
+	}
+	defer db.endCall()
+	r.work()
+	return r.answer(ctx)
+}
+
+func (db *DB) admit(r *run) error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	switch stream := r.request.GetStream(); {
+	case db.holdsLocked(stream):
+	case namesSession(stream) && !r.keyed:
+		return db.engine.whyExpired(stream)
+	case db.draining:
+		return ErrElsewhere
+	case db.owner == nil && (namesSession(stream) || !r.plan.onlyReads(r.request)):
+		return ErrElsewhere
+	case r.plan.holdsState(r.request) && db.streamsFullLocked():
+		return db.engine.tooManyStreams()
+	}
+	if db.working == nil {
+		db.working = map[*run]struct{}{}
+	}
+	db.working[r] = struct{}{}
+	db.calls.Add(1)
+	return nil
+}
+
+func (db *DB) endWork(r *run) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	delete(db.working, r)
+	db.notifyLocked()
+}
+
+func (db *DB) endCall() {
+	if db.calls.Add(-1) == 0 {
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		db.notifyLocked()
+	}
+}
+
+func (db *DB) notifyLocked() {
+	if db.changed != nil {
+		close(db.changed)
+		db.changed = nil
+	}
+}
+
+// Holds reports whether the stream's session lives here.
+func (db *DB) Holds(stream *call.Stream) bool {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	return db.holdsLocked(stream)
+}
+
+// Busy reports whether a call is running or a session is open.
+func (db *DB) Busy() bool {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	return db.busyLocked()
+}
+
+func (db *DB) busyLocked() bool { return db.calls.Load() > 0 || len(db.sessions) > 0 }
+
+// Drain sends new calls, and queued writers that have not started, elsewhere.
+// Running calls and open transactions go on until ctx ends, and are then rolled
+// back. When it returns, the DB is closed.
+func (db *DB) Drain(ctx context.Context) {
+	db.mu.Lock()
+	db.draining = true
+	db.dismissWritersLocked()
+	db.mu.Unlock()
+	db.endIdleSessions(func(s *session) bool { return !s.txn.open })
+	db.await(ctx, func() bool { return !db.busyLocked() })
+	db.Close()
+}
+
+// Close interrupts and rolls back everything, and returns once every view is
+// released. Calls that only wait for a ticket go on waiting. Close waits for
+// calls into the Host, so the Host must not call it from within one.
+func (db *DB) Close() {
+	db.mu.Lock()
+	db.draining, db.closed = true, true
+	for r := range db.working {
+		r.cancel()
+	}
+	db.dismissWritersLocked()
+	db.mu.Unlock()
+	db.endIdleSessions(func(*session) bool { return true })
+	db.await(context.Background(), func() bool { return len(db.working)+len(db.sessions) == 0 })
+	db.engine.pool.closeIdle(db)
+	db.engine.forget(db)
+}
+
+// await waits until done, which it calls with the lock held.
+func (db *DB) await(ctx context.Context, done func() bool) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	for !done() && ctx.Err() == nil {
+		if db.changed == nil {
+			db.changed = make(chan struct{})
+		}
+		changed := db.changed
+		db.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		db.mu.Lock()
+	}
+}

@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/coveydb/covey/internal/call"
+)
+
+const rememberedExpiries = 16384
+
+// Options configures an Engine.
+type Options struct {
+	// Node is this node's id. Streams that hold something here carry it.
+	Node   string
+	Limits Limits
+	// TempDir takes what does not fit in memory, in files that have no name.
+	TempDir string
+	Log     *slog.Logger
+}
+
+// Engine is what the objects of one node share.
+type Engine struct {
+	node    string
+	limits  Limits
+	tempDir string
+	log     *slog.Logger
+
+	pool      pool
+	slowLanes chan struct{}
+	// expiries says why a session ended, for when its caller comes back.
+	expiries *lru.Cache[uint64, *call.Failure]
+
+	mu  sync.Mutex
+	dbs map[*DB]struct{}
+
+	sessions, memoryBytes                       atomic.Int64
+	commits, grouped, replays, refusals, panics atomic.Uint64
+}
+
+// Stats is a snapshot of an engine's gauges and counters.
+type Stats struct {
+	// Connections counts open SQLite connections, the idle ones included.
+	Connections, IdleConnections int
+	// Sessions counts streams with an open transaction or TEMP objects.
+	Sessions int
+	// MemoryBytes is the memory of all connections.
+	MemoryBytes int64
+	// Commits counts transactions handed to hosts.
+	Commits uint64
+	// GroupedCalls counts calls that shared their commit with another.
+	GroupedCalls uint64
+	// Replays counts answers given again for an idempotency key.
+	Replays uint64
+	// Refusals counts calls and statements that met a limit.
+	Refusals uint64
+	// Panics counts faults that were recovered and that no limit explains.
+	Panics uint64
+}
+
+// New returns an engine with no object open.
+func New(options Options) *Engine {
+	expiries, _ := lru.New[uint64, *call.Failure](rememberedExpiries) // fails only for a size below 1
+	return &Engine{
+		node:      cmp.Or(options.Node, "local"),
+		limits:    options.Limits.orDefaults(),
+		tempDir:   cmp.Or(options.TempDir, os.TempDir()),
+		log:       cmp.Or(options.Log, slog.Default()),
+		slowLanes: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)-1)),
+		expiries:  expiries,
+		dbs:       map[*DB]struct{}{},
+	}
+}
+
+// Open serves an object from host: as its owner if that is a WritableHost, and
+// else as a replica. It opens no connection.
+func (e *Engine) Open(name string, host Host) *DB {
+	db := &DB{engine: e, name: name, host: host, readSlots: make(chan struct{}, concurrentReads)}
+	db.owner, _ = host.(WritableHost)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.dbs[db] = struct{}{}
+	return db
+}
+
+// Close closes every object that is still open.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	dbs := slices.Collect(maps.Keys(e.dbs))
+	e.mu.Unlock()
+	for _, db := range dbs {
+		db.Close()
+	}
+	e.pool.stop()
+}
+
+func (e *Engine) forget(db *DB) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.dbs, db)
+}
+
+// Stats returns the current figures.
+func (e *Engine) Stats() Stats {
+	return Stats{
+		Connections:     int(e.pool.open.Load()),
+		IdleConnections: e.pool.idleCount(),
+		Sessions:        int(e.sessions.Load()),
+		MemoryBytes:     e.memoryBytes.Load(),
+		Commits:         e.commits.Load(),
+		GroupedCalls:    e.grouped.Load(),
+		Replays:         e.replays.Load(),
+		Refusals:        e.refusals.Load(),
+		Panics:          e.panics.Load(),
+	}
+}

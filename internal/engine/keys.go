@@ -1,0 +1,202 @@
+package engine
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/coveydb/covey/internal/call"
+)
+
+// KeysTable holds the answers to keyed requests. It is created with the first,
+// and users can neither read nor change it.
+const KeysTable = "libsql_covey_keys"
+
+// A row's record, whose empty key holds instead where the last sweep stopped:
+//
+//	| version: 1 | fingerprint of the request: 16 | call.Response |
+const (
+	recordVersion    = 1
+	fingerprintBytes = 16
+
+	keysSchema = "CREATE TABLE " + KeysTable + "(key BLOB PRIMARY KEY, expires INTEGER NOT NULL, record BLOB NOT NULL) WITHOUT ROWID"
+	keysName   = "main." + KeysTable
+
+	// Sweeps look at several keys for each one stored, so they keep up with no index on time.
+	keysPerSweep = 128
+	sweptKeys    = "512"
+	// SQLite counts a row's key and header towards its length.
+	rowOverheadBytes = 2 * maxKeyBytes
+)
+
+// errReplayed ends a call whose response is the stored one.
+var errReplayed = errors.New("the answer was stored")
+
+// fingerprintOf includes the session, because one COMMIT looks like any other.
+func fingerprintOf(request *call.Request) [fingerprintBytes]byte {
+	asked := call.Request{Ops: request.GetOps(), Close: request.GetClose()}
+	size := asked.SizeVT()
+	text := make([]byte, size, size+8)
+	_, _ = asked.MarshalToSizedBufferVT(text) // cannot fail with the size that it asked for
+	sum := sha256.Sum256(binary.BigEndian.AppendUint64(text, request.GetStream().GetSession()))
+	return [fingerprintBytes]byte(sum[:])
+}
+
+func (r *run) key() []byte { return []byte(r.request.GetIdempotencyKey()) }
+
+// checkKey ends the call if its key has been used.
+func (r *run) checkKey() *call.Failure {
+	if !r.keyed {
+		return nil
+	}
+	if f := r.openForRead(); f != nil {
+		return f
+	}
+	record, err := r.conn.findKey(r.key(), time.Now())
+	switch {
+	case err != nil:
+		return r.failKey(r.conn.explain(err))
+	case record == nil:
+		return nil
+	case len(record) <= fingerprintBytes || record[0] != recordVersion:
+		return r.refuse(call.Fail(call.CodeInternal, "the answer for this idempotency key was stored by a newer version of Covey"))
+	case !bytes.Equal(record[1:1+fingerprintBytes], r.fingerprint[:]):
+		return r.refuse(call.Fail(call.CodeKeyReused, "the idempotency key %q was used for a different request", r.request.GetIdempotencyKey()))
+	}
+	r.response = &call.Response{}
+	if err := r.response.UnmarshalVT(record[1+fingerprintBytes:]); err != nil {
+		return r.refuse(call.Fail(call.CodeDamaged, "the answer for this idempotency key cannot be read: %v", err))
+	}
+	r.db.engine.replays.Add(1)
+	return r.refuse(errReplayed)
+}
+
+// answerExpired looks for the key of a request whose session is gone: if that
+// is because the request committed, its retry gets the same answer.
+func (r *run) answerExpired(why *call.Failure) {
+	switch {
+	case r.ctx.Err() != nil:
+		r.abort(r.ctx.Err())
+	case r.keyed && r.takeWriter() != nil:
+	default:
+		r.refuse(why)
+	}
+}
+
+func (r *run) refuseSecondTransaction() *call.Failure {
+	return r.failKey(call.Fail(call.CodeBadRequest, "an idempotency key covers one transaction, and this request has more: nothing was changed"))
+}
+
+// failKey refuses the whole call, so that its transaction rolls back.
+func (r *run) failKey(f *call.Failure) *call.Failure {
+	if r.group != nil {
+		return r.abort(errAlone)
+	}
+	return r.refuse(f)
+}
+
+// commitWithKey stores the response in the transaction that it tells of.
+func (r *run) commitWithKey() {
+	e := r.db.engine
+	size := 1 + fingerprintBytes + r.response.SizeVT()
+	if int64(size+rowOverheadBytes) > e.limits.ValueBytes {
+		r.failKey(e.overLimit("the answer is too large to be stored with its idempotency key (LIMIT_VALUE_MB): nothing was changed"))
+		return
+	}
+	record := make([]byte, size)
+	record[0] = recordVersion
+	copy(record[1:], r.fingerprint[:])
+	_, _ = r.response.MarshalToSizedBufferVT(record[1+fingerprintBytes:]) // cannot fail with the size that it asked for
+
+	r.txn.open = true
+	f := r.connect()
+	if r.txn.open = false; f != nil {
+		return
+	}
+	if err := r.storeKey(record); err != nil {
+		r.failKey(r.conn.explain(err))
+		return
+	}
+	if r.group != nil {
+		return
+	}
+	if f := r.commitConn(); f != nil {
+		r.refuse(f)
+		return
+	}
+	r.keepsWriter = false
+	r.endTransaction()
+}
+
+func (r *run) storeKey(record []byte) error {
+	c, now := r.conn, time.Now()
+	if r.nearlyFull() { // else a keyed delete could not make room
+		if err := c.limitPages(math.MaxUint32 - 1); err != nil {
+			return err
+		}
+	}
+	expires := now.Add(r.db.engine.limits.KeyLifetime).UnixMilli()
+	err := c.putKey(r.key(), expires, record)
+	if lacksKeysTable(err) {
+		if err = c.execOnce(keysSchema); err == nil {
+			err = c.putKey(r.key(), expires, record)
+		}
+	} else if err == nil && r.db.keysStored%keysPerSweep == 0 {
+		err = c.sweepKeys(now)
+	}
+	r.db.keysStored++
+	return err
+}
+
+func lacksKeysTable(err error) bool {
+	return errors.Is(err, sqlite3.ERROR) && strings.HasSuffix(err.Error(), "no such table: "+keysName)
+}
+
+func (c *conn) findKey(key []byte, now time.Time) (record []byte, err error) {
+	err = c.query("SELECT record FROM "+keysName+" WHERE key = ? AND expires > ?",
+		func(s *sqlite3.Stmt) error { return errors.Join(s.BindBlob(1, key), s.BindInt64(2, now.UnixMilli())) },
+		func(s *sqlite3.Stmt) { record = s.ColumnBlob(0, []byte{}) })
+	if lacksKeysTable(err) {
+		return nil, nil
+	}
+	return record, err
+}
+
+func (c *conn) putKey(key []byte, expires int64, record []byte) error {
+	return c.query("REPLACE INTO "+keysName+" VALUES (?, ?, ?)", func(s *sqlite3.Stmt) error {
+		return errors.Join(s.BindBlob(1, key), s.BindInt64(2, expires), s.BindBlob(3, record))
+	}, nil)
+}
+
+// sweepKeys deletes the expired among the next keys, and starts again after the last.
+func (c *conn) sweepKeys(now time.Time) error {
+	from, err := c.findKey([]byte{}, now)
+	if err != nil {
+		return err
+	}
+	from = append([]byte{}, from...)
+	next := []byte{}
+	err = c.query("SELECT key FROM "+keysName+" WHERE key > ? ORDER BY key LIMIT 1 OFFSET "+sweptKeys,
+		func(s *sqlite3.Stmt) error { return s.BindBlob(1, from) },
+		func(s *sqlite3.Stmt) { next = s.ColumnBlob(0, next) })
+	if err != nil {
+		return err
+	}
+	to := next
+	if len(to) == 0 {
+		to = bytes.Repeat([]byte{0xff}, maxKeyBytes)
+	}
+	err = c.query("DELETE FROM "+keysName+" WHERE key > ? AND key <= ? AND expires <= ?", func(s *sqlite3.Stmt) error {
+		return errors.Join(s.BindBlob(1, from), s.BindBlob(2, to), s.BindInt64(3, now.UnixMilli()))
+	}, nil)
+	if err != nil || bytes.Equal(from, next) {
+		return err
+	}
+	return c.putKey([]byte{}, math.MaxInt64, next)
+}

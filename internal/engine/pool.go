@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxConnections     = 8192
+	maxIdleConnections = 2048
+	maxIdleBytes       = 1024 * mebibyte
+	// A connection's memory never shrinks, so one that grew large is closed.
+	maxReusedBytes = 16 * mebibyte
+	connectionIdle = 15 * time.Second
+)
+
+// pool keeps the idle connections of every object. Each is in two lists: its
+// object's, to be found, and the node's, to be closed oldest first.
+type pool struct {
+	open atomic.Int64
+
+	mu             sync.Mutex
+	oldest, newest *conn
+	count          int
+	bytes          int64
+	sweeper        *time.Timer
+}
+
+// pooled is a connection's place in the pool.
+type pooled struct {
+	older, newer *conn
+	since        time.Time
+}
+
+// take returns the idle connection of db whose cache best suits a view, or nil.
+func (p *pool) take(db *DB, length uint64) *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var best *conn
+	for _, c := range slices.Backward(db.idle) {
+		if c.file.length == length {
+			best = c
+			break
+		}
+		// Moving a connection empties its cache, and the writer's is the dearest.
+		if best == nil || c.file.length < best.file.length {
+			best = c
+		}
+	}
+	if best != nil {
+		p.remove(best)
+	}
+	return best
+}
+
+// put takes back a connection that has no transaction.
+func (p *pool) put(c *conn) {
+	c.file.detach()
+	c.countMemory()
+	if c.broken || c.touchedTemp || c.memoryBytes > min(maxReusedBytes, c.db.engine.limits.ObjectMemoryBytes/4) {
+		c.close()
+		return
+	}
+	p.mu.Lock()
+	p.add(c)
+	var surplus []*conn
+	if len(c.db.idle) > concurrentReads+1 {
+		surplus = append(surplus, p.remove(c.db.idle[0]))
+	}
+	for p.count > maxIdleConnections || p.bytes > maxIdleBytes {
+		surplus = append(surplus, p.remove(p.oldest))
+	}
+	if p.sweeper == nil {
+		p.sweeper = time.AfterFunc(connectionIdle, p.sweep)
+	}
+	p.mu.Unlock()
+	closeAll(surplus)
+}
+
+func (p *pool) add(c *conn) {
+	c.pooled = pooled{older: p.newest, since: time.Now()}
+	if p.newest == nil {
+		p.oldest = c
+	} else {
+		p.newest.newer = c
+	}
+	p.newest = c
+	p.count++
+	p.bytes += c.memoryBytes
+	c.db.idle = append(c.db.idle, c)
+}
+
+func (p *pool) remove(c *conn) *conn {
+	if c.older == nil {
+		p.oldest = c.newer
+	} else {
+		c.older.newer = c.newer
+	}
+	if c.newer == nil {
+		p.newest = c.older
+	} else {
+		c.newer.older = c.older
+	}
+	c.pooled = pooled{}
+	p.count--
+	p.bytes -= c.memoryBytes
+	i := slices.Index(c.db.idle, c)
+	c.db.idle = slices.Delete(c.db.idle, i, i+1)
+	return c
+}
+
+func (p *pool) sweep() {
+	p.mu.Lock()
+	var quiet []*conn
+	for p.oldest != nil && time.Since(p.oldest.since) >= connectionIdle {
+		quiet = append(quiet, p.remove(p.oldest))
+	}
+	p.sweeper = nil
+	if p.oldest != nil {
+		p.sweeper = time.AfterFunc(connectionIdle/4, p.sweep)
+	}
+	p.mu.Unlock()
+	closeAll(quiet)
+}
+
+func (p *pool) closeIdle(db *DB) {
+	p.mu.Lock()
+	idle := slices.Clone(db.idle)
+	for _, c := range idle {
+		p.remove(c)
+	}
+	p.mu.Unlock()
+	closeAll(idle)
+}
+
+func (p *pool) stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sweeper != nil {
+		p.sweeper.Stop()
+		p.sweeper = nil
+	}
+}
+
+func (p *pool) idleCount() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.count
+}
+
+func closeAll(conns []*conn) {
+	for _, c := range conns {
+		c.close()
+	}
+}

@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"strings"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/coveydb/covey/internal/call"
+)
+
+const (
+	cachedStatements  = 128
+	maxCachedSQLBytes = 8 * kibibyte
+	// Arguments above this are not left in a cached statement.
+	maxKeptArgumentBytes = 4 * kibibyte
+)
+
+// prepared is a user's statement, compiled.
+type prepared struct {
+	*sqlite3.Stmt
+	touches    touches
+	cached     bool
+	parameters []string
+	// columns is shared by every answer, until a new schema recompiles the statement.
+	columns       []*call.Column
+	recompiles    int
+	argumentBytes int
+}
+
+// prepare compiles a statement, or finds it compiled. Call done after it.
+func (c *conn) prepare(s *statement, cache bool) (*prepared, error) {
+	cache = cache && len(s.text) <= maxCachedSQLBytes && (s.selects() || s.changesRows())
+	if cache {
+		if p, ok := c.statements.Get(s.text); ok {
+			return p, nil
+		}
+	}
+	if strings.IndexByte(s.text, 0) >= 0 {
+		return nil, call.Fail(call.CodeParse, "the SQL has a NUL character: pass such text as an argument")
+	}
+	text, flags := s.text, sqlite3.PrepareFlag(0)
+	if cache {
+		text, flags = strings.Clone(text), sqlite3.PREPARE_PERSISTENT
+	}
+	c.touches = touches{}
+	stmt, tail, err := c.sql.PrepareFlags(text, flags)
+	if err != nil {
+		return nil, err
+	}
+	if stmt == nil {
+		return nil, call.Fail(call.CodeNoStatement, "the SQL has no statement")
+	}
+	p := &prepared{Stmt: stmt, touches: c.touches, cached: cache, parameters: make([]string, stmt.BindCount())}
+	if hasStatement(tail) {
+		p.close()
+		return nil, manyStatements()
+	}
+	for i := range p.parameters {
+		p.parameters[i] = stmt.BindName(i + 1)
+	}
+	p.readColumns()
+	if cache {
+		c.statements.Add(text, p)
+	}
+	return p, nil
+}
+
+func (p *prepared) readColumns() {
+	columns := make([]call.Column, p.ColumnCount())
+	p.columns = make([]*call.Column, len(columns))
+	for i := range columns {
+		columns[i].Name = strings.ToValidUTF8(p.ColumnName(i), "\ufffd")
+		columns[i].DeclaredType = strings.ToValidUTF8(p.ColumnDeclType(i), "\ufffd")
+		p.columns[i] = &columns[i]
+	}
+}
+
+// currentColumns is right only after the first step, which may recompile.
+func (p *prepared) currentColumns() []*call.Column {
+	if n := p.Status(sqlite3.STMTSTATUS_REPREPARE, false); n != p.recompiles {
+		p.recompiles = n
+		p.readColumns()
+	}
+	return p.columns
+}
+
+// done ends one use. Its error is that of the statement's last step.
+func (p *prepared) done() error {
+	if !p.cached {
+		return p.Close()
+	}
+	err := p.Reset()
+	if p.argumentBytes > maxKeptArgumentBytes {
+		_ = p.ClearBindings() // cannot fail
+	}
+	return err
+}
+
+func (p *prepared) close() { _ = p.Close() }
+
+// bind sets every parameter, so that nothing is left from another caller.
+func (p *prepared) bind(from *call.Statement, maxBytes int64) error {
+	args, named := from.GetArgs(), from.GetNamedArgs()
+	p.argumentBytes = 0
+	switch {
+	case len(args) > 0 && len(named) > 0:
+		return call.Fail(call.CodeArgsInvalid, "a statement takes positional or named arguments, not both")
+	case len(named) > 0:
+		return p.bindNamed(named, maxBytes)
+	case len(args) != len(p.parameters):
+		return wrongArgumentCount(len(p.parameters), len(args))
+	}
+	for i, value := range args {
+		if err := p.bindValue(i, value, maxBytes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func wrongArgumentCount(parameters, args int) *call.Failure {
+	return call.Fail(call.CodeArgsInvalid, "the statement has %d parameters, but %d arguments were given", parameters, args)
+}
+
+func (p *prepared) bindNamed(args []*call.NamedArg, maxBytes int64) error {
+	byName := make(map[string]int, len(args))
+	for i, arg := range args {
+		byName[arg.GetName()] = i
+	}
+	used := make([]bool, len(args))
+	for i, name := range p.parameters {
+		if name == "" {
+			return call.Fail(call.CodeArgsInvalid, "parameter %d has no name, but the arguments are named", i+1)
+		}
+		arg, ok := byName[name]
+		if !ok {
+			arg, ok = byName[name[1:]]
+		}
+		if !ok {
+			return call.Fail(call.CodeArgsInvalid, "no argument was given for the parameter %s", name)
+		}
+		used[arg] = true
+		if err := p.bindValue(i, args[arg].GetValue(), maxBytes); err != nil {
+			return err
+		}
+	}
+	for i, arg := range args {
+		if !used[i] {
+			return call.Fail(call.CodeArgsInvalid, "the argument %q has no parameter, or is given twice", arg.GetName())
+		}
+	}
+	return nil
+}
+
+func (p *prepared) bindValue(index int, value *call.Value, maxBytes int64) error {
+	bytes := value.GetBytes()
+	if int64(len(bytes)) > maxBytes {
+		return sqlite3.TOOBIG
+	}
+	p.argumentBytes += len(bytes)
+	switch n := index + 1; value.GetType() {
+	case call.Value_TYPE_NULL:
+		return p.BindNull(n)
+	case call.Value_TYPE_INTEGER:
+		return p.BindInt64(n, value.GetInteger())
+	case call.Value_TYPE_REAL:
+		return p.BindFloat(n, value.GetReal())
+	case call.Value_TYPE_TEXT:
+		return p.BindText(n, asString(bytes))
+	case call.Value_TYPE_BLOB:
+		if len(bytes) == 0 {
+			return p.BindZeroBlob(n, 0)
+		}
+		return p.BindBlob(n, bytes)
+	}
+	return call.Fail(call.CodeArgsInvalid, "argument %d has an unknown type: %d", index+1, value.GetType())
+}

@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+const (
+	// A statement that has run for a time slice goes on in a slow lane. There
+	// is one lane fewer than cores, so that short statements find a core free.
+	timeSlice = 10 * time.Millisecond
+	// The holder of a lane may be stuck in a read or a function that does not yield.
+	maxLaneWait = 250 * time.Millisecond
+)
+
+var errTimeUp = errors.New("time is up")
+
+// watch is the context that SQLite polls, every thousand instructions and
+// before each row. Being polled, it needs no timer.
+type watch struct {
+	context.Context
+	conn *conn
+
+	armed    bool
+	started  time.Time
+	allowed  time.Duration
+	sliceEnd time.Duration
+	inLane   bool
+}
+
+func (w *watch) arm(ctx context.Context, allowed time.Duration) {
+	*w = watch{Context: ctx, conn: w.conn, armed: true, started: time.Now(), allowed: allowed, sliceEnd: timeSlice}
+}
+
+// disarm lets the engine's own statements, such as ROLLBACK, run whatever became of the caller.
+func (w *watch) disarm() {
+	w.leaveLane()
+	w.Context, w.armed = context.Background(), false
+}
+
+// Err returns why the statement must stop.
+func (w *watch) Err() error {
+	w.conn.countMemory()
+	if !w.armed {
+		return nil
+	}
+	if err := w.Context.Err(); err != nil {
+		return err
+	}
+	elapsed := time.Since(w.started)
+	if elapsed > w.allowed {
+		return errTimeUp
+	}
+	if elapsed > w.sliceEnd {
+		w.awaitLane()
+	}
+	return nil
+}
+
+func (w *watch) awaitLane() {
+	w.leaveLane()
+	patience := time.NewTimer(maxLaneWait)
+	defer patience.Stop()
+	select {
+	case w.conn.db.engine.slowLanes <- struct{}{}:
+		w.inLane = true
+	case <-patience.C:
+	case <-w.Done():
+	}
+	w.sliceEnd = time.Since(w.started) + timeSlice
+}
+
+func (w *watch) leaveLane() {
+	if w.inLane {
+		<-w.conn.db.engine.slowLanes
+		w.inLane = false
+	}
+}
