@@ -221,7 +221,7 @@ func TestTheNextSegmentProvesDamageToTheOneBefore(t *testing.T) {
 	dir := t.TempDir()
 	j := create(t, Options{FS: disk.OS, Dir: dir})
 	write(j, "a")
-	j.Checkpoint(func() error { return syscall.EIO })
+	_ = j.Checkpoint(func() error { return syscall.EIO }) // leaves both segments live
 	write(j, "b")
 	check(t, j.Close())
 	check(t, os.Truncate(j.dir.segmentPath(j.oldest.tag), 0))

@@ -148,7 +148,7 @@ func (d database) with(c changes) database {
 }
 
 func noise(r *rand.Rand, p []byte) []byte {
-	rand.NewChaCha8([32]byte{byte(r.Uint32()), byte(r.Uint32()), byte(r.Uint32())}).Read(p)
+	_, _ = rand.NewChaCha8([32]byte{byte(r.Uint32()), byte(r.Uint32()), byte(r.Uint32())}).Read(p)
 	return p
 }
 

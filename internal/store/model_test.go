@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -75,7 +76,9 @@ func TestRandomHistoriesMatchPlainPages(t *testing.T) {
 
 // seeds lets COVEY_STORE_SEEDS ask for a longer run.
 func seeds(usual int) int {
-	fmt.Sscan(os.Getenv("COVEY_STORE_SEEDS"), &usual)
+	if n, err := strconv.Atoi(os.Getenv("COVEY_STORE_SEEDS")); err == nil {
+		return n
+	}
 	return usual
 }
 

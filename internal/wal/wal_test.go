@@ -94,7 +94,7 @@ func (h *history) commit(t testing.TB, c changes) []byte {
 
 func noise(seed byte, size int) []byte {
 	data := make([]byte, size)
-	rand.NewChaCha8([32]byte{seed}).Read(data)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
 	return data
 }
 

@@ -64,7 +64,7 @@ func TestHelperProcess(t *testing.T) {
 		fs.Remove(in("removed")), disk.Replace(fs, in("replaced"), []byte("new")),
 		disk.WriteSynced(fs, in("unnamed"), []byte("new"), 0), fs.Mkdir(in("directory")))
 	fmt.Println("ready")
-	io.Copy(io.Discard, os.Stdin)
+	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 
 func TestAPowerCutUndoesWhatAKilledProcessLeftUnsynced(t *testing.T) {
@@ -76,7 +76,7 @@ func TestAPowerCutUndoesWhatAKilledProcessLeftUnsynced(t *testing.T) {
 	check(t, inErr, outErr, child.Start())
 	line, _ := bufio.NewReader(out).ReadString('\n')
 	check(t, child.Process.Kill())
-	if child.Wait(); line != "ready\n" {
+	if _ = child.Wait(); line != "ready\n" {
 		t.Fatalf("the child said %q", line)
 	}
 	wantFiles(t, dir, "directory= overwritten=newer replaced=new unnamed=new")
