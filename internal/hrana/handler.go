@@ -21,7 +21,7 @@ import (
 
 const (
 	defaultMaxRequestBytes = 64 << 20
-	defaultMaxStreams      = 1024
+	defaultMaxStreams      = 256
 	// stallTimeout is how long a client may leave an answer unread, and so hold
 	// its memory, and perhaps the object's writer.
 	stallTimeout = 30 * time.Second

@@ -236,7 +236,10 @@ func (s *socket) drain() {
 	poll := time.NewTicker(drainPollInterval)
 	defer poll.Stop()
 	for s.busy.Load() > 0 && ctx.Err() == nil {
-		<-poll.C
+		select {
+		case <-poll.C:
+		case <-ctx.Done():
+		}
 	}
 	_ = s.conn.Close(websocket.StatusGoingAway, "this node is shutting down")
 }
