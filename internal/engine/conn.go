@@ -21,6 +21,9 @@ import (
 // while a neighbour in the same object has taken the rest.
 const guaranteedMemoryBytes = 4 * mebibyte
 
+// SQLite's stack grows down to address zero, and a leaf function does not record its frame.
+const exhaustedStackBytes = 2 * kibibyte
+
 var lastConnID atomic.Uint64
 
 // conn is a SQLite connection to one object. It belongs to no stream: whoever
@@ -159,7 +162,7 @@ func (c *conn) catch(err *error) {
 	switch {
 	case fmt.Sprint(cause) == sqlite3.NOMEM.Error():
 		*err = e.overLimit("the object needs more than %g MB of memory (LIMIT_OBJECT_MEMORY_MB)", megabytes(e.limits.ObjectMemoryBytes))
-	case c.machine != nil && *c.machine.X__stack_pointer() < 0:
+	case c.machine != nil && *c.machine.X__stack_pointer() < exhaustedStackBytes:
 		*err = e.overLimit("the statement is nested too deeply (SQL depth limit)")
 	default:
 		*err = c.db.panicked(cause, debug.Stack())

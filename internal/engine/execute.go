@@ -105,6 +105,11 @@ func (r *run) change(s *statement, with arguments) (rows *call.Rows, f *call.Fai
 		}
 		return err
 	})
+	// SQLite counts violations. Repairing old ones can take the count below
+	// zero, where it would hide the next caller's.
+	if f == nil && r.group != nil && c.violatesDeferred() {
+		r.group.open = false
+	}
 	return rows, f
 }
 

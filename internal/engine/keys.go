@@ -101,6 +101,17 @@ func (r *run) failKey(f *call.Failure) *call.Failure {
 	return r.refuse(f)
 }
 
+// concludeKeyed ends the hold on the writer that a keyed request keeps to its end.
+func (r *run) concludeKeyed() {
+	if !r.request.GetReadOnly() && (r.postponed || !r.strained) {
+		r.commitWithKey()
+	}
+	if r.fatal == nil && r.group == nil {
+		r.keepsWriter = false
+		r.rollback()
+	}
+}
+
 // commitWithKey stores the response in the transaction that it tells of.
 func (r *run) commitWithKey() {
 	e := r.db.engine
@@ -128,10 +139,7 @@ func (r *run) commitWithKey() {
 	}
 	if f := r.commitConn(); f != nil {
 		r.refuse(f)
-		return
 	}
-	r.keepsWriter = false
-	r.endTransaction()
 }
 
 func (r *run) storeKey(record []byte) error {

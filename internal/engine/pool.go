@@ -59,7 +59,8 @@ func (p *pool) take(db *DB, length uint64) *conn {
 func (p *pool) put(c *conn) {
 	c.file.detach()
 	c.countMemory()
-	if c.broken || c.touchedTemp || c.memoryBytes > min(maxReusedBytes, c.db.engine.limits.ObjectMemoryBytes/4) {
+	crowded := c.db.memoryBytes.Load() > c.db.engine.limits.ObjectMemoryBytes/4
+	if c.broken || c.touchedTemp || c.memoryBytes > maxReusedBytes || crowded && c.memoryBytes > guaranteedMemoryBytes {
 		c.close()
 		return
 	}

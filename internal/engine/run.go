@@ -165,8 +165,8 @@ func (r *run) conclude(results []*call.Result) {
 	if !closes {
 		r.response.Stream = r.nextStream()
 	}
-	if r.keyed && r.writing && !r.txn.open && !r.request.GetReadOnly() && (r.postponed || !r.strained) {
-		r.commitWithKey()
+	if r.keyed && r.writing && !r.txn.open {
+		r.concludeKeyed()
 	}
 }
 

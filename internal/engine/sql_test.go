@@ -255,7 +255,7 @@ func TestTransactionsLargerThanMemory(t *testing.T) {
 	o.stream().do("BEGIN", "UPDATE t SET v = zeroblob(1100)", "SAVEPOINT a", "DELETE FROM t", "ROLLBACK TO a", "ROLLBACK")
 	o.want("SELECT count(*), sum(length(v)) FROM (SELECT v FROM t ORDER BY v LIMIT -1)", "16000,16000000")
 	o.wantOf(request("DELETE FROM t WHERE rowid % 4 = 0", "VACUUM", "PRAGMA freelist_count"), "ok; ok; 0")
-	wantEqual(t, inStockSQLite(t, o.host.File(), "SELECT count(*) || integrity_check FROM t, pragma_integrity_check"), "12000ok")
+	wantEqual(t, inStockSQLite(t, o.host.File(), "SELECT (SELECT count(*) FROM t) || integrity_check FROM pragma_integrity_check"), "12000ok")
 }
 
 // inStockSQLite opens the stored bytes as a file, with none of the engine in the way.
