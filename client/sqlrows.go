@@ -66,7 +66,7 @@ func (r *sqlRows) ColumnTypeScanType(i int) reflect.Type {
 		return reflect.TypeFor[sql.NullString]()
 	case has("BLOB"):
 		return reflect.TypeFor[[]byte]()
-	case has("REAL"), has("FLOA"), has("DOUB"):
+	case has("REAL"), has("FLOA"), has("DOUBLE"):
 		return reflect.TypeFor[sql.NullFloat64]()
 	}
 	return reflect.TypeFor[any]()

@@ -42,6 +42,9 @@ func (p *splitter) add(line string) ([]piece, error) {
 	switch {
 	case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 		return nil, errors.New("this is not UTF-8 text: save the file as UTF-8, or as UTF-16 with a byte order mark")
+	case strings.Contains(trimmed, "\r"):
+		// If that was meant to end a line, a comment before it would hide the rest.
+		return nil, errors.New("a carriage return is inside the line: save the file with LF or CRLF line endings, and write char(13) for one in a value")
 	case p.pending.Len()+len(line) > maxStatementBytes:
 		return nil, errTooLong
 	case p.idle() && strings.HasPrefix(trimmed, "."):

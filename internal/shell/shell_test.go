@@ -92,6 +92,7 @@ func TestScriptsAsEditorsSaveThem(t *testing.T) {
 	}
 	f.want("", "")
 	f.wantError("SELECT 1;\nSELECT 'caf\xe9';", "line 2: this is not UTF-8")
+	f.wantError(strings.ReplaceAll(script, "\n", "\r"), "line 1: a carriage return")
 	f.wantError(little[2:], "line 1: this is not UTF-8")
 }
 

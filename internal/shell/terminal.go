@@ -16,7 +16,7 @@ import (
 // Interact runs a shell on the process's terminal until the user leaves. It keeps
 // the history in a file, unless historyPath is empty.
 func (s *Shell) Interact(ctx context.Context, historyPath string) error {
-	defer s.rollBack()
+	defer s.leave()
 	// A Ctrl-C that comes just after its statement must not end the process.
 	stray := make(chan os.Signal, 1)
 	signal.Notify(stray, os.Interrupt)
@@ -40,13 +40,13 @@ func (s *Shell) Interact(ctx context.Context, historyPath string) error {
 			continue
 		case errors.Is(err, io.EOF):
 			fmt.Fprintln(s.err)
-			return s.leave()
+			return nil
 		case err != nil:
 			return err
 		}
 		s.warn(history.add(line))
 		if err := s.runLine(ctx, &input, line); errors.Is(err, errQuit) {
-			return s.leave()
+			return nil
 		} else if err != nil {
 			fmt.Fprintln(s.err, "Error:", shown{err})
 		}
@@ -78,11 +78,11 @@ func (s *Shell) prompt(idle bool) string {
 	return prompt + "> "
 }
 
-func (s *Shell) leave() error {
+func (s *Shell) leave() {
 	if s.session.InTransaction() {
 		fmt.Fprintln(s.err, "The open transaction is rolled back.")
 	}
-	return nil
+	s.rollBack()
 }
 
 func (s *Shell) warn(err error) {

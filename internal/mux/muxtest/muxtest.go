@@ -38,7 +38,7 @@ type Node struct {
 // Start serves plain HTTP until the test ends.
 func Start(t testing.TB, options mux.Options) *Node {
 	n := newNode(t, options)
-	n.Server.Start()
+	n.Start()
 	return n
 }
 
@@ -46,7 +46,7 @@ func Start(t testing.TB, options mux.Options) *Node {
 func StartTLS(t testing.TB, options mux.Options) *Node {
 	n := newNode(t, options)
 	n.EnableHTTP2 = true
-	n.Server.StartTLS()
+	n.StartTLS()
 	return n
 }
 
