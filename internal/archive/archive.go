@@ -4,9 +4,10 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/coveydb/covey/internal/bucket"
@@ -24,17 +25,17 @@ func New(b bucket.Bucket) *Archive { return &Archive{b} }
 // Manifest reads an object's manifest. That of an object that has never
 // existed is empty, and has no revision.
 func (a *Archive) Manifest(ctx context.Context, name string) (*Manifest, error) {
-	key := manifestKey(name)
+	key := ManifestKey(name)
 	data, revision, err := a.bucket.Get(ctx, key)
 	if errors.Is(err, bucket.ErrNotFound) {
 		return &Manifest{Name: name}, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", key, err)
+		return nil, &KeyError{key, err}
 	}
 	m, err := decodeManifest(name, data)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", key, err)
+		return nil, &KeyError{key, err}
 	}
 	m.Revision = revision
 	return m, nil
@@ -42,23 +43,55 @@ func (a *Archive) Manifest(ctx context.Context, name string) (*Manifest, error) 
 
 // swap writes next if the manifest is still at the revision, and gives next its own.
 func (a *Archive) swap(ctx context.Context, next *Manifest, expected bucket.Revision) error {
-	data, err := encodeRecord(next)
+	data, err := encodeManifest(next)
 	if err != nil {
 		return err
 	}
-	next.Revision, err = a.bucket.Swap(ctx, manifestKey(next.Name), data, expected)
+	next.Revision, err = a.bucket.Swap(ctx, ManifestKey(next.Name), data, expected)
 	return err
 }
 
-// Names returns a page of the names that have a manifest, deleted objects among them.
+// Names returns a page of the objects that exist, in byte order, and whether
+// more follow. It reads no manifest. A limit of zero is bucket.DefaultLimit.
 func (a *Archive) Names(ctx context.Context, prefix, after string, limit int) (names []string, more bool, err error) {
-	query := bucket.Query{Prefix: manifestKey(prefix), Limit: limit}
+	limit = cmp.Or(max(limit, 0), bucket.DefaultLimit)
+	// One more than is wanted tells whether the page is the last.
+	query := bucket.Query{Prefix: ManifestKey(prefix), Limit: limit + 1}
 	if after != "" {
-		query.After = manifestKey(after)
+		query.After = ManifestKey(after)
 	}
-	items, more, err := a.bucket.List(ctx, query)
-	for _, item := range items {
-		names = append(names, strings.TrimPrefix(item.Key, manifestPrefix))
+	for item, err := range a.list(ctx, query) {
+		switch {
+		case err != nil:
+			return nil, false, err
+		case deletedSize(item.Size):
+		case len(names) == limit:
+			return names, true, nil
+		default:
+			names = append(names, strings.TrimPrefix(item.Key, manifestPrefix))
+		}
 	}
-	return names, more, err
+	return names, false, nil
+}
+
+// list yields all that a query selects. Pages after the first are full-sized.
+func (a *Archive) list(ctx context.Context, query bucket.Query) iter.Seq2[bucket.Item, error] {
+	return func(yield func(bucket.Item, error) bool) {
+		for {
+			items, more, err := a.bucket.List(ctx, query)
+			if err != nil {
+				yield(bucket.Item{}, err)
+				return
+			}
+			for _, item := range items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if !more || len(items) == 0 {
+				return
+			}
+			query.After, query.Limit = items[len(items)-1].Key, bucket.DefaultLimit
+		}
+	}
 }

@@ -38,7 +38,7 @@ func checkVersion(version int) error {
 	return nil
 }
 
-// envelope wraps a manifest, a history record or a transition record.
+// envelope wraps every record: whatever is not a blob.
 type envelope struct {
 	Version int             `json:"version"`
 	CRC32C  uint32          `json:"crc32c"`
@@ -103,10 +103,10 @@ func decodeBlob(blob []byte, want wal.Hash) ([]byte, error) {
 func (a *Archive) get(ctx context.Context, key string) ([]byte, error) {
 	data, _, err := a.bucket.Get(ctx, key)
 	if errors.Is(err, bucket.ErrNotFound) {
-		return nil, fmt.Errorf("%s: %w: %w", key, wal.ErrDamaged, err)
+		return nil, &KeyError{key, fmt.Errorf("%w: %w", wal.ErrDamaged, bucket.ErrNotFound)}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", key, err)
+		return nil, &KeyError{key, err}
 	}
 	return data, nil
 }
@@ -118,7 +118,7 @@ func (a *Archive) getBlob(ctx context.Context, key string, want wal.Hash) ([]byt
 	}
 	raw, err := decodeBlob(blob, want)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", key, err)
+		return nil, &KeyError{key, err}
 	}
 	return raw, nil
 }
@@ -144,10 +144,10 @@ func (a *Archive) getRecord(ctx context.Context, link Link, record any) error {
 		return err
 	}
 	if hash := sha256.Sum256(data); string(hash[:]) != string(link.Hash) {
-		return fmt.Errorf("%s: %w: it is not the record that was written", link.Key, wal.ErrDamaged)
+		return &KeyError{link.Key, fmt.Errorf("%w: it is not the record that was written", wal.ErrDamaged)}
 	}
 	if err := decodeRecord(data, record); err != nil {
-		return fmt.Errorf("%s: %w", link.Key, err)
+		return &KeyError{link.Key, err}
 	}
 	return nil
 }

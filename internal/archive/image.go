@@ -23,10 +23,14 @@ type Image struct {
 type Chunk struct {
 	Hash wal.Hash
 	Upload
+	// Generation is that of the base which it was uploaded for, or zero if an Operation uploaded it.
+	Generation protocol.Generation
 }
 
 // Key is the chunk's key in the bucket.
-func (c Chunk) Key(name string) string { return c.key(name, fmt.Sprintf("%x.chunk", c.Hash)) }
+func (c Chunk) Key(name string) string {
+	return c.key(name, uint64(c.Generation), fmt.Sprintf("-%x.%s", c.Hash, kindChunk))
+}
 
 // Segment names the stored WAL bytes [From, To), all of one generation.
 type Segment struct {
@@ -39,7 +43,7 @@ type Segment struct {
 }
 
 // Key is the segment's key in the bucket.
-func (s Segment) Key(name string) string { return s.key(name, fmt.Sprintf("%d.segment", s.From)) }
+func (s Segment) Key(name string) string { return s.key(name, s.From, "."+kindSegment) }
 
 // Base is the image's base, by its hashes.
 func (im Image) Base() wal.Base {
@@ -56,9 +60,21 @@ func (im Image) BaseBytes() uint64 { return uint64(im.Pages) * wal.PageSize }
 // LastCommit is the time of the image's newest state.
 func (im Image) LastCommit() time.Time {
 	if n := len(im.Segments); n > 0 {
-		return im.Segments[n-1].Last
+		return latest(im.Since, im.Segments[n-1].Last)
 	}
 	return im.Since
+}
+
+// keys lists the data keys that the image names. A chunk may come more than once.
+func (im Image) keys(name string) []string {
+	keys := make([]string, 0, len(im.Chunks)+len(im.Segments))
+	for _, c := range im.Chunks {
+		keys = append(keys, c.Key(name))
+	}
+	for _, s := range im.Segments {
+		keys = append(keys, s.Key(name))
+	}
+	return keys
 }
 
 // check verifies that the image holds exactly what the lineage says, with no gap.
@@ -66,7 +82,7 @@ func (im Image) check(l protocol.Lineage) error {
 	if l.Empty() || !l.Valid() {
 		return fmt.Errorf("%w: its generations do not continue each other", wal.ErrDamaged)
 	}
-	if want := (uint64(im.Pages) + wal.ChunkPages - 1) / wal.ChunkPages; uint64(len(im.Chunks)) != want {
+	if len(im.Chunks) != wal.ChunkCount(im.Pages) {
 		return fmt.Errorf("%w: it names %d chunks for %d pages", wal.ErrDamaged, len(im.Chunks), im.Pages)
 	}
 	next := l.Base().Length
@@ -85,13 +101,13 @@ func (im Image) check(l protocol.Lineage) error {
 // Chunks is stored as base64 of one entry after another, because the manifest
 // of a large object has thousands:
 //
-//	+---------+-----------+-----------+
-//	| SHA-256 | epoch, BE | nonce, BE |
-//	|   32    |     8     |     8     |
-//	+---------+-----------+-----------+
+//	+---------+-----------+-----------+----------------+
+//	| SHA-256 | epoch, BE | nonce, BE | generation, BE |
+//	|   32    |     8     |     8     |       8        |
+//	+---------+-----------+-----------+----------------+
 type Chunks []Chunk
 
-const chunkEntryBytes = 48
+const chunkEntryBytes = 56
 
 // MarshalText implements encoding.TextMarshaler.
 func (cs Chunks) MarshalText() ([]byte, error) {
@@ -100,6 +116,7 @@ func (cs Chunks) MarshalText() ([]byte, error) {
 		packed = append(packed, c.Hash[:]...)
 		packed = binary.BigEndian.AppendUint64(packed, uint64(c.Epoch))
 		packed = binary.BigEndian.AppendUint64(packed, c.Nonce)
+		packed = binary.BigEndian.AppendUint64(packed, uint64(c.Generation))
 	}
 	return base64.StdEncoding.AppendEncode(nil, packed), nil
 }
@@ -116,7 +133,7 @@ func (cs *Chunks) UnmarshalText(text []byte) error {
 	*cs = make(Chunks, 0, len(packed)/chunkEntryBytes)
 	for ; len(packed) > 0; packed = packed[chunkEntryBytes:] {
 		upload := Upload{protocol.Epoch(binary.BigEndian.Uint64(packed[32:])), binary.BigEndian.Uint64(packed[40:])}
-		*cs = append(*cs, Chunk{wal.Hash(packed), upload})
+		*cs = append(*cs, Chunk{wal.Hash(packed), upload, protocol.Generation(binary.BigEndian.Uint64(packed[48:]))})
 	}
 	return nil
 }

@@ -14,14 +14,19 @@ type Manifest struct {
 	Name string `json:"name"`
 	protocol.Manifest
 	Image Image `json:"image"`
-	// History leads to the image before this one.
-	History *HistoryLink `json:"history,omitempty"`
+	Past
+	// Operation is the number of the last Operation that replaced the object.
+	Operation uint64 `json:"operation,omitempty"`
+	// Purged is the generation with which the last purge began the history anew.
+	Purged protocol.Generation `json:"purged,omitempty"`
 	// Transition is the newest transition record (T9).
 	Transition *Link `json:"transition,omitempty"`
 	// Loss is the last loss that was accepted (T8).
 	Loss *Loss `json:"loss,omitempty"`
 	// Deleted marks a sealed, empty manifest that only keeps the fence (B2).
 	Deleted bool `json:"deleted,omitempty"`
+	// LastDeletion is the epoch of the last deletion, which ended the chain of transitions.
+	LastDeletion protocol.Epoch `json:"last_deletion,omitempty"`
 
 	Revision bucket.Revision `json:"-"`
 }
@@ -37,19 +42,17 @@ type Loss struct {
 // Exists reports whether the object has been created, and not deleted since.
 func (m *Manifest) Exists() bool { return !m.Lineage.Empty() && !m.Deleted }
 
-// HistoryLink names a HistoryRecord.
-type HistoryLink struct {
-	Link
-	// Until is when the image after it took over.
-	Until time.Time `json:"until"`
+// encodeManifest gives a deleted object's manifest an even size, and any other
+// an odd one, so that a listing tells them apart.
+func encodeManifest(m *Manifest) ([]byte, error) {
+	data, err := encodeRecord(m)
+	if deletedSize(int64(len(data))) != m.Deleted {
+		data = append(data, '\n')
+	}
+	return data, err
 }
 
-// HistoryRecord is an image that a newer base has replaced.
-type HistoryRecord struct {
-	Lineage  protocol.Lineage `json:"lineage"`
-	Image    Image            `json:"image"`
-	Previous *HistoryLink     `json:"previous,omitempty"`
-}
+func deletedSize(bytes int64) bool { return bytes%2 == 0 }
 
 func decodeManifest(name string, data []byte) (*Manifest, error) {
 	m := new(Manifest)

@@ -17,6 +17,22 @@ func (a *Archive) Source(name string, lineage protocol.Lineage, image Image) wal
 	return &source{a, name, lineage, image}
 }
 
+// Increment returns what was written to an object between two of its manifests,
+// as a source with no base. Nothing may have replaced it in between.
+func (a *Archive) Increment(ctx context.Context, earlier, later *Manifest) (wal.Source, error) {
+	from, record := earlier.Lineage.Length, later.record()
+	segments := record.Image.Segments
+	for record.Lineage.Base().Length > from && len(record.Earlier) > 0 {
+		var err error
+		if record, err = a.getHistory(ctx, record.Earlier[0]); err != nil {
+			return nil, err
+		}
+		segments = slices.Concat(record.Image.Segments, segments)
+	}
+	lineage := protocol.Lineage{Starts: []protocol.Start{{At: earlier.Position()}}, Length: later.Lineage.Length}
+	return a.Source(later.Name, lineage, Image{Segments: segments}), nil
+}
+
 type source struct {
 	archive *Archive
 	name    string
@@ -65,7 +81,7 @@ func (s *source) readSegment(ctx context.Context, segment Segment) ([]byte, erro
 	key := segment.Key(s.name)
 	raw, err := s.archive.getBlob(ctx, key, wal.Hash(segment.Hash))
 	if err == nil && uint64(len(raw)) != segment.To-segment.From {
-		return nil, fmt.Errorf("%s: %w: it has %d bytes, not %d", key, wal.ErrDamaged, len(raw), segment.To-segment.From)
+		return nil, &KeyError{key, fmt.Errorf("%w: it has %d bytes, not %d", wal.ErrDamaged, len(raw), segment.To-segment.From)}
 	}
 	return raw, err
 }

@@ -58,7 +58,7 @@ func (a *Archive) putTransition(ctx context.Context, t Transition, key ed25519.P
 		return Link{}, err
 	}
 	signed := signedTransition{body, ed25519.Sign(key, append([]byte(transitionDomain), body...))}
-	return a.putRecord(ctx, newUpload(t.Epoch).key(t.Object, "transition"), signed)
+	return a.putRecord(ctx, newUpload(t.Epoch).key(t.Object, 0, "."+kindTransition), signed)
 }
 
 // CheckedTransition is a transition record as it was found.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -17,36 +18,44 @@ import (
 // maxSegmentBytes bounds the memory that shipping or reading a segment takes.
 const maxSegmentBytes = 8 << 20
 
-// putChunks uploads the chunks of base that are not among named, and returns all of them.
-func (a *Archive) putChunks(ctx context.Context, name string, epoch protocol.Epoch, base wal.Base,
-	read func(context.Context, int) ([]byte, error), named Chunks,
-) (Chunks, error) {
-	known := make(map[wal.Hash]Chunk, len(named))
-	for _, c := range named {
-		known[c.Hash] = c
+// ChunkReader returns the i-th chunk of a base. It is called from several goroutines.
+type ChunkReader func(ctx context.Context, i int) ([]byte, error)
+
+// putChunks uploads the chunks of base that are not among known, under the
+// names that mint gives them, and returns all of them.
+func (a *Archive) putChunks(ctx context.Context, name string, base wal.Base, read ChunkReader, known Chunks, mint func(wal.Hash) Chunk) (Chunks, error) {
+	byHash := make(map[wal.Hash]Chunk, len(known))
+	for _, c := range known {
+		byHash[c.Hash] = c
 	}
 	chunks := make(Chunks, len(base.Chunks))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelRequests)
 	for i, hash := range base.Chunks {
-		chunk, ok := known[hash]
+		chunk, ok := byHash[hash]
 		if !ok {
-			chunk = Chunk{hash, newUpload(epoch)}
-			known[hash] = chunk
-			group.Go(func() error {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				raw, err := read(ctx, i)
-				if err != nil {
-					return err
-				}
-				return a.bucket.Put(ctx, chunk.Key(name), encodeBlob(raw))
-			})
+			chunk = mint(hash)
+			byHash[hash] = chunk
+			group.Go(func() error { return a.putChunk(ctx, name, chunk, read, i) })
 		}
 		chunks[i] = chunk
 	}
 	return chunks, group.Wait()
+}
+
+func (a *Archive) putChunk(ctx context.Context, name string, chunk Chunk, read ChunkReader, i int) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	raw, err := read(ctx, i)
+	if err != nil {
+		return err
+	}
+	// Once a manifest names it, the replicas may drop the only sound copies.
+	if sha256.Sum256(raw) != chunk.Hash {
+		return fmt.Errorf("%w: chunk %d changed before it was uploaded", wal.ErrDamaged, i)
+	}
+	return a.bucket.Put(ctx, chunk.Key(name), encodeBlob(raw))
 }
 
 // addSegments uploads the WAL from the bucket's length to next's, and names it in next.
@@ -91,15 +100,9 @@ func (w *Writer) putSegments(ctx context.Context, epoch protocol.Epoch, src wal.
 		segments, from = append(segments, segment), segment.To
 		return w.archive.bucket.Put(ctx, segment.Key(w.name), encodeBlob(raw))
 	}}
-	r, pipe := io.Pipe()
-	start, copied := from, make(chan struct{})
-	go func() {
-		defer close(copied)
-		pipe.CloseWithError(src.WriteWAL(ctx, pipe, start, to))
-	}()
-	last, err := lastCommitTime(io.TeeReader(r, cutter), start)
-	r.Close()
-	<-copied
+	stream := wal.Stream(ctx, src, from, to)
+	defer stream.Close()
+	last, err := lastCommitTime(io.TeeReader(stream, cutter), from)
 	if err == nil {
 		err = cutter.flush()
 	}

@@ -68,7 +68,7 @@ func (w *Writer) Swap(ctx context.Context, decided protocol.Manifest, src wal.So
 	next := *current
 	next.Manifest, next.Deleted = decided, false
 	if !current.Exists() {
-		next.Image.Since = latest(time.Now().UTC(), current.Image.Since)
+		next.Image.Since = latest(now(), current.Image.Since)
 	}
 	if err := w.addSegments(ctx, &next, current.Lineage.Length, src); err != nil {
 		return err
@@ -110,6 +110,10 @@ func (w *Writer) moveBase(ctx context.Context, next *Manifest, old protocol.Line
 	if base == nil || base.at != next.Lineage.Base() {
 		return errors.New("the new base has not been uploaded")
 	}
+	from := next.Lineage.Starts[0].From
+	if !old.Holds(from) {
+		return errors.New("the bucket lacks the WAL before the new base")
+	}
 	replaced := next.Image
 	cut := slices.IndexFunc(replaced.Segments, func(s Segment) bool { return s.From >= base.at.Length })
 	if cut < 0 {
@@ -119,26 +123,28 @@ func (w *Writer) moveBase(ctx context.Context, next *Manifest, old protocol.Line
 	replaced.Segments = replaced.Segments[:cut]
 	next.Image = Image{Pages: base.pages, Chunks: base.chunks, Since: replaced.LastCommit(), Segments: kept}
 
-	record := HistoryRecord{old.Until(next.Lineage.Starts[0].From), replaced, next.History}
-	link, err := w.archive.putRecord(ctx, newUpload(next.Fence).key(w.name, "history"), record)
-	next.History = &HistoryLink{link, next.Image.Since}
-	return err
+	return w.archive.retire(ctx, next, HistoryRecord{Lineage: old.Until(from), Image: replaced})
 }
 
 // UploadBase puts the chunks of src's base that the current manifest lacks
 // (G2), so that a later Swap may name that base.
 func (w *Writer) UploadBase(ctx context.Context, src wal.Source) error {
 	current := w.Current()
-	base := src.Base()
-	chunks, err := w.archive.putChunks(ctx, w.name, current.Fence, base, src.ReadChunk, current.Image.Chunks)
+	base, at := src.Base(), src.Lineage().Base()
+	chunks, err := w.archive.putChunks(ctx, w.name, base, src.ReadChunk, current.Image.Chunks, func(hash wal.Hash) Chunk {
+		return Chunk{hash, newUpload(current.Fence), at.Generation}
+	})
 	if err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.base = &uploadedBase{src.Lineage().Base(), base.Pages, chunks}
+	w.base = &uploadedBase{at, base.Pages, chunks}
 	return nil
 }
+
+// now is as fine as a commit's time, so that a commit never seems earlier than its base.
+func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
 
 func latest(a, b time.Time) time.Time {
 	if a.Before(b) {

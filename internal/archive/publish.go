@@ -1,0 +1,108 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+const (
+	maxPublishTries = 4
+	publishTimeout  = 30 * time.Second
+	publishPause    = 50 * time.Millisecond
+)
+
+// Replacement is what an operation makes of an object.
+type Replacement struct {
+	Writer protocol.NodeID
+	Pages  uint32
+	Chunks Chunks
+	// Delete leaves no object, and Purge no history either.
+	Delete, Purge bool
+}
+
+// Publish replaces a settled manifest, as a new step in the history. After
+// bucket.ErrConflict it may be tried over a newer one. Unless the error is
+// bucket.ErrOutcomeUnknown, nothing has changed.
+func (o *Operation) Publish(ctx context.Context, settled *Manifest, r Replacement) error {
+	if !settled.Settled() {
+		return fmt.Errorf("refusing to replace %s, which is not sealed", o.name)
+	}
+	next := o.successor(settled, r)
+	if err := next.Image.check(next.Lineage); err != nil {
+		return fmt.Errorf("refusing to write the manifest of %s: %w", o.name, err)
+	}
+	if err := o.renew(ctx, next.Epoch); err != nil {
+		return err
+	}
+	// A purge too writes a record, which nothing names: should it get no
+	// further, the new key makes collection look at the object.
+	if !settled.Lineage.Empty() {
+		if err := o.archive.retire(ctx, next, settled.record()); err != nil {
+			return err
+		}
+		next.Earlier[0].Operation = o.number
+		next.LastReplaced = &next.Earlier[0]
+	}
+	if r.Purge {
+		next.Past, next.Purged = Past{}, next.Lineage.Base().Generation
+	}
+	if err := o.land(ctx, settled, next); err != nil {
+		return err
+	}
+	published := make(map[Chunk]bool, len(r.Chunks))
+	for _, c := range r.Chunks {
+		published[c] = true
+	}
+	o.unnamed = slices.DeleteFunc(o.unnamed, func(c Chunk) bool { return published[c] })
+	return nil
+}
+
+func (o *Operation) successor(settled *Manifest, r Replacement) *Manifest {
+	next := *settled
+	next.Manifest = settled.Manifest.Replaced(r.Writer, rand.Uint64())
+	// Strictly after the last commit, or a restore could not get back to that.
+	since := latest(now(), settled.Image.LastCommit().Add(time.Microsecond))
+	next.Image = Image{Pages: r.Pages, Chunks: r.Chunks, Since: since}
+	next.Operation, next.Deleted = o.number, r.Delete
+	if r.Delete {
+		next.Transition, next.Loss, next.LastDeletion = nil, nil, next.Epoch
+	}
+	return &next
+}
+
+// land swaps the manifest, and settles a swap that had no answer (B3).
+func (o *Operation) land(ctx context.Context, settled, next *Manifest) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// To be cancelled from here on would only leave the outcome unknown.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout)
+	defer cancel()
+	first := o.archive.swap(ctx, next, settled.Revision)
+	if !errors.Is(first, bucket.ErrOutcomeUnknown) {
+		return first
+	}
+	for try := range maxPublishTries {
+		time.Sleep(publishPause * time.Duration(try))
+		switch m, err := o.archive.Manifest(ctx, o.name); {
+		case err != nil:
+		case m.Operation == o.number:
+			return nil
+		case m.Revision == settled.Revision:
+			if o.archive.swap(ctx, next, settled.Revision) == nil {
+				return nil
+			}
+		case m.Operation == settled.Operation:
+			return bucket.ErrConflict
+		}
+	}
+	o.inDoubt = true
+	return first
+}

@@ -1,0 +1,231 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/wal"
+)
+
+const parallelVerifications = 4
+
+// VerifyOptions says what Verify checks, and how.
+type VerifyOptions struct {
+	// Prefix selects the objects by name.
+	Prefix string
+	// TempDir holds a few whole databases at a time.
+	TempDir string
+	// Progress, unless nil, is told of each object that is done. Its calls never overlap.
+	Progress func(done, total int, object string)
+}
+
+// Report is what Verify found.
+type Report struct {
+	// Objects counts those that exist, and Bytes adds up their sizes.
+	Objects int    `json:"objects"`
+	Bytes   uint64 `json:"bytes"`
+	// Unsealed counts the objects whose replicas may hold writes that the bucket lacks.
+	Unsealed       int `json:"unsealed"`
+	HistoryRecords int `json:"history_records"`
+	Transitions    int `json:"transitions"`
+	// Problems is in the order of the objects' names, and empty for a sound bucket.
+	Problems []Problem `json:"problems"`
+}
+
+// Problem is one thing that is wrong with one key.
+type Problem struct {
+	Object  string `json:"object"`
+	Key     string `json:"key"`
+	Message string `json:"message"`
+}
+
+func (p Problem) String() string { return p.Object + ": " + p.Key + ": " + p.Message }
+
+// Verify checks every hash, the history's continuity and the transition records
+// of each object, restores it, and runs integrity_check. It only reads, and may
+// run beside a cluster. Its error says that it could not finish.
+func Verify(ctx context.Context, a *archive.Archive, o VerifyOptions) (Report, error) {
+	names, err := a.Traces(ctx, strings.ToLower(o.Prefix))
+	total, problems, done := Report{Problems: []Problem{}}, make([][]Problem, len(names)), 0
+	var mu sync.Mutex
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelVerifications)
+	for i := 0; i < len(names) && groupCtx.Err() == nil; i++ {
+		group.Go(func() error {
+			report, err := verifyObject(groupCtx, a, names[i], o.TempDir)
+			if err != nil {
+				return fmt.Errorf("%s: %w", names[i], err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			total.add(report)
+			if problems[i], done = report.Problems, done+1; o.Progress != nil {
+				o.Progress(done, len(names), names[i])
+			}
+			return nil
+		})
+	}
+	err = errors.Join(err, group.Wait())
+	for _, some := range problems {
+		total.Problems = append(total.Problems, some...)
+	}
+	if err != nil && ctx.Err() == nil {
+		return total, call.Fail(call.CodeUnavailable, "the verification could not finish: %v", err)
+	}
+	return total, ctx.Err()
+}
+
+func (r *Report) add(other Report) {
+	r.Objects += other.Objects
+	r.Bytes += other.Bytes
+	r.Unsealed += other.Unsealed
+	r.HistoryRecords += other.HistoryRecords
+	r.Transitions += other.Transitions
+}
+
+// verifyObject starts again if a cluster collected keys under it.
+func verifyObject(ctx context.Context, a *archive.Archive, name, dir string) (report Report, err error) {
+	err = retry(archive.ErrExpired, func() error {
+		v := verification{archive: a, name: name, dir: dir}
+		v.run(ctx)
+		report = v.report
+		return errors.Join(v.failure, ctx.Err())
+	})
+	return report, err
+}
+
+// verification is one pass over one object.
+type verification struct {
+	archive   *archive.Archive
+	name, dir string
+	report    Report
+	// failure is the first error that says nothing about the data.
+	failure error
+}
+
+// note sorts errors into problems and a failure.
+func (v *verification) note(errs ...error) {
+	for _, err := range errs {
+		switch {
+		case errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat):
+			v.problem(archive.ManifestKey(v.name), err)
+		case v.failure == nil:
+			v.failure = err
+		}
+	}
+}
+
+func (v *verification) problem(key string, err error) {
+	if named, ok := errors.AsType[*archive.KeyError](err); ok {
+		key, err = named.Key, named.Err
+	}
+	v.report.Problems = append(v.report.Problems, Problem{v.name, key, err.Error()})
+}
+
+func (v *verification) run(ctx context.Context) {
+	m, err := v.archive.Manifest(ctx, v.name)
+	if err != nil {
+		v.note(err)
+		return
+	}
+	if m.Lineage.Empty() {
+		v.note(v.archive.CheckUnborn(ctx, v.name))
+		return
+	}
+	t, err := readTimeline(ctx, v.archive, m, time.Time{})
+	if err != nil {
+		v.note(err)
+		return
+	}
+	if m.Exists() {
+		v.report.Objects, v.report.Bytes = 1, m.Image.BaseBytes()
+		if !m.Sealed {
+			v.report.Unsealed = 1
+		}
+		v.checkContent(ctx, t)
+	}
+	v.checkHistory(ctx, t)
+	v.checkTransitions(ctx, m)
+}
+
+func (v *verification) checkContent(ctx context.Context, t timeline) {
+	m := t.manifest
+	d, err := newDraft(v.dir)
+	if err != nil {
+		v.note(err)
+		return
+	}
+	defer d.remove()
+	err = t.explain(ctx, wal.Restore(ctx, d, v.archive.Source(m.Name, m.Lineage, m.Image), nil))
+	if errors.Is(err, wal.ErrDamaged) {
+		// A restore stops at the first bad key.
+		if all := v.archive.CheckImage(ctx, m); len(all) > 0 {
+			v.note(all...)
+			return
+		}
+	}
+	if err == nil {
+		size, _ := d.Size()
+		v.report.Bytes, err = uint64(size), checkIntegrity(ctx, d)
+	}
+	v.note(err)
+}
+
+func checkIntegrity(ctx context.Context, d *draft) error {
+	return withSQLite(ctx, d, nil, func(c *sqlite3.Conn) error {
+		// A CHECK constraint that rows break is the user's business, not damage.
+		if err := c.Exec("PRAGMA ignore_check_constraints=ON"); err != nil {
+			return err
+		}
+		var findings []string
+		err := eachRow(c, "PRAGMA integrity_check(5)", func(row *sqlite3.Stmt) error {
+			findings = append(findings, row.ColumnText(0))
+			return nil
+		})
+		if errors.Is(err, sqlite3.ERROR) {
+			findings, err = []string{err.Error()}, nil
+		}
+		if text := strings.Join(findings, "; "); err == nil && text != "ok" {
+			return fmt.Errorf("%w: integrity_check says %q", wal.ErrDamaged, text)
+		}
+		return err
+	})
+}
+
+// checkHistory passes over keys that were collected since it began, where a
+// fresh start would never catch up with a busy object.
+func (v *verification) checkHistory(ctx context.Context, t timeline) {
+	for range maxTries {
+		records, problems := v.archive.CheckHistory(ctx, t.manifest, t.floor)
+		floor, err := v.archive.Floor(ctx, v.name)
+		if err != nil || floor == t.floor || !errors.Is(errors.Join(problems...), bucket.ErrNotFound) {
+			v.report.HistoryRecords = records
+			v.note(append(problems, err)...)
+			return
+		}
+		t.floor = floor
+	}
+	v.note(archive.ErrExpired)
+}
+
+func (v *verification) checkTransitions(ctx context.Context, m *archive.Manifest) {
+	for _, checked := range v.archive.Transitions(ctx, m, math.MaxInt) {
+		v.report.Transitions++
+		if _, unread := errors.AsType[*archive.KeyError](checked.Problem); unread {
+			v.note(checked.Problem)
+		} else if checked.Problem != nil {
+			v.problem(checked.Key, checked.Problem)
+		}
+	}
+}
