@@ -112,7 +112,7 @@ func (s *Store) claim(object string, self Node, from Lease) clientv3.Op {
 	// If no node has registered since the snapshot, then a lease that names none
 	// of its nodes is dead. That saves each claim of a failover a second round.
 	known := s.snapshot.Load()
-	if _, current := known.find(self); current && len(known.listed) <= maxComparedNodes {
+	if known.lists(self) && len(known.listed) <= maxComparedNodes {
 		dead := conditions{clientv3.Compare(clientv3.ModRevision(s.nodesPrefix()), "<", known.revision+1).WithPrefix()}
 		for _, node := range known.listed {
 			dead = append(dead, clientv3.Compare(clientv3.Value(key), "!=", leaseValue(node.ID, node.Registration)))

@@ -108,7 +108,6 @@ func (s *Store) publish(ctx context.Context, r registration) error {
 	switch {
 	case errors.Is(err, rpctypes.ErrLeaseNotFound), err == nil && !resp.Succeeded:
 		s.log.Warn("this node's registration is gone: registering again")
-		s.beginGrace(r.ttl)
 		return s.register(ctx, r)
 	case err != nil:
 		return err

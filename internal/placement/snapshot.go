@@ -18,7 +18,7 @@ const (
 
 // snapshot is replaced, never changed.
 type snapshot struct {
-	// listed is what etcd held at revision. nodes may have more: see beginGrace.
+	// listed is what etcd held at revision. nodes may have more: see install.
 	listed, nodes []Node
 	revision      int64
 	changed       chan struct{}
@@ -30,6 +30,11 @@ func (s *snapshot) find(node Node) (Node, bool) {
 		return Node{}, false
 	}
 	return s.listed[i], true
+}
+
+func (s *snapshot) lists(node Node) bool {
+	_, ok := s.find(node)
+	return ok
 }
 
 // Nodes returns the live nodes in order of id, with no I/O. While etcd is away
@@ -65,28 +70,26 @@ func (s *Store) Refresh(ctx context.Context) error {
 		node.Registration = kv.Lease
 		next.listed = append(next.listed, node)
 	}
-	if _, ok := next.find(self.node); !ok && self.wanted && self == s.self.Load() {
-		s.beginGrace(self.ttl)
+	s.install(next, self.ttl)
+	if self.wanted && !next.lists(self.node) {
 		s.renewSoon()
 	}
-	s.install(next)
 	s.refreshed = began
 	return nil
 }
 
 func (s *Store) getNodes() clientv3.Op { return clientv3.OpGet(s.nodesPrefix(), clientv3.WithPrefix()) }
 
-// beginGrace keeps absent nodes in Nodes for a while. An etcd that lost this
-// node's registration has likely lost them all, and the others are about to
-// register again: dropping them would make every object change its set twice.
-func (s *Store) beginGrace(ttl time.Duration) {
-	s.graceUntil.Store(time.Now().Add(min(ttl, maxGrace)).UnixNano())
-}
-
-func (s *Store) install(next *snapshot) {
+// install keeps absent nodes in Nodes for a while if all have gone at once. Then
+// it is etcd that has lost them, and they are about to register again: dropping
+// them would make every object change its set twice.
+func (s *Store) install(next *snapshot, ttl time.Duration) {
 	last := s.snapshot.Load()
+	if len(last.listed) > 1 && !slices.ContainsFunc(last.listed, next.lists) {
+		s.graceUntil = time.Now().Add(min(ttl, maxGrace))
+	}
 	next.nodes = next.listed
-	if time.Now().UnixNano() < s.graceUntil.Load() {
+	if time.Now().Before(s.graceUntil) {
 		next.nodes = slices.Concat(next.listed, last.nodes)
 		slices.SortStableFunc(next.nodes, func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
 		next.nodes = slices.CompactFunc(next.nodes, func(a, b Node) bool { return a.ID == b.ID })

@@ -85,7 +85,7 @@ type Store struct {
 	refreshing turn
 	refreshed  time.Time
 	snapshot   atomic.Pointer[snapshot]
-	graceUntil atomic.Int64
+	graceUntil time.Time
 }
 
 // Dial returns a Store on an external etcd, without waiting for it.

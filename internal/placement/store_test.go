@@ -280,3 +280,21 @@ func BenchmarkFailover(b *testing.B) {
 		claimAll(b, s, 1000)
 	}
 }
+
+func TestNodeThatAloneLapsedKeepsNoDepartedNode(t *testing.T) {
+	t.Parallel()
+	etcd := startLocal(t, "127.0.0.1:0")
+	register(t, dial(t, etcd.Endpoint), "b")
+	c := register(t, dial(t, etcd.Endpoint), "c")
+	a := register(t, dial(t, etcd.Endpoint), "a")
+
+	check(t, a.refreshing.take(t.Context()))
+	check(t, c.Deregister(t.Context()))
+	must(c.txn(t.Context(), together(clientv3.OpDelete(c.nodesPrefix()+"a"))))
+	a.refreshing.give()
+	wantClaim(t, a, "x", Lease{}, "a")
+	check(t, a.Refresh(t.Context()))
+	if nodes := a.Nodes(); len(nodes) != 2 {
+		t.Fatalf("nodes are %v", nodes)
+	}
+}
