@@ -30,7 +30,7 @@ flag's name (OBJECT_REPLICAS), and the others COVEY_ before it (COVEY_DATA_DIR).
   covey serve --bucket s3://my-bucket/covey --auth-keys token.pub \
     --listen 10.0.0.2:8080 --tls-cert certs/tls.crt --tls-key certs/tls.key \
     --peer-listen 10.0.0.2:8081 --peer-certs certs \
-    --placement-listen 10.0.0.2:8079 --join 10.0.0.1:8079`,
+    --placement-listen 10.0.0.2:8082 --join 10.0.0.1:8082`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := settings.Resolve(command.Flags(), os.Getenv); err != nil {
@@ -57,7 +57,7 @@ func serve(ctx context.Context, settings *config.Settings) error {
 	if settings.LogJSON {
 		handler = slog.NewJSONHandler(os.Stderr, options)
 	}
-	log := slog.New(handler).With("node", settings.Name)
+	log := slog.New(handler).With("self", settings.Name)
 	slog.SetDefault(log)
 
 	node, err := server.Start(ctx, settings, version(), log)

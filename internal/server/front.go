@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -19,9 +20,10 @@ import (
 )
 
 const (
-	headerTimeout  = 10 * time.Second
-	idleTimeout    = 11 * time.Minute // Longer than any proxy's, or requests would race with the close.
-	maxHeaderBytes = 64 << 10
+	headerTimeout    = 10 * time.Second
+	idleTimeout      = 11 * time.Minute // Longer than any proxy's, or requests would race with the close.
+	bodyStallTimeout = 30 * time.Second
+	maxHeaderBytes   = 64 << 10
 	// lingerTime lets busy clients meet "Connection: close" before idle connections are cut.
 	lingerTime = 250 * time.Millisecond
 
@@ -80,6 +82,13 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if surplus || f.leaving.Load() && r.Header.Get("Upgrade") == "" {
 		w.Header().Set("Connection", "close")
 	}
+	if r.ContentLength != 0 {
+		body := &impatientBody{r.Body, http.NewResponseController(w)}
+		// The server itself reads what a handler has left of a body.
+		defer body.hurry()
+		r = new(*r)
+		r.Body = body
+	}
 	switch path := r.URL.Path; {
 	case path == "/healthz":
 		httpx.WriteJSON(w, http.StatusOK, map[string]string{"status": "alive"})
@@ -105,6 +114,21 @@ func (f *front) shutdown(ctx context.Context) error {
 	}
 	defer f.server.Close()
 	return group.Wait()
+}
+
+// impatientBody gives up on a client that stops sending. A deadline for the whole
+// body would cut off a large import.
+type impatientBody struct {
+	io.ReadCloser
+	control *http.ResponseController
+}
+
+func (b *impatientBody) hurry() { _ = b.control.SetReadDeadline(time.Now().Add(bodyStallTimeout)) }
+
+func (b *impatientBody) Read(data []byte) (int, error) {
+	b.hurry()
+	defer func() { _ = b.control.SetReadDeadline(time.Time{}) }()
+	return b.ReadCloser.Read(data)
 }
 
 // httpErrors keeps what any stranger can cause, such as a failed handshake, out of the log.
