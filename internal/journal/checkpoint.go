@@ -77,6 +77,7 @@ func (j *Journal) finish(c cut, err error) {
 	defer j.mu.Unlock()
 	defer j.room.Broadcast()
 	if j.refusal = err; err != nil {
+		j.requestCheckpoint()
 		return
 	}
 	j.oldest = c.start

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/coveydb/covey/internal/disk/faulty"
 	"github.com/coveydb/covey/internal/protocol"
@@ -226,7 +227,12 @@ func TestThePowerCutCatchesAStoreThatSkipsFsync(t *testing.T) {
 }
 
 func TestAFullDiskStopsAcknowledgementsUntilThereIsSpace(t *testing.T) {
+	synctest.Test(t, fillAndEmptyTheDisk)
+}
+
+func fillAndEmptyTheDisk(t *testing.T) {
 	n := startFaulty(t, true)
+	synctest.Wait() // or the journal's mark might be the write that fails
 	check(t, faulty.SetFull(n.dir, true))
 	n.write()
 	acknowledged := make(chan struct{})
@@ -299,10 +305,10 @@ func TestAFailedFsyncIsNeverTrusted(t *testing.T) {
 			n.write()
 			check(t, n.store.Sync(ctx))
 			if file != "journal/segment" {
-				if err := n.store.checkpoint(); !errors.Is(err, syscall.EIO) || !errors.Is(n.store.Health(), syscall.EIO) {
-					t.Fatalf("the checkpoint got %v, and health is %v", err, n.store.Health())
+				if err := n.store.checkpoint(); !errors.Is(err, syscall.EIO) {
+					t.Fatalf("the checkpoint got %v, want EIO", err)
 				}
-				check(t, n.store.checkpoint())
+				n.awaitHealth()
 			}
 			if faulty.SyncFailurePending(n.dir) {
 				t.Fatal("no sync failed")

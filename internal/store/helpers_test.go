@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -77,7 +78,12 @@ func create(t testing.TB, s *Store, name string) *Copy {
 
 func begin(t testing.TB, c *Copy, start protocol.Start) {
 	t.Helper()
-	reply, err := c.Append(protocol.Append{Start: start, Offset: start.At.Length}, nil)
+	a := protocol.Append{Start: start, Offset: start.At.Length}
+	reply, err := c.Append(a, nil)
+	for errors.Is(err, ErrBusy) {
+		check(t, c.store.journal.AwaitRoom())
+		reply, err = c.Append(a, nil)
+	}
 	check(t, err)
 	if reply != (protocol.Reply{Kind: protocol.Acknowledged, Epoch: start.At.Epoch, Position: start.At}) {
 		t.Fatalf("beginning %v got %+v", start, reply)

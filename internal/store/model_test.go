@@ -322,7 +322,6 @@ func TestReadersRunBesideCommitsFoldsAndCheckpoints(t *testing.T) {
 		v, err := c.View(at.Length)
 		check(t, err)
 		if states <- (state{v, d}); i%200 == 0 {
-			check(t, s.journal.AwaitRoom())
 			begin(t, c, at.Next(1))
 			folds <- head(c)
 		}
