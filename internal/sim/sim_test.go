@@ -29,7 +29,7 @@ func TestSeeds(t *testing.T) {
 		if result.Violation != nil {
 			trace, _ := traceOf(seed)
 			lines := strings.Split(trace, "\n")
-			t.Fatalf("seed %d: %v\n\nThe trace ends:\n%s\nFor all of it: go test ./internal/sim -run Replay -seed %d",
+			t.Fatalf("seed %d: %v\n\nThe trace ends:\n%s\nFor all of it: go test ./internal/sim -run Replay -v -seed %d",
 				seed, result.Violation, strings.Join(lines[max(0, len(lines)-60):], "\n"), seed)
 		}
 		steps += result.Steps
