@@ -164,7 +164,7 @@ func (n *node) dial(subprotocols ...string) *wsClient {
 }
 
 // connect returns a Hrana 3 socket with streams 1 and 2 open.
-func (n *node) connect(token string) *wsClient { return n.dial("hrana3").ready(token) }
+func (n *node) connect() *wsClient { return n.dial("hrana3").ready("") }
 
 func (c *wsClient) ready(token string) *wsClient {
 	c.t.Helper()

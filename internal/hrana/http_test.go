@@ -168,7 +168,10 @@ func TestRequestLimit(t *testing.T) {
 	large := strings.Repeat(" ", 4000)
 	n.sql(large).want(413, "LIMIT_REQUEST_MB")
 
-	unannounced := must(http.Post(n.url+"/db/a/v2/pipeline", "", io.MultiReader(strings.NewReader(large+"{}"))))
+	unannounced, err := http.Post(n.url+"/db/a/v2/pipeline", "", io.MultiReader(strings.NewReader(large+"{}")))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer unannounced.Body.Close()
 	if unannounced.StatusCode != http.StatusRequestEntityTooLarge {
 		t.Errorf("a chunked body got %s", unannounced.Status)
@@ -242,7 +245,7 @@ func TestFailureOfTheWholeCall(t *testing.T) {
 		})})
 		n.pipeline("", execute("SELECT 1")).want(503, code)
 		n.post("/db/a/v3/cursor", cursorBody("", "SELECT 1")).want(503, code)
-		n.connect("").execute(1, "SELECT 1").want(200, "response_error", code)
+		n.connect().execute(1, "SELECT 1").want(200, "response_error", code)
 	}
 }
 

@@ -74,7 +74,7 @@ func (h *Handler) serveSocket(w http.ResponseWriter, r *http.Request, name strin
 	// With tokens, any origin may connect, as allowOrigin explains.
 	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: subprotocols, InsecureSkipVerify: h.options.Auth != nil})
 	if err != nil {
-		return nil //nolint:nilerr // Accept has answered.
+		return nil // Accept has answered.
 	}
 	// read applies the limit itself, so that it can name it.
 	conn.SetReadLimit(-1)

@@ -26,7 +26,7 @@ func TestSocketVersions(t *testing.T) {
 }
 
 func TestSocketStreamsKeepTheirOwnState(t *testing.T) {
-	c := newNode(t, Options{}).connect("")
+	c := newNode(t, Options{}).connect()
 	c.ask(`{"type":"sequence","stream_id":1,"sql":"CREATE TABLE t (n); PRAGMA foreign_keys = off; BEGIN; INSERT INTO t VALUES (1)"}`).want(200, "response_ok")
 	probe := "SELECT (SELECT count(*) FROM t), foreign_keys FROM pragma_foreign_keys"
 	c.execute(1, probe).want(200, integer(1)+","+integer(0))
@@ -38,7 +38,7 @@ func TestSocketStreamsKeepTheirOwnState(t *testing.T) {
 }
 
 func TestSocketKeepsOrderAndResolvesSQLOnArrival(t *testing.T) {
-	c := newNode(t, Options{}).connect("")
+	c := newNode(t, Options{}).connect()
 	c.execute(1, "CREATE TABLE t (n)")
 	c.execute(1, "BEGIN IMMEDIATE")
 	// Stream 2 waits for the writer while the same id is stored again and again.
@@ -71,7 +71,7 @@ func TestDroppedSocketClosesItsStreams(t *testing.T) {
 			}
 			return response, err
 		})})
-		c := n.connect("")
+		c := n.connect()
 		c.send(`{"type":"sequence","stream_id":1,"sql":"BEGIN; CREATE TABLE t (n)"}`)
 		if <-begun; !inFlight {
 			c.read()
@@ -85,7 +85,7 @@ func TestDroppedSocketClosesItsStreams(t *testing.T) {
 }
 
 func TestSocketLimits(t *testing.T) {
-	c := newNode(t, Options{MaxStreams: 2, MaxRequestBytes: 1000}).connect("")
+	c := newNode(t, Options{MaxStreams: 2, MaxRequestBytes: 1000}).connect()
 	c.ask(`{"type":"open_stream","stream_id":3}`).want(200, "LIMIT_STREAMS")
 	c.execute(3, "SELECT 1").want(200, "LIMIT_STREAMS")
 	c.ask(`{"type":"close_stream","stream_id":3}`).want(200, "response_ok")
@@ -100,7 +100,7 @@ func TestProtocolViolationsCloseTheSocket(t *testing.T) {
 	n := newNode(t, Options{Caller: refusing(t)})
 	const violation = int(websocket.StatusProtocolError)
 	for _, message := range []string{"{", `{"type":"what"}`, `{"type":"request","request_id":1,"request":{"type":"` + strings.Repeat("🐦", 99) + `"}}`} {
-		c := n.connect("")
+		c := n.connect()
 		c.write(message)
 		c.read().want(violation)
 	}
@@ -128,7 +128,7 @@ func fetchCursor(count int) string {
 }
 
 func TestSocketCursorGivesEveryEntryOnce(t *testing.T) {
-	c := newNode(t, Options{}).connect("")
+	c := newNode(t, Options{}).connect()
 	c.openCursor(manyRows)
 	c.execute(1, "SELECT 1").want(200, "open cursor")
 	c.execute(2, "SELECT 1").want(200, "response_ok")
@@ -159,7 +159,7 @@ func TestSocketCursorGivesEveryEntryOnce(t *testing.T) {
 }
 
 func TestClosingACursorEarly(t *testing.T) {
-	c := newNode(t, Options{}).connect("")
+	c := newNode(t, Options{}).connect()
 	c.openCursor(endless)
 	c.ask(fetchCursor(1)).want(200, "step_begin")
 	c.ask(closeCursor).want(200, "response_ok")
@@ -176,7 +176,7 @@ func TestClosingACursorEarly(t *testing.T) {
 
 func TestShutdownLetsATransactionFinish(t *testing.T) {
 	n := newNode(t, Options{})
-	idle, busy := n.connect(""), n.connect("")
+	idle, busy := n.connect(), n.connect()
 	busy.ask(`{"type":"sequence","stream_id":1,"sql":"BEGIN; CREATE TABLE t (n)"}`)
 	stopped := make(chan error)
 	go func() { stopped <- n.Shutdown(t.Context()) }()

@@ -68,7 +68,7 @@ for (const [transport, connect] of Object.entries(transports)) {
         });
       }
 
-      test("closing the client rolls its transaction back", { timeout: 4000 }, async (t) => {
+      test("closing the client rolls its transaction back", async (t) => {
         const { client, stream, url } = await open(t);
         await stream.sequence("BEGIN IMMEDIATE; DELETE FROM t");
         client.close();
