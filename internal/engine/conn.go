@@ -42,6 +42,7 @@ type conn struct {
 	own        map[string]*sqlite3.Stmt // the engine's statements
 	settings   map[string]string
 	maxPages   int64
+	depth      depth
 
 	// counters belongs to the stream whose statement is running, which began
 	// when the connection's own total was totalBefore.
@@ -81,14 +82,12 @@ func (c *conn) start() (err error) {
 		return err
 	}
 	c.sql.Limit(sqlite3.LIMIT_LENGTH, int(limits.ValueBytes))
-	c.sql.Limit(sqlite3.LIMIT_EXPR_DEPTH, maxExpressionDepth)
-	c.sql.Limit(sqlite3.LIMIT_PARSER_DEPTH, maxParserDepth)
 	c.sql.Limit(sqlite3.LIMIT_ATTACHED, 1) // for VACUUM
 	c.sql.SetInterrupt(&c.watch)
 	_, err = c.sql.Config(sqlite3.DBCONFIG_DEFENSIVE, true)
 	return errors.Join(err,
 		Register(c.sql),
-		sqlite3.ExtensionInit(c.sql, c.keepMachine, func() (_, _, _, _ int64) { return }),
+		sqlite3.ExtensionInit(c.sql, c.keepMachine, func() (_, _, _, _ int64) { return }), //nolint:staticcheck // its successor needs Go 1.27
 		c.sql.CreateFunction("changes", 0, sqlite3.INNOCUOUS, c.changes),
 		c.sql.CreateFunction("total_changes", 0, sqlite3.INNOCUOUS, c.totalChanges),
 		c.sql.SetAuthorizer(c.authorize),
@@ -223,6 +222,25 @@ func (c *conn) limitPages(pages int64) error {
 		c.maxPages = pages
 	}
 	return err
+}
+
+// depth bounds the nesting of expressions, and of anything that the parser reads.
+type depth struct{ expression, parser int }
+
+var (
+	// queryDepth is SQLite's own. Some shapes overflow its stack first, which catch reports.
+	queryDepth = depth{1000, 2500}
+	// schemaDepth is well within the stack: a schema that overflowed it on
+	// loading would lock everyone out of the database.
+	schemaDepth = depth{250, 400}
+)
+
+func (c *conn) limitDepth(d depth) {
+	if c.depth != d {
+		c.depth = d
+		c.sql.Limit(sqlite3.LIMIT_EXPR_DEPTH, d.expression)
+		c.sql.Limit(sqlite3.LIMIT_PARSER_DEPTH, d.parser)
+	}
 }
 
 func (c *conn) inTransaction() bool { return !c.sql.GetAutocommit() }

@@ -97,6 +97,9 @@ func (r *run) change(s *statement, with arguments) (rows *call.Rows, f *call.Fai
 				return err
 			}
 		}
+		if s.verb == "CREATE" || s.verb == "ALTER" {
+			c.limitDepth(schemaDepth)
+		}
 		if alter, ok := parseAlterColumn(s); ok {
 			return c.alterColumn(alter)
 		}
@@ -179,7 +182,7 @@ func (r *run) guarded(s *statement, writes bool, do func() error) *call.Failure 
 	case interrupted:
 		f = r.db.engine.overLimit("the statement ran for more than %v (LIMIT_STATEMENT_SECS)", limits.StatementTime)
 	default:
-		f = c.explain(err)
+		f = r.explain(err)
 	}
 	// A write that was cut short between two rows has taken effect, and SQLite does not undo it.
 	spoilt := interrupted && wholeTransaction || writes && (interrupted || errors.Is(err, errCutShort))

@@ -53,6 +53,15 @@ func messageOf(err error, code sqlite3.ExtendedErrorCode) string {
 	return strings.TrimPrefix(err.Error(), "sqlite3: ")
 }
 
+// explain is conn.explain, unless the residency has ended under the view.
+func (r *run) explain(err error) *call.Failure {
+	if errors.Is(r.conn.file.fault, ErrElsewhere) {
+		r.conn.broken = true
+		return r.abort(ErrElsewhere)
+	}
+	return r.conn.explain(err)
+}
+
 // explain words an error of the connection for the caller, with the name of
 // the limit or the guard behind it.
 func (c *conn) explain(err error) *call.Failure {

@@ -19,9 +19,9 @@ const (
 // errAlone ends a call's attempt in a group: others could tell that it was there.
 var errAlone = errors.New("the call needs a transaction of its own")
 
-// group runs queued calls in one SQLite transaction, each in a savepoint, on
-// the goroutine of the first. Nothing has left before it commits, so when a call
-// does not fit, the group rolls back and runs those before it again.
+// group runs queued calls in one SQLite transaction, on the goroutine of the
+// first. Nothing has left before it commits, so when a call does not fit, the
+// group rolls back and runs those before it again.
 type group struct {
 	// carrier holds the writer, the connection and the transaction.
 	carrier run
@@ -29,6 +29,8 @@ type group struct {
 	// open is set while more calls may join.
 	open    bool
 	yielded bool
+	// saved is set if the member that is running has a savepoint.
+	saved bool
 }
 
 // mayGroup is true of a request that is one transaction of plain reads and writes.
@@ -44,7 +46,7 @@ func (r *run) runInGroup() bool {
 	switch t, err := r.db.awaitWriter(r); {
 	case err != nil:
 		r.restart()
-		r.abort(err)
+		_ = r.abort(err)
 		return true
 	case t == turnServed:
 		return true
@@ -134,8 +136,8 @@ func (g *group) recruit(started time.Time) bool {
 
 func (g *group) runMember(m *run) bool {
 	c := &g.carrier
-	first := m == g.members[0] // it needs no savepoint: a rollback undoes it alone
-	if !first && c.conn.exec("SAVEPOINT member") != nil {
+	g.saved = g.needsSavepoint(m)
+	if g.saved && c.conn.exec("SAVEPOINT member") != nil {
 		return false
 	}
 	m.restart()
@@ -145,14 +147,22 @@ func (g *group) runMember(m *run) bool {
 	if m.fatal != nil && !m.answerable || m.strained || c.conn.broken {
 		return false
 	}
-	return first || c.conn.exec("RELEASE member") == nil
+	return !g.saved || c.conn.exec("RELEASE member") == nil
 }
 
-// undoMember is a member's own ROLLBACK.
+// needsSavepoint spares most members one, which costs a copy of each page that
+// they write. A rollback undoes the first member alone, and SQLite itself undoes
+// a lone statement that fails a constraint. FTS5 needs one to write what it has
+// buffered, which would otherwise count among the next member's changes.
+func (g *group) needsSavepoint(m *run) bool {
+	return m != g.members[0] && (m.plan.begins || g.carrier.conn.mayUseFullText)
+}
+
+// undoMember is a member's own rollback. It reports false if that cannot spare the others.
 func (g *group) undoMember(m *run) bool {
 	c := g.carrier.conn
 	if m != g.members[0] {
-		return c.exec("ROLLBACK TO member") == nil
+		return g.saved && c.exec("ROLLBACK TO member") == nil
 	}
 	g.carrier.undo()
 	return !c.broken && c.exec("BEGIN") == nil

@@ -107,7 +107,7 @@ func TestNoCallerCanTellThatItSharedATransaction(t *testing.T) {
 	for name := range tellers {
 		t.Run(name, func(t *testing.T) {
 			wantNoCallerCanTell(t, name, "plain", name, "deferred", "batch", name)
-			wantNoCallerCanTell(t, "plain", name, "deferred", "foreign key")
+			wantNoCallerCanTell(t, "plain", name, "counters", name, "deferred", "foreign key")
 		})
 	}
 }

@@ -17,6 +17,8 @@ type guard struct {
 	denial      string
 	touches     touches
 	touchedTemp bool
+	// mayUseFullText is set by a read of NAME_config, with which FTS5 opens a table.
+	mayUseFullText bool
 }
 
 // touches is what preparing a statement showed of it.
@@ -33,6 +35,9 @@ func (g *guard) trust() (restore func()) {
 }
 
 func (g *guard) authorize(action sqlite3.AuthorizerActionCode, first, second, schema, _ string) sqlite3.AuthorizerReturnCode {
+	if action == sqlite3.AUTH_READ && strings.HasSuffix(first, "_config") {
+		g.mayUseFullText = true
+	}
 	if g.trusted {
 		return sqlite3.AUTH_OK
 	}
@@ -45,6 +50,7 @@ func (g *guard) authorize(action sqlite3.AuthorizerActionCode, first, second, sc
 			return g.deny(fmt.Sprintf("PRAGMA %s cannot be used in this way", name))
 		}
 		g.touches.listsTables = g.touches.listsTables || name == "table_list"
+		g.touchedTemp = g.touchedTemp || schema == "temp" && pragmas[name].class == pragmaStored
 	case sqlite3.AUTH_ANALYZE:
 		if isKeysTable(first) {
 			return sqlite3.AUTH_IGNORE

@@ -154,13 +154,14 @@ func (r *run) connect() *call.Failure {
 	}
 	if err := r.conn.ready(r.view, r.writing, r.settings, r.txn.open); err != nil {
 		r.conn.broken = true
-		return r.refuse(r.conn.explain(err))
+		return r.refuse(r.explain(err))
 	}
 	return nil
 }
 
 func (c *conn) ready(view wal.View, writable bool, settings map[string]string, inTransaction bool) error {
 	c.denial = ""
+	c.limitDepth(queryDepth)
 	if err := c.attach(view, writable); err != nil {
 		return err
 	}

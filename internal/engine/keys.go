@@ -61,7 +61,7 @@ func (r *run) checkKey() *call.Failure {
 	record, err := r.conn.findKey(r.key(), time.Now())
 	switch {
 	case err != nil:
-		return r.failKey(r.conn.explain(err))
+		return r.failKey(r.explain(err))
 	case record == nil:
 		return nil
 	case len(record) <= fingerprintBytes || record[0] != recordVersion:
@@ -82,10 +82,10 @@ func (r *run) checkKey() *call.Failure {
 func (r *run) answerExpired(why *call.Failure) {
 	switch {
 	case r.ctx.Err() != nil:
-		r.abort(r.ctx.Err())
+		_ = r.abort(r.ctx.Err())
 	case r.keyed && r.takeWriter() != nil:
 	default:
-		r.refuse(why)
+		_ = r.refuse(why)
 	}
 }
 
@@ -117,7 +117,7 @@ func (r *run) commitWithKey() {
 	e := r.db.engine
 	size := 1 + fingerprintBytes + r.response.SizeVT()
 	if int64(size+rowOverheadBytes) > e.limits.ValueBytes {
-		r.failKey(e.overLimit("the answer is too large to be stored with its idempotency key (LIMIT_VALUE_MB): nothing was changed"))
+		_ = r.failKey(e.overLimit("the answer is too large to be stored with its idempotency key (LIMIT_VALUE_MB): nothing was changed"))
 		return
 	}
 	record := make([]byte, size)
@@ -131,14 +131,14 @@ func (r *run) commitWithKey() {
 		return
 	}
 	if err := r.storeKey(record); err != nil {
-		r.failKey(r.conn.explain(err))
+		_ = r.failKey(r.explain(err))
 		return
 	}
 	if r.group != nil {
 		return
 	}
 	if f := r.commitConn(); f != nil {
-		r.refuse(f)
+		_ = r.refuse(f)
 	}
 }
 
@@ -177,9 +177,15 @@ func (c *conn) findKey(key []byte, now time.Time) (record []byte, err error) {
 }
 
 func (c *conn) putKey(key []byte, expires int64, record []byte) error {
-	return c.query("REPLACE INTO "+keysName+" VALUES (?, ?, ?)", func(s *sqlite3.Stmt) error {
+	bind := func(s *sqlite3.Stmt) error {
 		return errors.Join(s.BindBlob(1, key), s.BindInt64(2, expires), s.BindBlob(3, record))
-	}, nil)
+	}
+	// REPLACE journals every page that it touches, and is rarely needed.
+	err := c.query("INSERT INTO "+keysName+" VALUES (?, ?, ?)", bind, nil)
+	if errors.Is(err, sqlite3.CONSTRAINT) {
+		return c.query("REPLACE INTO "+keysName+" VALUES (?, ?, ?)", bind, nil)
+	}
+	return err
 }
 
 // sweepKeys deletes the expired among the next keys, and starts again after the last.

@@ -40,10 +40,8 @@ const (
 	kibibyte = 1 << 10
 	mebibyte = 1 << 20
 
-	maxExpressionDepth = 250
-	maxParserDepth     = 400
-	maxConditionDepth  = 100
-	maxKeyBytes        = 255
+	maxConditionDepth = 100
+	maxKeyBytes       = 255
 	// SQLite addresses its memory, and sizes its values, with 32 bits.
 	maxConnectionBytes = 2047 * mebibyte
 	maxValueBytes      = 1_000_000_000

@@ -43,13 +43,33 @@ func TestCarelessSQLGetsAnErrorWhileANeighbourWrites(t *testing.T) {
 		{execute("SELECT " + nested("(", "1", ")", 5000)), "depth"},
 		{execute("SELECT " + nested("(SELECT ", "1", ")", 5000)), "depth"},
 		{execute("SELECT " + nested("abs(", "1", ")", 5000)), "depth"},
+		{execute("SELECT v" + strings.Repeat(" || v", 900) + " FROM t"), "depth"},
+		{execute("CREATE TABLE deep(v CHECK (v" + strings.Repeat(" || v", 300) + "))"), "depth"},
 		{execute("SELECT 1" + strings.Repeat(" + id", 5000) + " FROM t"), "depth"},
 	} {
 		o.wantFailure(c.op, call.CodeLimitExceeded, c.limit)
 		neighbour.want(insert, "ok")
 		o.want(count, "0")
 	}
-	o.want("SELECT count(*) FROM t WHERE v = 0"+strings.Repeat(" OR v > id", 240), "0")
+	o.want("SELECT count(*) FROM t WHERE v = 0"+strings.Repeat(" OR v > id", 990), "0")
+	o.want("CREATE TABLE deep(v CHECK (v"+strings.Repeat(" || v", 240)+" <> ''))", "ok")
+	o.takeOver()
+	o.want("INSERT INTO deep VALUES (1)", "ok")
+}
+
+func TestRunawayReadsStopNeitherTheWriterNorANeighbour(t *testing.T) {
+	o := newObject(t, table)
+	neighbour := &object{t: t, db: o.engine.Open("neighbour", enginetest.NewHost())}
+	neighbour.script(table)
+	for range 20 {
+		o.start(request(endless))
+	}
+	eventually(t, func() bool { return o.host.OpenViews() == 20 && o.engine.Stats().Connections == 9 })
+	for range 20 {
+		o.want(insert, "ok")
+		neighbour.want(insert, "ok")
+	}
+	neighbour.want(count, "20")
 }
 
 func TestSQLThatOverflowsSQLitesStackSpoilsOneConnection(t *testing.T) {

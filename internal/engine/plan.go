@@ -21,6 +21,7 @@ type plan struct {
 	// unusual is set by any statement that cannot share a transaction.
 	unusual     bool
 	createsTemp bool
+	begins      bool
 
 	// The transaction that is open at the end of what has been read.
 	open, counted bool
@@ -82,6 +83,7 @@ func (p *plan) add(text string, at place, conditional bool) {
 	s := classify(text)
 	switch s.kind {
 	case kindBegin, kindSavepoint:
+		p.begins = true
 		if !p.open {
 			p.open, p.counted, p.undecided, p.mode, p.begunAt, p.savepoint = true, false, false, s.mode, at, s.name
 		}

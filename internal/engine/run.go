@@ -148,14 +148,14 @@ func (r *run) conclude(results []*call.Result) {
 	case closes:
 		r.rollback()
 	case r.group != nil:
-		r.abort(errAlone)
+		_ = r.abort(errAlone)
 	case r.db.owner == nil && r.writeRefusal() == nil && r.portable():
-		r.abort(ErrElsewhere) // the transaction may yet write
+		_ = r.abort(ErrElsewhere) // the transaction may yet write
 	}
 	r.stays = !closes && !r.lostTemp && (r.txn.open || r.temp)
 	if r.fatal == nil && r.stays && r.session == nil {
 		if err := r.openSession(); err != nil {
-			r.abort(err)
+			_ = r.abort(err)
 		}
 	}
 	if r.fatal != nil {

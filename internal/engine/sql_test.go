@@ -253,7 +253,7 @@ func fill(rows string) string {
 func TestTransactionsLargerThanMemory(t *testing.T) {
 	o := newLimited(t, engine.Limits{ObjectMemoryBytes: 12 << 20}, "CREATE TABLE t(v);"+fill("16000"))
 	o.stream().do("BEGIN", "UPDATE t SET v = zeroblob(1100)", "SAVEPOINT a", "DELETE FROM t", "ROLLBACK TO a", "ROLLBACK")
-	o.want("SELECT count(*), sum(length(v)) FROM (SELECT v FROM t ORDER BY v LIMIT -1)", "16000,16000000")
+	o.want("SELECT count(*), sum(length(v)) FROM (SELECT v FROM t GROUP BY v)", "16000,16000000")
 	o.wantOf(request("DELETE FROM t WHERE rowid % 4 = 0", "VACUUM", "PRAGMA freelist_count"), "ok; ok; 0")
 	wantEqual(t, inStockSQLite(t, o.host.File(), "SELECT (SELECT count(*) FROM t) || integrity_check FROM pragma_integrity_check"), "12000ok")
 }

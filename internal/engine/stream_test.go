@@ -21,6 +21,8 @@ func TestNothingOfOneStreamReachesAnother(t *testing.T) {
 	o := newObject(t, table)
 	a := o.stream().do("PRAGMA foreign_keys = off", insert)
 	o.want("SELECT last_insert_rowid(), changes(), total_changes(), foreign_keys FROM pragma_foreign_keys", "0,0,0,1")
+	a.do("PRAGMA temp.user_version = 5")
+	o.want("PRAGMA temp.user_version", "0")
 	a.do("CREATE TEMP TABLE mine(v)", "INSERT INTO mine VALUES (1)", "BEGIN", insert)
 	o.want("SELECT * FROM mine", "SQLITE_ERROR")
 	o.want(count, "1")

@@ -157,7 +157,7 @@ func (r *run) commit() *call.Failure {
 // commitConn ends SQLite's transaction, and hands what it wrote to the host.
 func (r *run) commitConn() *call.Failure {
 	if err := r.conn.exec("COMMIT"); err != nil {
-		f := r.conn.explain(err)
+		f := r.explain(err)
 		r.conn.broken = true // its cache may hold a counter that was never stored
 		return f
 	}
@@ -194,7 +194,7 @@ func (r *run) rollback() {
 	if r.group == nil {
 		r.undo()
 	} else if !r.group.undoMember(r) {
-		r.abort(errAlone)
+		_ = r.abort(errAlone)
 		return
 	}
 	r.endTransaction()
