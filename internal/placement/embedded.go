@@ -28,6 +28,7 @@ const (
 	complaintInterval = 5 * time.Second
 	// A node that works as a client starts even if it cannot become a member.
 	joinPatience = 15 * time.Second
+	maxRest      = 30 * time.Second
 	stepTimeout  = 20 * time.Second
 )
 
@@ -74,6 +75,10 @@ type steward struct {
 	token  string
 	member *member
 	local  bool
+	// A start that fails, as on a full disk, leaks a little, so each waits longer than the last.
+	rest      time.Duration
+	restUntil time.Time
+	restCause error
 
 	began      time.Time
 	starting   bool
@@ -220,8 +225,11 @@ func (w *steward) takeSeat(token, peers string) error {
 	m, err := startMember(config)
 	if err != nil {
 		w.gate.token.Store("")
+		w.rest = min(2*w.rest+unsettledInterval, maxRest)
+		w.restUntil, w.restCause = time.Now().Add(w.rest), err
 		return err
 	}
+	w.rest = 0
 	w.token, w.member, w.published, w.rosterRead = token, m, nil, time.Time{}
 	w.gate.member.Store(m)
 	return nil

@@ -108,6 +108,9 @@ func (w *steward) mayFound(r roster, answers map[string]standing) bool {
 }
 
 func (w *steward) found(ctx context.Context, r roster) error {
+	if time.Now().Before(w.restUntil) {
+		return w.restCause
+	}
 	// Others take a voter of the roster that shows no token for a wiped one.
 	token := rand.Text()
 	w.gate.token.Store(token)
@@ -149,6 +152,9 @@ func (w *steward) attach(ctx context.Context, lead standing, answers map[string]
 // join adds this node as a learner, in place of its own former self, of the
 // dead voter if there is one, and of any learner that never finished joining.
 func (w *steward) join(ctx context.Context, token, dead string) error {
+	if time.Now().Before(w.restUntil) {
+		return w.restCause
+	}
 	var list *clientv3.MemberListResponse
 	err := w.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) (err error) {
 		list, err = etcd.MemberList(ctx)

@@ -148,7 +148,10 @@ func answered(err error) bool {
 }
 
 func (e *endpoint) explain(err error) string {
-	if e == nil || e.address == "" {
+	if e == nil {
+		return err.Error()
+	}
+	if e.address == "" {
 		return "this node's etcd member has no quorum: " + err.Error()
 	}
 	if cause := e.cause.Load(); cause != nil {
