@@ -85,13 +85,13 @@ func (s *Settings) accessSettings() []setting {
 
 func (s *Settings) replicationSettings() []setting {
 	return []setting{
-		{"OBJECT_REPLICAS", count(&s.Replicas, 1, 9), "Copies of each object, the owner's included. 1 for a node with no --placement, --placement-listen, --join or --bucket."},
+		{"OBJECT_REPLICAS", count(&s.Replicas, 9), "Copies of each object, the owner's included. 1 for a node with no --placement, --placement-listen, --join or --bucket."},
 		{"OBJECT_REPLICA_SYNC", choice(&s.ReplicaFsync, "os", "fsync"), "fsync, or os to acknowledge from the page cache."},
 		{"OBJECT_ACK_GATE_MS", amount(&s.AckGate, time.Millisecond, 1, maxMillis), "How long a call waits for an owner or a release. Keep it above NODE_TTL_SECS."},
 		{"OBJECT_SHIP_INTERVAL_MS", amount(&s.ShipInterval, time.Millisecond, 0, maxMillis), "How long released writes may wait for the bucket."},
 		{"OBJECT_WAL_ROTATE_KB", amount(&s.RotateBytes, kibibyte, 1, 1<<30), "The least WAL at which an object rotates."},
 		{"OBJECT_WAL_ROTATE_FRACTION", amount(&s.RotateFraction, 1, 0, 1000), "An object rotates when its WAL passes this fraction of its base."},
-		{"OBJECT_MAX_SEGMENTS", count(&s.MaxSegments, 1, 100_000), "An object also rotates at this many segments in the bucket."},
+		{"OBJECT_MAX_SEGMENTS", count(&s.MaxSegments, 100_000), "An object also rotates at this many segments in the bucket."},
 		{"OBJECT_CATCHUP_MAX_KB", amount(&s.CatchupBytes, kibibyte, 0, 1<<40), "The most that a refused candidate copies before it prefers to stand aside."},
 		{"OBJECT_BACKLOG_MB", amount(&s.BacklogBytes, mebibyte, 0.001, 1<<30), "An object's writers wait while this much of its WAL has not reached the bucket."},
 		{"OBJECT_QUORUM_LOSS", choice(&s.ProceedOnQuorumLoss, "wait", "proceed"), "wait for a lost quorum, or proceed and accept the loss of what the bucket lacks."},
@@ -106,17 +106,17 @@ func (s *Settings) replicationSettings() []setting {
 
 func (s *Settings) limitSettings() []setting {
 	return []setting{
-		{"NODE_MAX_RESIDENT", count(&s.MaxResident, 1, maxCount), "Objects that a node owns at once. Past it, the node seals its idlest."},
-		{"NODE_MAX_CALLS", count(&s.MaxCalls, 1, maxCount), "Calls in flight on a node."},
-		{"LIMIT_CONNECTIONS", count(&s.MaxConnections, 1, maxCount), "Client connections to a node."},
+		{"NODE_MAX_RESIDENT", count(&s.MaxResident, maxCount), "Objects that a node owns at once. Past it, the node seals its idlest."},
+		{"NODE_MAX_CALLS", count(&s.MaxCalls, maxCount), "Calls in flight on a node."},
+		{"LIMIT_CONNECTIONS", count(&s.MaxConnections, maxCount), "Client connections to a node."},
 		{"LIMIT_REQUEST_MB", amount(&s.MaxRequestBytes, mebibyte, 0.001, 1024), "The size of one request."},
 		{"LIMIT_SQL_KB", amount(&s.Limits.SQLBytes, kibibyte, 0.1, 950<<10), "The text of one statement."},
 		{"LIMIT_VALUE_MB", amount(&s.Limits.ValueBytes, mebibyte, 0.001, 950), "One text, blob or row."},
 		{"LIMIT_ANSWER_MB", amount(&s.Limits.AnswerBytes, mebibyte, 0.001, 1024), "The rows that one request collects. A cursor has no such limit."},
 		{"LIMIT_OBJECT_MEMORY_MB", amount(&s.Limits.ObjectMemoryBytes, mebibyte, 1, 1<<20), "SQLite's memory for one object, over all of its connections."},
 		{"OBJECT_DB_MAX_MB", amount(&s.Limits.DatabaseBytes, mebibyte, 0.01, 1<<23), "The size of one object. Past it writes fail; reads and deletes work."},
-		{"LIMIT_QUEUED_CALLS", count(&s.Limits.QueuedCalls, 1, maxCount), "Writers that wait for one object, and likewise readers."},
-		{"LIMIT_STREAMS", count(&s.Limits.Streams, 1, maxCount), "Open transactions, cursors and streams with TEMP objects, on one object."},
+		{"LIMIT_QUEUED_CALLS", count(&s.Limits.QueuedCalls, maxCount), "Writers that wait for one object, and likewise readers."},
+		{"LIMIT_STREAMS", count(&s.Limits.Streams, maxCount), "Open transactions, cursors and streams with TEMP objects, on one object."},
 		{"LIMIT_STATEMENT_SECS", amount(&s.Limits.StatementTime, time.Second, 0.001, maxSeconds), "The time that one statement runs."},
 		{"LIMIT_TRANSACTION_SECS", amount(&s.Limits.TransactionTime, time.Second, 0.001, maxSeconds), "The time that a transaction holds an object's writer."},
 		{"LIMIT_TRANSACTION_IDLE_SECS", amount(&s.Limits.TransactionIdle, time.Second, 0.001, maxSeconds), "Silence after which a transaction that holds the writer is rolled back."},

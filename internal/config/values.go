@@ -65,11 +65,11 @@ func amount[T number](field *T, unit T, least, most float64) value {
 
 func decimal(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
 
-func count(field *int, least, most int) value {
+func count(field *int, most int) value {
 	return value{"count", func() string { return strconv.Itoa(*field) }, func(s string) error {
 		n, err := strconv.Atoi(s)
-		if err != nil || n < least || n > most {
-			return fmt.Errorf("want a whole number from %d to %d", least, most)
+		if err != nil || n < 1 || n > most {
+			return fmt.Errorf("want a whole number from 1 to %d", most)
 		}
 		*field = n
 		return nil

@@ -116,14 +116,14 @@ func (n *testNode) sql(sql, words string) {
 	n.want(http.StatusOK, words, "/db/t/sql", fmt.Sprintf(`{"sql": %q}`, sql))
 }
 
-func (n *testNode) await(status int, words, path string) {
+func (n *testNode) await(words, path string) {
 	n.t.Helper()
 	for deadline, tick := time.Now().Add(time.Minute), time.Tick(10*time.Millisecond); time.Now().Before(deadline); <-tick {
-		if got, text := n.send(path, ""); got == status && strings.Contains(text, words) {
+		if got, text := n.send(path, ""); got == http.StatusOK && strings.Contains(text, words) {
 			return
 		}
 	}
-	n.t.Fatalf("%s never gave %d with %q", path, status, words)
+	n.t.Fatalf("%s never gave 200 with %q", path, words)
 }
 
 func TestLoneNodeKeepsItsDataAndItsBucket(t *testing.T) {
@@ -146,7 +146,7 @@ func TestAnotherClustersEtcdIsRefused(t *testing.T) {
 	t.Cleanup(etcd.Close)
 	first, dir := start(t, "--placement", etcd.Endpoint), t.TempDir()
 	wantRefusal(t, "share one --bucket", "--data-dir", dir, "--placement", etcd.Endpoint)
-	start(t, "--data-dir", dir, "--placement", "http://"+etcd.Endpoint, "--bucket", first.settings.Bucket).await(http.StatusOK, `"nodes":2`, "/readyz")
+	start(t, "--data-dir", dir, "--placement", "http://"+etcd.Endpoint, "--bucket", first.settings.Bucket).await(`"nodes":2`, "/readyz")
 	start(t, "--placement", etcd.Endpoint, "--placement-prefix", "/second").want(http.StatusOK, `"nodes":1`, "/readyz", "")
 }
 
@@ -161,7 +161,7 @@ func TestNodeThatWaitsForEtcdIsAliveButNotReady(t *testing.T) {
 		result <- err
 	}()
 	n := &testNode{Server: &Server{settings: &config.Settings{ClientURL: "http://" + address}}, t: t, client: http.DefaultClient}
-	n.await(http.StatusOK, "alive", "/healthz")
+	n.await("alive", "/healthz")
 	n.want(http.StatusServiceUnavailable, "UNAVAILABLE", "/readyz", "")
 	if cancel(); <-result == nil {
 		t.Fatal("the node started")
@@ -204,7 +204,7 @@ func TestConnectionLimitIsNamed(t *testing.T) {
 	n.want(http.StatusServiceUnavailable, "LIMIT_CONNECTIONS", "/db/t/sql", `{"sql": "SELECT 1"}`)
 	n.want(http.StatusOK, "covey_client_connections 1", "/metrics", "")
 	held.Close()
-	n.await(http.StatusOK, "ready", "/readyz")
+	n.await("ready", "/readyz")
 }
 
 // secured returns the flags for TLS and tokens, and a way to mint tokens.
@@ -236,7 +236,7 @@ func TestSecuredClusterHandsOverAndStopsAtOnce(t *testing.T) {
 		return n
 	}
 	a, b, c := join("a"), join("b"), join("c")
-	a.await(http.StatusOK, `"nodes":3`, "/readyz")
+	a.await(`"nodes":3`, "/readyz")
 	a.sql("CREATE TABLE t AS SELECT 'kept' AS x", "")
 	wantAlertsToMatchMetrics(a)
 
