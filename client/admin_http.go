@@ -12,11 +12,16 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/coveydb/covey/internal/call"
 )
 
-const maxErrorBytes = 64 << 10
+const (
+	maxErrorBytes = 64 << 10
+	// continueTimeout is how long an upload waits to be invited, where a proxy may never do so.
+	continueTimeout = 5 * time.Second
+)
 
 // adminRequest is one call of an admin route.
 type adminRequest struct {
@@ -82,7 +87,7 @@ func (a Admin) sendTo(ctx context.Context, base string, r adminRequest) (*http.R
 	if a.client.token != "" {
 		request.Header.Set("Authorization", "Bearer "+a.client.token)
 	}
-	response, err := a.client.http.Do(request)
+	response, err := a.httpClient(r).Do(request)
 	if err != nil {
 		return nil, r.unanswered(ctx, err)
 	}
@@ -98,6 +103,17 @@ func (a Admin) sendTo(ctx context.Context, base string, r adminRequest) (*http.R
 		return nil, r.unanswered(ctx, errors.New("HTTP "+response.Status))
 	}
 	return nil, &Error{Code: CodeBadRequest, Message: fmt.Sprintf("%s answered HTTP %s, not as a Covey node would", base, response.Status)}
+}
+
+// httpClient gives a change a connection of its own. On one that the node had
+// closed while it was idle, the outcome would be unknown for no reason.
+func (a Admin) httpClient(r adminRequest) *http.Client {
+	if r.method == http.MethodGet {
+		return a.client.http
+	}
+	own, transport := *a.client.http, a.client.http.Transport.(*http.Transport).Clone()
+	own.Transport, transport.DisableKeepAlives, transport.ExpectContinueTimeout = transport, true, continueTimeout
+	return &own
 }
 
 func (r adminRequest) build(ctx context.Context, base string) (*http.Request, error) {
@@ -142,7 +158,7 @@ func (r adminRequest) unanswered(ctx context.Context, err error) error {
 	op, _ := errors.AsType[*net.OpError](err)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
 		code = CodeBadRequest
-	} else if r.method == http.MethodGet || op != nil && op.Op == "dial" {
+	} else if r.method == http.MethodGet || r.upload.unfinished() || op != nil && op.Op == "dial" {
 		code = CodeUnavailable
 	}
 	return &Error{Code: code, Message: err.Error(), cause: ctx.Err()}

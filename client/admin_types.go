@@ -62,7 +62,8 @@ type ObjectInfo struct {
 	Released Position   `json:"released"`
 	Members  []Member   `json:"members"`
 	Bucket   BucketCopy `json:"bucket"`
-	// SizeBytes is the size of the database at the bucket's position.
+	// SizeBytes is the size of the database at the bucket's position. Just after
+	// a very large write, it is an estimate.
 	SizeBytes uint64 `json:"size_bytes"`
 	// Restorable is the times that a restore, a fork or an export can go back to.
 	Restorable *TimeRange `json:"restorable"`

@@ -10,13 +10,16 @@ import (
 type upload struct {
 	source  io.Reader
 	touched atomic.Bool
+	ended   atomic.Bool
 	err     atomic.Pointer[error]
 }
 
 func (u *upload) Read(p []byte) (int, error) {
 	u.touched.Store(true)
 	n, err := u.source.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) {
+		u.ended.Store(true)
+	} else if err != nil {
 		u.err.Store(&err)
 	}
 	return n, err
@@ -24,7 +27,10 @@ func (u *upload) Read(p []byte) (int, error) {
 
 func (u *upload) begun() bool { return u != nil && u.touched.Load() }
 
-// failure is the source's own error. The node never saw the body's end then, so it changed nothing.
+// unfinished reports that the node cannot have seen the body's end.
+func (u *upload) unfinished() bool { return u != nil && !u.ended.Load() }
+
+// failure is the source's own error.
 func (u *upload) failure() error {
 	if u == nil || u.err.Load() == nil {
 		return nil

@@ -32,6 +32,9 @@ type adminCommand struct {
 func newAdminCommand(command *cobra.Command) *adminCommand {
 	c := &adminCommand{Command: command, remote: addRemoteFlags(command)}
 	c.Flags().BoolVar(&c.json, "json", false, "print JSON")
+	c.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask before going ahead")
+	// A script may give it to any command, but only those that ask show it.
+	c.Flags().Lookup("yes").Hidden = true
 	c.Args, c.ValidArgsFunction = c.checkArgs, c.complete
 	return c
 }
@@ -64,7 +67,7 @@ func (c *adminCommand) checkArgs(_ *cobra.Command, args []string) error {
 	switch {
 	case len(args) < len(wanted) && wanted[len(args)][0] != '[':
 		return fmt.Errorf("%s is missing (usage: covey %s)", wanted[len(args)], c.Use)
-	case len(args) > len(wanted) && !strings.HasSuffix(c.Use, "...]"):
+	case len(args) > len(wanted):
 		return fmt.Errorf("%q is one argument too many (usage: covey %s)", args[len(wanted)], c.Use)
 	}
 	return nil
@@ -72,8 +75,8 @@ func (c *adminCommand) checkArgs(_ *cobra.Command, args []string) error {
 
 func (c *adminCommand) complete(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	wanted, placeholder := c.placeholders(), ""
-	if len(args) < len(wanted) || strings.HasSuffix(c.Use, "...]") {
-		placeholder = strings.Trim(wanted[min(len(args), len(wanted)-1)], "[.]")
+	if len(args) < len(wanted) {
+		placeholder = strings.Trim(wanted[len(args)], "[]")
 	}
 	switch placeholder {
 	case "FILE":
@@ -138,9 +141,7 @@ func (c *adminCommand) say(value any, format string, args ...any) error {
 	return c.print(value, func(w io.Writer) { fmt.Fprintf(w, format+"\n", args...) })
 }
 
-func (c *adminCommand) addYesFlag() {
-	c.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask before going ahead")
-}
+func (c *adminCommand) showYesFlag() { c.Flags().Lookup("yes").Hidden = false }
 
 // confirm asks whether to do something, which is given as an imperative.
 func (c *adminCommand) confirm(format string, args ...any) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -49,7 +50,8 @@ func printObject(w io.Writer, o client.ObjectInfo) {
 	}
 	t.row("size", byteCount(o.SizeBytes))
 	if r := o.Restorable; r != nil {
-		t.row("restorable", timeText(r.From)+" to "+timeText(r.To))
+		// Rounded up, so that it is within the range.
+		t.row("restorable", timeText(r.From.Add(time.Millisecond-1))+" to "+timeText(r.To))
 	}
 	if l := o.Loss; l != nil {
 		t.row("accepted loss", fmt.Sprintf("at %s, of any writes after %s", timeText(l.Time), lastKept(l)))

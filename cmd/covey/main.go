@@ -26,14 +26,18 @@ func commands() map[string][]*cobra.Command {
 			sqlCommand(),
 			lsCommand(),
 			inspectCommand(),
-			// import, export, fork, restore, delete
+			importCommand(),
+			exportCommand(),
+			forkCommand(),
+			restoreCommand(),
+			deleteCommand(),
 		},
 		groupOperate: {
 			statusCommand(),
 			drainCommand(),
 			recoverCommand(),
 			historyCommand(),
-			// verify
+			verifyCommand(),
 			newTokenCommand(),
 			certsCommand(),
 			versionCommand(),

@@ -10,9 +10,13 @@ import (
 	"slices"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/auth"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/history"
 	"github.com/coveydb/covey/internal/httpx"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
@@ -35,12 +39,20 @@ type Cluster interface {
 // Options configure the handler.
 type Options struct {
 	Cluster Cluster
+	History *history.Service
+	// Limits bound an import.
+	Limits engine.Limits
 	// Auth is nil if the node asks for no token.
 	Auth *auth.Verifier
 	Log  *slog.Logger
 }
 
-type handler struct{ Options }
+type handler struct {
+	Options
+	turns turns
+	// sizes has a database's size in bytes by the key of its last segment.
+	sizes *lru.Cache[string, uint64]
+}
 
 // action answers a request with a value for JSON, or nil if it has answered itself.
 type action func(w http.ResponseWriter, r *http.Request) (any, error)
@@ -50,7 +62,8 @@ type methods map[string]action
 
 // New returns the handler of every route below [Path].
 func New(options Options) http.Handler {
-	h := &handler{options}
+	h := &handler{Options: options, turns: newTurns()}
+	h.sizes, _ = lru.New[string, uint64](cachedSizes)
 	routes := http.NewServeMux()
 	for path, actions := range h.routes() {
 		routes.Handle(Path+path, h.serve(actions))
@@ -64,9 +77,15 @@ func (h *handler) routes() map[string]methods {
 		"nodes":                  {http.MethodGet: h.nodes},
 		"nodes/{node}/drain":     {http.MethodPost: h.drain},
 		"objects":                {http.MethodGet: h.list},
-		"objects/{name}":         {http.MethodGet: named(h.inspect)},
+		"objects/{name}":         {http.MethodGet: named(h.inspect), http.MethodDelete: named(h.delete)},
 		"objects/{name}/history": {http.MethodGet: named(h.transitions)},
 		"objects/{name}/recover": {http.MethodPost: named(h.recover)},
+		"objects/{name}/import":  {http.MethodPost: named(h.importObject), http.MethodPut: named(h.importObject)},
+		"objects/{name}/export":  {http.MethodGet: named(h.export)},
+		"objects/{name}/fork":    {http.MethodPost: named(h.fork)},
+		"objects/{name}/restore": {http.MethodPost: named(h.restore)},
+		"collect":                {http.MethodPost: h.collect},
+		"verify":                 {http.MethodPost: h.verify},
 	}
 }
 
@@ -98,15 +117,15 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request, actions metho
 		return nil, call.Fail(httpx.CodeMethodNotAllowed, "this route takes %s", allowed)
 	}
 	answer, err := actions[r.Method](w, r)
-	if r.Method != http.MethodGet {
+	if r.Method != http.MethodGet || strings.HasSuffix(r.Pattern, "/export") {
 		h.audit(r, err)
 	}
 	return answer, err
 }
 
-// audit leaves a trace of every order, whether or not it was carried out.
+// audit leaves a trace of every order and export, whether or not it was carried out.
 func (h *handler) audit(r *http.Request, err error) {
-	log := h.Log.With("method", r.Method, "path", r.URL.EscapedPath(), "from", r.RemoteAddr)
+	log := h.Log.With("method", r.Method, "path", r.URL.RequestURI(), "from", r.RemoteAddr)
 	if err != nil {
 		log.Warn("an admin request failed", "error", err)
 	} else {

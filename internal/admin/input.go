@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/coveydb/covey/internal/call"
 )
@@ -84,6 +85,17 @@ func (q *query) partialName(key string) string {
 		q.err = cmp.Or(q.err, error(call.Fail(call.CodeInvalidName, "%s: %v", key, err)))
 	}
 	return name
+}
+
+// moment is zero if the key is absent.
+func (q *query) moment(key string) time.Time {
+	text := q.text(key)
+	if !q.values.Has(key) {
+		return time.Time{}
+	}
+	at, err := ParseTime(text, time.Now())
+	q.err = cmp.Or(q.err, err)
+	return at
 }
 
 // done refuses a parameter that was not read, so that a typo cannot change what an order means.

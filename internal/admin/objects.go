@@ -1,18 +1,26 @@
 package admin
 
 import (
+	"context"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/wal"
 )
 
 const (
 	usualPage = 100
 	maxPage   = 1000
+
+	detailTimeout    = 3 * time.Second
+	cachedSizes      = 1024
+	maxSizeReadBytes = 16 << 20
 )
 
 type listed struct {
@@ -50,10 +58,57 @@ func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (
 		return nil, err
 	}
 	status, err := h.Cluster.Inspect(r.Context(), name)
-	if err != nil {
+	if err != nil && !call.HasCode(err, call.CodeNotFound) {
 		return nil, err
 	}
-	return h.describe(status), nil
+	// Damage in the bucket must not hide who owns the object.
+	ctx, cancel := context.WithTimeout(r.Context(), detailTimeout)
+	defer cancel()
+	var restorable *client.TimeRange
+	if from, to, err := h.History.Range(ctx, name); err == nil {
+		restorable = &client.TimeRange{From: from, To: to}
+	}
+	switch {
+	case err != nil && restorable != nil:
+		return nil, call.Fail(call.CodeNotFound, "%s was deleted; a restore can bring it back as it was from %s to %s",
+			name, restorable.From.Format(time.RFC3339Nano), restorable.To.Format(time.RFC3339Nano))
+	case err != nil:
+		return nil, err
+	}
+	info := h.describe(status)
+	info.Restorable, info.SizeBytes = restorable, h.size(ctx, status.Manifest)
+	return info, nil
+}
+
+// size finds the database's size in the last commit that the bucket holds. Where
+// that is too much to read, it estimates.
+func (h *handler) size(ctx context.Context, m *archive.Manifest) uint64 {
+	segments := m.Image.Segments
+	if len(segments) == 0 {
+		return m.Image.BaseBytes()
+	}
+	last := segments[len(segments)-1]
+	if size, known := h.sizes.Get(last.Key(m.Name)); known {
+		return size
+	}
+	estimate := m.Image.BaseBytes() + last.To - segments[0].From
+	// Of the segments that were shipped together, only the first is sure to begin with a transaction.
+	from := segments[slices.IndexFunc(segments, func(s archive.Segment) bool { return s.Last.Equal(last.Last) })].From
+	if last.To-from > maxSizeReadBytes {
+		return estimate
+	}
+	stream := wal.Stream(ctx, h.Cluster.Archive().Source(m.Name, m.Lineage, m.Image), from, last.To)
+	defer stream.Close()
+	for reader := wal.NewReader(stream, from); ; {
+		tx, err := reader.Next(nil)
+		if err != nil {
+			return estimate
+		}
+		if size := uint64(tx.Pages) * wal.PageSize; tx.End == last.To {
+			h.sizes.Add(last.Key(m.Name), size)
+			return size
+		}
+	}
 }
 
 func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
@@ -65,7 +120,7 @@ func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
 	info := client.ObjectInfo{
 		Name: m.Name, Epoch: uint64(head.Epoch), Generation: uint64(head.Generation), Sealed: m.Sealed,
 		Set: []string{}, Members: h.members(status), Quorum: m.Set.Quorum,
-		Position: position(head), Released: position(released), SizeBytes: m.Image.BaseBytes(), Loss: loss(m),
+		Position: position(head), Released: position(released), Loss: loss(m),
 		Bucket: client.BucketCopy{Position: position(stored), LagBytes: lag(head, stored), LastCommit: m.Image.LastCommit().UTC()},
 	}
 	if status.Owner != "" {

@@ -33,7 +33,7 @@ func (s *Server) routes() faces {
 	routes := http.NewServeMux()
 	routes.Handle("/", libsql)
 	routes.Handle(mux.Path, driver)
-	routes.Handle(admin.Path, admin.New(admin.Options{Cluster: s.node, Auth: s.access.tokens, Log: s.log}))
+	routes.Handle(admin.Path, s.startAdmin())
 	routes.HandleFunc("/readyz", s.serveReady)
 	routes.Handle("/metrics", s.adminOnly(promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{})))
 	routes.Handle("/debug/pprof/", s.adminOnly(profiles()))

@@ -1,0 +1,187 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// ImportOptions adjusts [Admin.Import].
+type ImportOptions struct {
+	// Replace allows the name to be taken. What it held stays in its history.
+	Replace bool
+}
+
+// Imported describes the object that an import made.
+type Imported struct {
+	Name string `json:"name"`
+	// Format is "sqlite" or "dump".
+	Format    string `json:"format"`
+	SizeBytes int64  `json:"size_bytes"`
+	// Warnings name what was kept but cannot be used, such as an FTS4 table.
+	Warnings []string `json:"warnings"`
+}
+
+// Import makes an object of a SQLite file or a SQL dump, all or nothing. The
+// bytes are taken as they come: a database that is in use, or has a -wal beside
+// it, needs VACUUM INTO first, or `covey import`.
+func (a Admin) Import(ctx context.Context, name string, data io.Reader, options ImportOptions) (imported Imported, err error) {
+	request, err := about(http.MethodPost, name, "/import")
+	if err != nil {
+		return imported, err
+	}
+	request.query.Set("replace", strconv.FormatBool(options.Replace))
+	request.upload = &upload{source: data}
+	err = a.call(ctx, request, &imported)
+	return imported, err
+}
+
+// ExportOptions adjusts [Admin.Export].
+type ExportOptions struct {
+	// At asks for the last commit at or before a time. Zero means now.
+	At time.Time
+}
+
+// Export returns a consistent snapshot of an object as a SQLite file, and its
+// size in bytes. It holds up no writer. Reading fails if the file is cut short.
+// The caller closes it.
+func (a Admin) Export(ctx context.Context, name string, options ExportOptions) (file io.ReadCloser, size int64, err error) {
+	request, err := about(http.MethodGet, name, "/export")
+	if err != nil {
+		return nil, 0, err
+	}
+	if !options.At.IsZero() {
+		request.query.Set("at", stamp(options.At))
+	}
+	response, err := a.send(ctx, request)
+	if err != nil {
+		return nil, 0, err
+	}
+	return response.Body, response.ContentLength, nil
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+// ForkOptions adjusts [Admin.Fork].
+type ForkOptions struct {
+	// At asks for the last commit at or before a time. Zero means now.
+	At time.Time
+}
+
+// Fork copies an object to a new name, without holding it up.
+func (a Admin) Fork(ctx context.Context, from, to string, options ForkOptions) error {
+	request, err := about(http.MethodPost, from, "/fork")
+	if err != nil {
+		return err
+	}
+	body := map[string]string{"to": to}
+	if !options.At.IsZero() {
+		body["at"] = stamp(options.At)
+	}
+	request.json = body
+	return a.call(ctx, request, nil)
+}
+
+// Restore takes an object, even a deleted one, back to its last commit at or
+// before a time. A restore to undoAt undoes it, unless the object was deleted then.
+func (a Admin) Restore(ctx context.Context, name string, at time.Time) (undoAt time.Time, err error) {
+	request, err := about(http.MethodPost, name, "/restore")
+	if err != nil {
+		return undoAt, err
+	}
+	request.json = map[string]string{"at": stamp(at)}
+	var answer struct {
+		UndoAt time.Time `json:"undo_at"`
+	}
+	err = a.call(ctx, request, &answer)
+	return answer.UndoAt, err
+}
+
+// DeleteOptions adjusts [Admin.Delete].
+type DeleteOptions struct {
+	// Purge removes the object's history from the bucket too, so that no restore can bring it back.
+	Purge bool
+}
+
+// Delete removes an object. Its name can be used again.
+func (a Admin) Delete(ctx context.Context, name string, options DeleteOptions) error {
+	request, err := about(http.MethodDelete, name, "")
+	if err != nil {
+		return err
+	}
+	request.query.Set("purge", strconv.FormatBool(options.Purge))
+	return a.call(ctx, request, nil)
+}
+
+// Collected counts what a collection deleted from the bucket.
+type Collected struct {
+	Keys  int   `json:"keys"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Collect deletes expired history and abandoned uploads now. The cluster also does so by itself.
+func (a Admin) Collect(ctx context.Context) (collected Collected, err error) {
+	err = a.call(ctx, adminRequest{method: http.MethodPost, path: "/collect"}, &collected)
+	return collected, err
+}
+
+// VerifyOptions adjusts [Admin.Verify].
+type VerifyOptions struct {
+	// Prefix selects objects by name.
+	Prefix string
+	// Progress, unless nil, is told how many names are done.
+	Progress func(done, total int)
+}
+
+// Verification is what a check of the bucket found.
+type Verification struct {
+	// Objects counts those that exist, and Bytes adds up their sizes.
+	Objects int    `json:"objects"`
+	Bytes   uint64 `json:"bytes"`
+	// Unsealed counts the objects whose replicas may hold writes that the bucket lacks.
+	Unsealed       int `json:"unsealed"`
+	HistoryRecords int `json:"history_records"`
+	Transitions    int `json:"transitions"`
+	// Problems is empty for a sound bucket.
+	Problems []Problem `json:"problems"`
+}
+
+// Problem is one thing that is wrong with one key of the bucket.
+type Problem struct {
+	Object  string `json:"object"`
+	Key     string `json:"key"`
+	Message string `json:"message"`
+}
+
+// Verify has a node check the bucket: every hash, each object's history and
+// transition records, and integrity_check. An error means that it could not finish.
+func (a Admin) Verify(ctx context.Context, options VerifyOptions) (Verification, error) {
+	// Progress is always asked for, since it keeps a proxy from timing out.
+	request := adminRequest{method: http.MethodPost, path: "/verify", json: map[string]any{"prefix": options.Prefix, "progress": true}}
+	response, err := a.send(ctx, request)
+	if err != nil {
+		return Verification{}, err
+	}
+	defer response.Body.Close()
+	for lines := json.NewDecoder(response.Body); ; {
+		var line struct {
+			Verification
+			Done, Total   int
+			Code, Message string
+		}
+		switch err := lines.Decode(&line); {
+		case err != nil:
+			return Verification{}, &Error{Code: CodeUnavailable, Message: fmt.Sprintf("the verification was cut short: %v", err), cause: ctx.Err()}
+		case line.Code != "":
+			return Verification{}, &Error{Code: line.Code, Message: line.Message}
+		case line.Problems != nil:
+			return line.Verification, nil
+		case options.Progress != nil:
+			options.Progress(line.Done, line.Total)
+		}
+	}
+}

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/history"
+)
+
+type export struct {
+	*adminCommand
+	at     *time.Time
+	bucket *string
+	force  bool
+	shown  *progress
+}
+
+func exportCommand() *cobra.Command {
+	e := &export{adminCommand: newAdminCommand(&cobra.Command{
+		Use:   "export NAME FILE",
+		Short: "Write an object to a SQLite file",
+		Long: `Write a consistent snapshot of an object to a SQLite file, without holding up its
+writers. FILE appears only once it is whole. A FILE of - is standard output.
+
+--bucket reads the bucket itself, and needs no cluster. Unless the object is sealed, the
+bucket may lack its last few seconds of writes.`,
+		Example: `  covey export acme acme.db
+  covey export acme yesterday.db --at 1d
+  covey export acme - | zstd > acme.db.zst
+  covey export acme acme.db --bucket s3://backups/covey`,
+	})}
+	e.at, e.bucket = e.addAtFlag(), e.addBucketFlag()
+	e.Flags().BoolVarP(&e.force, "force", "f", false, "overwrite FILE if it exists")
+	e.RunE = func(_ *cobra.Command, args []string) error {
+		ctx, stop := interruptible(e.Context())
+		defer stop()
+		e.shown = e.newProgress()
+		defer e.shown.end()
+		err := e.run(ctx, args[0], args[1])
+		if err != nil && ctx.Err() != nil {
+			return errors.New("interrupted: the export was abandoned")
+		}
+		return err
+	}
+	return e.Command
+}
+
+func (e *export) run(ctx context.Context, name, path string) error {
+	if path == "-" {
+		return e.toOutput(ctx, name)
+	}
+	if err := e.checkTarget(path); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(filepath.Dir(path), ".covey-export-")
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.RemoveAll(dir)
+	draft := filepath.Join(dir, "draft")
+	if *e.bucket != "" {
+		err = e.fromBucket(ctx, name, draft)
+	} else {
+		err = writeSynced(draft, func(w io.Writer) error { return e.fromCluster(ctx, name, w) })
+	}
+	if err != nil {
+		return err
+	}
+	// The download may have taken long enough for something else to appear.
+	info, err := os.Stat(draft)
+	if err = errors.Join(err, e.checkTarget(path)); err == nil {
+		err = os.Rename(draft, path)
+	}
+	if err != nil {
+		return err
+	}
+	e.shown.end()
+	return e.say(map[string]any{"name": name, "file": path, "size_bytes": info.Size()}, "Exported %s to %s (%s).", name, printable(path), byteCount(uint64(info.Size())))
+}
+
+func (e *export) checkTarget(path string) error {
+	for _, suffix := range []string{"-wal", "-journal"} {
+		if _, err := os.Lstat(path + suffix); err == nil {
+			return fmt.Errorf("%s exists, and SQLite would apply it to the export: close that database, or choose another name", path+suffix)
+		}
+	}
+	switch info, err := os.Lstat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file: name one, or give - for standard output", path)
+	case !e.force:
+		return fmt.Errorf("%s exists: add --force to overwrite it", path)
+	}
+	return nil
+}
+
+func writeSynced(path string, write func(io.Writer) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (e *export) toOutput(ctx context.Context, name string) error {
+	out := e.OutOrStdout()
+	switch {
+	case isTerminal(out):
+		return errors.New("standard output is a terminal: redirect it, or name a file")
+	case e.json:
+		return errors.New("--json cannot share standard output with the file")
+	case *e.bucket == "":
+		return e.fromCluster(ctx, name, out)
+	}
+	dir, err := os.MkdirTemp("", "covey-export-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	draft := filepath.Join(dir, "draft")
+	if err := e.fromBucket(ctx, name, draft); err != nil {
+		return err
+	}
+	file, err := os.Open(draft)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	// A closed pipe ends the program without running what is deferred.
+	if err = os.RemoveAll(dir); err == nil {
+		_, err = io.Copy(out, file)
+	}
+	return err
+}
+
+func (e *export) fromCluster(ctx context.Context, name string, w io.Writer) error {
+	return e.withCluster(ctx, func(admin client.Admin) error {
+		e.shown.wait("taking a snapshot")
+		file, size, err := admin.Export(ctx, name, client.ExportOptions{At: *e.at})
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if _, err := io.Copy(w, &meter{Reader: file, progress: e.shown, stage: "downloading", next: "saving", total: size}); err != nil {
+			return fmt.Errorf("the export was cut short: %w", err)
+		}
+		return nil
+	})
+}
+
+func (e *export) fromBucket(ctx context.Context, name, path string) error {
+	stored, err := openArchive(ctx, *e.bucket)
+	if err != nil {
+		return err
+	}
+	e.shown.wait("reading the bucket")
+	if err := history.ExportFromBucket(ctx, stored, name, *e.at, path); err != nil {
+		return err
+	}
+	e.shown.end()
+	if m, err := stored.Manifest(ctx, strings.ToLower(name)); err == nil && !m.Sealed && (e.at.IsZero() || e.at.After(m.Image.LastCommit())) {
+		fmt.Fprintf(e.ErrOrStderr(), "warning: %s is not sealed, so its replicas may hold writes after %s that the bucket lacks\n", m.Name, timeText(m.Image.LastCommit()))
+	}
+	return nil
+}

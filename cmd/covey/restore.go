@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/admin"
+	"github.com/coveydb/covey/internal/call"
+)
+
+// addAtFlag returns a time that stays zero unless --at is given.
+func (c *adminCommand) addAtFlag() *time.Time {
+	at := new(time.Time)
+	c.Flags().Func("at", "the last commit at or before `TIME`: RFC 3339, or an age such as 10m or 2d", func(text string) (err error) {
+		*at, err = admin.ParseTime(text, time.Now())
+		return err
+	})
+	cobra.CheckErr(c.RegisterFlagCompletionFunc("at", cobra.NoFileCompletions))
+	return at
+}
+
+// await shows that the cluster is at work.
+func (c *adminCommand) await(stage string, work func() error) error {
+	shown := c.newProgress()
+	defer shown.end()
+	shown.wait(stage)
+	return work()
+}
+
+func forkCommand() *cobra.Command {
+	c := newAdminCommand(&cobra.Command{
+		Use:   "fork SRC DST",
+		Short: "Copy an object to a new name, as it is or as it was",
+		Long: `Copy an object to a new name, as it is or as it was, without holding it up. The two
+share nothing afterwards. DST must not exist.`,
+		Example: `  covey fork acme acme-staging
+  covey fork acme acme-before --at 10m`,
+	})
+	at := c.addAtFlag()
+	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
+		if err := c.await("forking", func() error { return admin.Fork(ctx, args[0], args[1], client.ForkOptions{At: *at}) }); err != nil {
+			return err
+		}
+		when := ""
+		if !at.IsZero() {
+			when = ", as it was at " + timeText(*at)
+		}
+		return c.say(map[string]any{"name": args[1], "from": args[0]}, "Forked %s to %s%s.", args[0], args[1], when)
+	})
+}
+
+func restoreCommand() *cobra.Command {
+	c := newAdminCommand(&cobra.Command{
+		Use:   "restore NAME --at TIME",
+		Short: "Take an object back to an earlier time",
+		Long: `Take an object, even a deleted one, back to its last commit at or before a time.
+` + "`covey inspect`" + ` shows how far back that can be.
+
+A restore is a new step in the object's history, so another can undo it. To look before
+you leap, fork with --at.`,
+		Example: `  covey restore acme --at 10m
+  covey restore acme --at 2026-03-01T09:30:00Z --yes`,
+	})
+	at := c.addAtFlag()
+	c.showYesFlag()
+	c.PreRunE = func(_ *cobra.Command, args []string) error {
+		if at.IsZero() {
+			return errors.New("say when to go back to, as in --at 10m")
+		}
+		_, err := call.ObjectName(args[0])
+		return err
+	}
+	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
+		name := args[0]
+		if err := c.confirm("take %s back to %s, undoing its later writes", name, timeText(*at)); err != nil {
+			return err
+		}
+		_, err := admin.Inspect(ctx, name)
+		wasDeleted := client.ErrorCode(err) == client.CodeNotFound
+		var undoAt time.Time
+		if err := c.await("restoring", func() (err error) { undoAt, err = admin.Restore(ctx, name, *at); return err }); err != nil {
+			return err
+		}
+		undo := "restore " + name + " --at " + undoAt.Format(time.RFC3339Nano)
+		if wasDeleted {
+			undo = "delete " + name
+		}
+		return c.say(map[string]any{"name": name, "at": at, "undo_at": undoAt}, "Restored %s to %s.\nTo undo that: covey %s", name, timeText(*at), undo)
+	})
+}
+
+func deleteCommand() *cobra.Command {
+	c := newAdminCommand(&cobra.Command{
+		Use:   "delete NAME",
+		Short: "Delete an object",
+		Long: `Delete an object. Its name can be used again at once, and a call for it creates an
+empty object.
+
+Until OBJECT_RETENTION_HOURS have passed, a restore can bring it back. --purge removes
+its history from the bucket now, and works on an object that is already deleted.`,
+		Example: `  covey delete acme
+  covey delete acme --purge --yes`,
+	})
+	var options client.DeleteOptions
+	c.Flags().BoolVar(&options.Purge, "purge", false, "remove its history too, so that nothing can bring it back")
+	c.showYesFlag()
+	c.PreRunE = func(_ *cobra.Command, args []string) error {
+		_, err := call.ObjectName(args[0])
+		return err
+	}
+	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
+		deed, done := "delete %s", "Deleted %s. Within the retention time, `covey restore` can bring it back."
+		if options.Purge {
+			deed, done = "delete %s and its whole history, for good", "Deleted %s and its whole history."
+		}
+		if err := c.confirm(deed, args[0]); err != nil {
+			return err
+		}
+		if err := c.await("deleting", func() error { return admin.Delete(ctx, args[0], options) }); err != nil {
+			return err
+		}
+		return c.say(map[string]any{"name": args[0], "deleted": true, "purged": options.Purge}, done, args[0])
+	})
+}

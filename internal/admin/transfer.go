@@ -1,0 +1,104 @@
+package admin
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/dbfile"
+)
+
+// stallTimeout ends a transfer whose other side has stopped, and frees its temporary file.
+const stallTimeout = 5 * time.Minute
+
+// stream is a request's body and its answer, each with a deadline that moves with every call.
+type stream struct {
+	w    http.ResponseWriter
+	body io.Reader
+}
+
+func (s stream) Read(p []byte) (int, error) {
+	control := http.NewResponseController(s.w)
+	_ = control.SetReadDeadline(time.Now().Add(stallTimeout))
+	// A deadline that passed during the work on the upload would cancel the request.
+	defer func() { _ = control.SetReadDeadline(time.Time{}) }()
+	return s.body.Read(p)
+}
+
+func (s stream) Write(p []byte) (int, error) {
+	control := http.NewResponseController(s.w)
+	_ = control.SetWriteDeadline(time.Now().Add(stallTimeout))
+	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
+	return s.w.Write(p)
+}
+
+func (h *handler) importObject(w http.ResponseWriter, r *http.Request, name string) (any, error) {
+	q := readQuery(r)
+	replace := q.flag("replace")
+	if err := q.done(); err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
+		return nil, badRequest("the body is the file itself, not a form: use curl -T FILE")
+	}
+	// The import checks again when it takes effect. This spares the upload.
+	ctx := r.Context()
+	if m, err := h.Cluster.Archive().Manifest(ctx, name); err != nil {
+		return nil, err
+	} else if m.Exists() && !replace {
+		return nil, call.Fail(call.CodeExists, "there is already an object named %q", name)
+	}
+	imported := client.Imported{Name: name, Warnings: []string{}}
+	err := h.turns.run(ctx, func() error {
+		built, err := dbfile.Build(ctx, stream{w, r.Body}, h.History.TempDir, h.Limits)
+		if err != nil {
+			return err
+		}
+		defer built.Remove()
+		imported.Format, imported.SizeBytes, imported.Warnings = built.Format, built.SizeBytes, append(imported.Warnings, built.Warnings...)
+		return h.History.Import(ctx, name, built.Path, replace)
+	})
+	return imported, err
+}
+
+// export builds the whole file first, so that any failure is still an error with a cause.
+func (h *handler) export(w http.ResponseWriter, r *http.Request, name string) (any, error) {
+	q := readQuery(r)
+	at := q.moment("at")
+	if err := q.done(); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(h.History.TempDir, "export-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	ctx, path := r.Context(), filepath.Join(dir, "database")
+	if err := h.turns.run(ctx, func() error { return h.History.Export(ctx, name, at, path) }); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	w.Header().Set("Content-Type", "application/vnd.sqlite3")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Disposition", `attachment; filename="`+name+`.db"`)
+	w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
+	if _, err := io.Copy(stream{w: w}, file); err != nil {
+		// The client finds the body shorter than its length.
+		h.Log.Warn("an export was cut short", "object", name, "error", err)
+	}
+	return nil, nil
+}

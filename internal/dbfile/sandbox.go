@@ -1,0 +1,224 @@
+package dbfile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/vfs"
+
+	"github.com/coveydb/covey/internal/engine"
+)
+
+const (
+	// The engine's, so that what is imported can be opened. More would overflow SQLite's stack.
+	maxExpressionDepth = 250
+	maxParserDepth     = 400
+
+	// A blob in a dump is in memory as hex three times, and then as a value and a row.
+	memoryPerValue = 10
+	maxMemoryBytes = 2047 * mebibyte
+	cacheKilobytes = 32 << 10
+	// Scratch files have overheads that the smallest of databases would not cover.
+	scratchSlackBytes = 64 * mebibyte
+)
+
+// sandbox is a SQLite connection for what cannot be trusted. It has a cap on its
+// memory, and a file system of its own: databases in one directory, and nameless
+// scratch files, all bounded in size.
+type sandbox struct {
+	*sqlite3.Conn
+	dir    string
+	limits engine.Limits
+	files  map[*sandboxFile]bool
+	// scratchBytes is what the open journals and sorts hold together.
+	scratchBytes int64
+	// fault is the cause of a failed write, which SQLite reduces to a code.
+	fault error
+}
+
+// inSandbox opens the database at path, and calls use.
+func inSandbox(ctx context.Context, path string, limits engine.Limits, use func(*sandbox) error) (err error) {
+	s := &sandbox{dir: filepath.Dir(path), limits: limits, files: map[*sandboxFile]bool{}}
+	// The directory is this import's alone, so it can name the file system.
+	vfs.Register(s.dir, s)
+	defer vfs.Unregister(s.dir)
+	var machine *sqlite3.ExtEnv
+	defer func() {
+		// After a panic SQLite may be in any state, so its memory is freed without running it.
+		if machine != nil {
+			_ = machine.Close()
+		}
+		for file := range s.files {
+			_ = file.Close()
+		}
+		if ctx.Err() != nil {
+			err = ctx.Err()
+		}
+	}()
+	return s.run(func() (err error) {
+		uri := "file:" + filepath.Base(path) + "?vfs=" + strings.ReplaceAll(url.QueryEscape(s.dir), "+", "%20")
+		if s.Conn, err = sqlite3.OpenContext(sqlite3.WithMaxMemory(ctx, s.memoryBytes()), uri); err != nil {
+			return err
+		}
+		keep := func(env *sqlite3.ExtEnv) emptyExtension { machine = env; return emptyExtension{} }
+		s.Limit(sqlite3.LIMIT_EXPR_DEPTH, maxExpressionDepth)
+		s.Limit(sqlite3.LIMIT_PARSER_DEPTH, maxParserDepth)
+		s.SetInterrupt(ctx)
+		if err := sqlite3.ExtensionInit(s.Conn, keep, func() (_, _, _, _ int64) { return }); err != nil {
+			return err
+		}
+		// Before the first read: without exclusive locking, a file in WAL mode would need shared memory.
+		if err := s.Exec("PRAGMA locking_mode=EXCLUSIVE; PRAGMA foreign_keys=OFF; PRAGMA cell_size_check=ON"); err != nil {
+			return err
+		}
+		if err := cmp.Or(engine.Register(s.Conn), s.Exec(fmt.Sprintf("PRAGMA cache_size=-%d", cacheKilobytes))); err != nil {
+			return err
+		}
+		return use(s)
+	})
+}
+
+// emptyExtension exists because only an extension is shown the connection's memory.
+type emptyExtension struct{}
+
+func (emptyExtension) Xsqlite3_extension_init(_, _, _ int32) int32 { return 0 }
+
+func (s *sandbox) memoryBytes() int64 {
+	return min(max(s.limits.ObjectMemoryBytes, memoryPerValue*s.limits.ValueBytes, 64*mebibyte), maxMemoryBytes)
+}
+
+// run turns SQLite's errors into refusals. The library panics when SQLite runs
+// out of memory or stack, and the sandbox is of no use afterwards.
+func (s *sandbox) run(do func() error) (err error) {
+	defer func() {
+		if cause := recover(); fmt.Sprint(cause) == sqlite3.NOMEM.Error() {
+			err = overLimit("it needs more than %g MB of memory (LIMIT_OBJECT_MEMORY_MB)", megabytes(s.memoryBytes()))
+		} else if cause != nil {
+			err = refuse("SQLite cannot cope with it, as when SQL is nested too deeply: %v", cause)
+		}
+	}()
+	switch err = do(); {
+	case err == nil:
+		return nil
+	case s.fault != nil && errors.Is(err, sqlite3.IOERR):
+		return s.fault
+	case errors.Is(err, sqlite3.TOOBIG):
+		return overLimit("a text, blob or row is larger than %g MB (LIMIT_VALUE_MB)", megabytes(s.limits.ValueBytes))
+	case errors.Is(err, sqlite3.NOTADB):
+		return refuse("the database is encrypted or corrupt: %s", sqliteText(err))
+	case errors.Is(err, sqlite3.CORRUPT), errors.Is(err, sqlite3.IOERR_DATA):
+		return refuse("the database is corrupt: %s", sqliteText(err))
+	case errors.As(err, new(sqlite3.ErrorCode)):
+		return refuse("%s", sqliteText(err))
+	}
+	return err
+}
+
+// sqliteText is the message as the sqlite3 shell would give it, cut short if it quotes a huge value.
+func sqliteText(err error) string {
+	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "sqlite3: "), "SQL logic error: ")
+	return shorten(strings.TrimPrefix(text, "constraint failed: "), 300)
+}
+
+func shorten(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "..."
+}
+
+// texts returns the first column of a query's rows.
+func (s *sandbox) texts(query string) (texts []string, err error) {
+	stmt, _, err := s.Prepare(query)
+	if err != nil {
+		return nil, err
+	}
+	for stmt.Step() {
+		texts = append(texts, stmt.ColumnText(0))
+	}
+	if err := stmt.Err(); err != nil {
+		return nil, err
+	}
+	return texts, stmt.Close()
+}
+
+// Open implements vfs.VFS.
+func (s *sandbox) Open(name string, flags vfs.OpenFlag) (vfs.File, vfs.OpenFlag, error) {
+	file := &sandboxFile{sandbox: s, scratch: flags&vfs.OPEN_MAIN_DB == 0}
+	var err error
+	if !file.scratch {
+		file.File, err = os.OpenFile(filepath.Join(s.dir, filepath.Base(name)), os.O_RDWR|os.O_CREATE, 0o600)
+	} else if file.File, err = os.CreateTemp(s.dir, "scratch-"); err == nil {
+		_ = os.Remove(file.Name()) // or else it goes with the directory
+	}
+	if err != nil {
+		s.fault = err
+		return nil, flags, sqlite3.IOERR
+	}
+	s.files[file] = true
+	return file, flags, nil
+}
+
+func (*sandbox) Delete(string, bool) error                   { return nil }
+func (*sandbox) Access(string, vfs.AccessFlag) (bool, error) { return false, nil }
+func (*sandbox) FullPathname(name string) (string, error)    { return name, nil }
+
+// sandboxFile is never shared, and need not survive a crash.
+type sandboxFile struct {
+	*os.File
+	sandbox *sandbox
+	scratch bool
+	// reachBytes is how far a scratch file has been written.
+	reachBytes int64
+}
+
+func (f *sandboxFile) WriteAt(p []byte, offset int64) (n int, err error) {
+	s, end := f.sandbox, offset+int64(len(p))
+	if f.scratch && end > f.reachBytes {
+		s.scratchBytes, f.reachBytes = s.scratchBytes+end-f.reachBytes, end
+	}
+	switch most := s.limits.DatabaseBytes; {
+	case !f.scratch && end > most:
+		err = TooLarge(most)
+	case s.scratchBytes > 2*most+scratchSlackBytes:
+		err = overLimit("its temporary files are more than twice the %g MB that a database may have (OBJECT_DB_MAX_MB)", megabytes(most))
+	default:
+		n, err = f.File.WriteAt(p, offset)
+	}
+	if err != nil {
+		s.fault = err
+		return n, sqlite3.IOERR_WRITE
+	}
+	return n, nil
+}
+
+func (f *sandboxFile) Size() (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+func (f *sandboxFile) Close() error {
+	delete(f.sandbox.files, f)
+	f.sandbox.scratchBytes -= f.reachBytes
+	return f.File.Close()
+}
+
+func (*sandboxFile) Sync(vfs.SyncFlag) error          { return nil }
+func (*sandboxFile) Lock(vfs.LockLevel) error         { return nil }
+func (*sandboxFile) Unlock(vfs.LockLevel) error       { return nil }
+func (*sandboxFile) CheckReservedLock() (bool, error) { return false, nil }
+func (*sandboxFile) SectorSize() int                  { return 512 }
+
+func (*sandboxFile) DeviceCharacteristics() vfs.DeviceCharacteristic {
+	return vfs.IOCAP_POWERSAFE_OVERWRITE | vfs.IOCAP_SUBPAGE_READ
+}
