@@ -92,6 +92,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 
 	gauge("covey_resident_objects", "Objects that this node owns.", uint64(load.Resident))
+	gauge("covey_copies", "Objects of which this node had a copy when it last looked.", uint64(c.copies.Load()))
 	gauge("covey_replica_lag_bytes", "The most WAL that a member lacks, over all resident objects.", load.ReplicaLagBytes)
 	gauge("covey_bucket_lag_bytes", "The most WAL that the bucket lacks, over all resident objects.", load.BucketLagBytes)
 	gauge("covey_calls_in_flight", "Calls that are running or waiting.", uint64(c.calls.Load()))

@@ -71,6 +71,7 @@ type Node struct {
 	routes  routes
 
 	calls     atomic.Int64
+	copies    atomic.Int64
 	draining  atomic.Bool
 	takeovers chan struct{}
 	// rescan asks for a search for orphans.

@@ -69,6 +69,7 @@ func (n *Node) scanCopies() {
 // trusts nothing that it saw before.
 func (s *scanner) scan(thorough bool) {
 	names, err := s.store.Names()
+	s.copies.Store(int64(len(names)))
 	before := s.settled
 	s.settled, s.unfinished = map[string]settledCopy{}, err != nil
 	var group errgroup.Group

@@ -67,6 +67,10 @@ func (h peerHandler) toReplica(from *peer.Pipe, m *pb.Message) {
 		h.metrics.malformed.Inc()
 		return
 	}
+	// An object that has been made again here needs its copy.
+	if m.GetForget() != nil && h.slots.get(object) != nil {
+		return
+	}
 	h.replica.Handle(from, m)
 	if resident := h.slots.get(object).owned(); resident != nil {
 		resident.Fenced()

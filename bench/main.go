@@ -1,0 +1,114 @@
+// Command bench measures Covey against PostgreSQL with quorum commit, and at
+// scale. docs/performance.md describes the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/coveydb/covey/test/cluster"
+)
+
+// bench is one run of the command.
+type bench struct {
+	dir, binary string
+	rounds      int
+	duration    time.Duration
+	workloads   []string
+	alone       bool
+	profiles    string
+}
+
+type part struct {
+	name string
+	run  func(*bench, context.Context) error
+}
+
+var parts = []part{
+	{"floor", (*bench).floor},
+	{"driver", (*bench).throughDriver},
+	{"http", (*bench).throughHTTP},
+	{"failover", (*bench).failover},
+	{"resident", (*bench).resident},
+	{"busy", (*bench).busy},
+	{"large", (*bench).large},
+	{"cold", (*bench).cold},
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	var names []string
+	for _, p := range parts {
+		names = append(names, p.name)
+	}
+	b := new(bench)
+	only := flag.String("parts", strings.Join(names, ","), "the parts to run")
+	workloads := flag.String("workloads", "W1,W2,W3,R1,C1", "the workloads of the parts driver and http")
+	flag.IntVar(&b.rounds, "rounds", 3, "how often each workload runs on each system")
+	flag.DurationVar(&b.duration, "duration", 10*time.Second, "the length of one round")
+	flag.BoolVar(&b.alone, "alone", false, "leave PostgreSQL and etcd out")
+	flag.StringVar(&b.profiles, "profiles", "", "a directory for each node's CPU profile of each workload")
+	flag.StringVar(&b.binary, "binary", "", "a covey to measure, in place of a fresh build")
+	flag.Parse()
+	b.workloads = strings.Split(*workloads, ",")
+	wanted := strings.Split(*only, ",")
+	for _, name := range wanted {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("there is no part %q; choose from %s", name, strings.Join(names, ", "))
+		}
+	}
+	if b.rounds < 1 || b.duration < time.Second {
+		return errors.New("--rounds must be 1 or more, and --duration 1s or more")
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var err error
+	if b.dir, err = os.MkdirTemp("", "covey-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.dir)
+	if b.binary == "" {
+		if b.binary, err = cluster.Build(ctx, b.dir); err != nil {
+			return err
+		}
+	}
+	fmt.Printf("%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
+	for _, p := range parts {
+		if slices.Contains(wanted, p.name) {
+			fmt.Printf("\n## %s\n\n", p.name)
+			if err := p.run(b, ctx); err != nil {
+				return fmt.Errorf("%s: %w", p.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// scratch returns a fresh directory that goes with the run.
+func (b *bench) scratch(name string) (string, error) {
+	return os.MkdirTemp(b.dir, name+"-")
+}
+
+// wait lets time pass, where that is what is being measured.
+func wait(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
