@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"reflect"
 	"sync"
 	"time"
 
@@ -41,9 +42,10 @@ type takeover struct {
 	// cause is the last error that the machine was told of as a mere failure.
 	cause error
 
-	answers    chan signedAnswer
-	signatures map[protocol.NodeID][]byte
-	questions  sync.WaitGroup
+	answers chan signedAnswer
+	// heard has every answer, because the machine may have counted any of a member's.
+	heard     []signedAnswer
+	questions sync.WaitGroup
 }
 
 type signedAnswer struct {
@@ -58,7 +60,7 @@ func (o *Role) Take(ctx context.Context, claim Claim, copy *store.Copy) (*Reside
 	t := &takeover{
 		Role: o, claim: claim, log: o.Log.With("object", claim.Object), copy: copy,
 		writer:  o.Archive.Writer(claim.Object, o.Store.Key()),
-		answers: make(chan signedAnswer), signatures: map[protocol.NodeID][]byte{},
+		answers: make(chan signedAnswer),
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer t.questions.Wait()
@@ -126,8 +128,8 @@ func (t *takeover) await(ctx context.Context, machine *protocol.Takeover) protoc
 	deadline, _ := machine.Deadline()
 	select {
 	case answer := <-t.answers:
-		if e, ok := answer.event.(protocol.Answered); ok {
-			t.signatures[e.Answer.Node] = answer.signature
+		if answer.signature != nil {
+			t.heard = append(t.heard, answer)
 		}
 		return answer.event
 	case <-time.After(deadline - t.Now()):
@@ -251,7 +253,14 @@ func (t *takeover) transition(e protocol.Swap) *archive.Transition {
 	}
 	record := &archive.Transition{
 		Object: t.claim.Object, Time: time.Now().UTC(), Epoch: e.Manifest.Epoch, Owner: t.self, Evidence: *e.Evidence,
-		AnswerSignatures: t.signatures, Names: map[protocol.NodeID]string{t.self: t.Cluster.NodeName(t.self)},
+		AnswerSignatures: map[protocol.NodeID][]byte{}, Names: map[protocol.NodeID]string{t.self: t.Cluster.NodeName(t.self)},
+	}
+	for _, counted := range e.Evidence.Answers {
+		for _, heard := range t.heard {
+			if reflect.DeepEqual(heard.event, protocol.Answered{Answer: counted}) {
+				record.AnswerSignatures[counted.Node] = heard.signature
+			}
+		}
 	}
 	for _, id := range e.Evidence.From.Set.Members {
 		record.Names[id] = t.Cluster.NodeName(id)
