@@ -2,11 +2,13 @@ package history
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/wal"
 )
 
 // Export writes an object as it was at a time, or as it is if that is zero, to
@@ -37,7 +39,8 @@ func exportUnpinned(ctx context.Context, a *archive.Archive, name string, at tim
 		return err
 	}
 	t, err := readTimeline(ctx, a, m, time.Time{})
-	if err != nil {
+	// This is the way out of a damaged bucket, and it can do without the floor.
+	if err != nil && !errors.Is(err, wal.ErrDamaged) {
 		return err
 	}
 	found, err := t.moment(ctx, at)

@@ -72,7 +72,7 @@ func attend(ctx context.Context, verb, name string, operation func(name string) 
 	err = operation(name)
 	_, worded := errors.AsType[*call.Failure](err)
 	switch {
-	case err == nil || worded:
+	case err == nil || worded && (ctx.Err() == nil || !call.HasCode(err, call.CodeUnavailable)):
 		return err
 	case errors.Is(err, bucket.ErrOutcomeUnknown):
 		return call.Fail(call.CodeOutcomeUnknown, "the bucket did not answer, so the %s of %s may or may not take effect: %v", verb, name, err)

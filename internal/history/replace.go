@@ -142,13 +142,19 @@ func (s *Service) publish(ctx context.Context, op *archive.Operation, name strin
 // has passed, unless purge is set; that also works on one that is already deleted.
 func (s *Service) Delete(ctx context.Context, name string, purge bool) error {
 	return attend(ctx, "deletion", name, func(name string) error {
-		if err := s.bury(ctx, name, purge); err != nil || !purge {
-			return err
+		buried := s.bury(ctx, name, purge)
+		// A purge that is repeated finds no object, but may have data left to delete.
+		if !purge || buried != nil && !call.HasCode(buried, call.CodeNotFound) {
+			return buried
 		}
-		if _, err := s.Archive.CollectObject(ctx, name, s.cutoff()); err != nil {
-			return call.Fail(call.CodeOutcomeUnknown, "%s is deleted for good, but some of its data stays in the bucket until the next collection: %v", name, err)
+		collected, err := s.Archive.CollectObject(ctx, name, s.cutoff())
+		switch {
+		case err != nil:
+			return call.Fail(call.CodeOutcomeUnknown, "%s is gone, but some of its data may stay in the bucket until the next collection: %v", name, err)
+		case collected.Keys > 0:
+			return nil
 		}
-		return nil
+		return buried
 	})
 }
 
