@@ -92,10 +92,12 @@ func (h *handler) routes() map[string]methods {
 func (h *handler) serve(actions methods) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
-		answer, err := h.dispatch(w, r, actions)
-		if err != nil {
+		switch answer, err := h.dispatch(w, r, actions); {
+		case err != nil && (r.ContentLength < 0 || r.ContentLength > maxBodyBytes):
+			refuseUpload(w, r, err)
+		case err != nil:
 			httpx.WriteError(w, err)
-		} else if answer != nil {
+		case answer != nil:
 			httpx.WriteJSON(w, http.StatusOK, answer)
 		}
 	}

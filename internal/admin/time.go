@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 	"strings"
@@ -30,7 +31,7 @@ func parseAge(text string) (time.Duration, bool) {
 		if days, err = strconv.ParseUint(before, 10, 15); err != nil {
 			return 0, false
 		}
-		text = after + "0s"
+		text = cmp.Or(after, "0s")
 	}
 	age, err := time.ParseDuration(text)
 	whole := time.Duration(days) * day

@@ -12,10 +12,26 @@ import (
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/dbfile"
+	"github.com/coveydb/covey/internal/httpx"
 )
 
-// stallTimeout ends a transfer whose other side has stopped, and frees its temporary file.
-const stallTimeout = 5 * time.Minute
+const (
+	// stallTimeout ends a transfer whose other side has stopped, and frees its temporary file.
+	stallTimeout = 5 * time.Minute
+	lingerTime   = time.Second
+)
+
+// refuseUpload goes on reading for a moment after it has answered. Closing on a
+// client that is still sending would reset the connection, and lose the cause.
+func refuseUpload(w http.ResponseWriter, r *http.Request, err error) {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
+	w.Header().Set("Connection", "close")
+	httpx.WriteError(w, err)
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
+}
 
 // stream is a request's body and its answer, each with a deadline that moves with every call.
 type stream struct {

@@ -24,7 +24,8 @@ const (
 	// A blob in a dump is in memory as hex three times, and then as a value and a row.
 	memoryPerValue = 10
 	maxMemoryBytes = 2047 * mebibyte
-	cacheKilobytes = 32 << 10
+	// A sort takes several times as much.
+	cacheKilobytes = 8 << 10
 	// Scratch files have overheads that the smallest of databases would not cover.
 	scratchSlackBytes = 64 * mebibyte
 )
