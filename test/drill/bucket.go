@@ -1,0 +1,87 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"time"
+
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
+
+	"github.com/coveydb/covey/internal/bucket/buckettest"
+)
+
+const bucketPrefix = "drill"
+
+func newS3() (http.Handler, error) {
+	backend := s3mem.New()
+	return gofakes3.New(backend).Server(), backend.CreateBucket(buckettest.S3Bucket)
+}
+
+// gate is one node's way to the bucket. Each count is of the faults now in force.
+type gate struct {
+	buckettest.Endpoint
+	cut, slow, failing atomic.Int32
+
+	s3     http.Handler
+	server *http.Server
+}
+
+func openGate(s3 http.Handler, address string) (*gate, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	g := &gate{Endpoint: buckettest.Endpoint("http://" + address), s3: s3}
+	g.server = &http.Server{Handler: g}
+	go func() { _ = g.server.Serve(listener) }()
+	return g, nil
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	// A request that has arrived whole may land after its sender has gone (B3).
+	r = r.Clone(context.WithoutCancel(r.Context()))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	land := func() { g.s3.ServeHTTP(httptest.NewRecorder(), r) }
+
+	if g.cut.Load() > 0 {
+		for g.cut.Load() > 0 {
+			time.Sleep(20 * time.Millisecond)
+		}
+		if rand.N(2) == 0 {
+			panic(http.ErrAbortHandler)
+		}
+	}
+	if g.slow.Load() > 0 {
+		time.Sleep(rand.N(time.Second))
+		defer time.Sleep(rand.N(time.Second))
+	}
+	if g.failing.Load() > 0 {
+		switch rand.N(5) {
+		case 0:
+			http.Error(w, "<Error><Code>SlowDown</Code></Error>", http.StatusServiceUnavailable)
+			return
+		case 1:
+			land()
+			http.Error(w, "<Error><Code>InternalError</Code></Error>", http.StatusInternalServerError)
+			return
+		case 2:
+			land()
+			panic(http.ErrAbortHandler)
+		case 3:
+			time.AfterFunc(rand.N(3*time.Second), land)
+			panic(http.ErrAbortHandler)
+		}
+	}
+	g.s3.ServeHTTP(w, r)
+}

@@ -1,0 +1,195 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coveydb/covey/test/cluster"
+)
+
+// drill is one seed's run.
+type drill struct {
+	options
+	site
+	dir     string
+	profile profile
+	menu    []fault
+	load    *workload
+	driver  driver
+	// tainted is the node, if any, whose disk has a flipped bit that may not have been found yet.
+	tainted *host
+
+	mu       sync.Mutex
+	report   *report
+	timeline []string
+}
+
+func newDrill(o options, seed uint64, dir string, net network, menu []fault) *drill {
+	o.seed = seed
+	d := &drill{options: o, site: site{net: net}, dir: dir, profile: newProfile(seed, o.nodes), menu: menu, report: newReport()}
+	d.report.seeds = []uint64{seed}
+	d.load = &workload{history: &history{begun: time.Now(), owners: map[string]string{}}, patience: 2*d.profile.gate + time.Second}
+	return d
+}
+
+func (d *drill) run(ctx context.Context) *report {
+	final, r := map[string]state{}, d.report
+	if err := d.exercise(ctx, final); err != nil {
+		r.problems.add(drillFailed, "%v", err)
+	}
+	d.close()
+	if ctx.Err() != nil {
+		return r
+	}
+	d.checkLogs()
+	r.count(d.load.operations)
+	r.problems.check(d.load.operations, final, d.dir)
+	// A history of errors alone would pass every other check.
+	if r.succeeded[opRead] == 0 || r.succeeded[opAppend] == 0 {
+		r.problems.add(noProgress, "no read, or no append, succeeded")
+	}
+	if len(r.problems) > 0 {
+		if err := d.keepEvidence(final); err != nil {
+			r.problems.add(drillFailed, "%v", err)
+		}
+	}
+	return r
+}
+
+// exercise runs the cluster, and fills in the final state of each object.
+func (d *drill) exercise(ctx context.Context, final map[string]state) (err error) {
+	if err := os.Mkdir(d.dir, 0o700); err != nil {
+		return err
+	}
+	if err := d.start(ctx, d.binary, d.dir, d.profile); err != nil {
+		return err
+	}
+	var urls []string
+	for _, h := range d.hosts {
+		urls = append(urls, h.URL)
+	}
+	if d.driver, err = newDriver(urls); err != nil {
+		return err
+	}
+	defer d.driver.Close()
+	if err := d.createObjects(ctx); err != nil {
+		return err
+	}
+	if err := d.stress(ctx); err != nil {
+		return err
+	}
+	return d.finish(ctx, final)
+}
+
+func (d *drill) createObjects(ctx context.Context) error {
+	for i, object := range allObjects {
+		err := persist(ctx, "create "+object, func(ctx context.Context) error {
+			_, err := d.driver.Object(object).Exec(ctx, schema(i%2 == 1))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stress runs the clients and the faults. A quarter of the load is the driver's.
+func (d *drill) stress(ctx context.Context) error {
+	transport := &http.Transport{MaxIdleConnsPerHost: maxInFlight}
+	defer transport.CloseIdleConnections()
+	stop, cancel := context.WithCancel(ctx)
+	defer d.load.running.Wait()
+	defer cancel()
+	rate := float64(d.rate)
+	d.load.start(ctx, stop, "driver", d.driver, rate/4)
+	for _, h := range d.hosts {
+		d.load.start(ctx, stop, h.Name, hrana{h.URL, &http.Client{Transport: transport}}, rate*3/4/float64(len(d.hosts)))
+		d.load.running.Go(func() { d.watchCounters(stop, h) })
+	}
+	begun := time.Now()
+	err := d.inflict(ctx, begun.Add(d.duration))
+	d.report.elapsed = time.Since(begun)
+	return err
+}
+
+// counters are the metrics that show what the faults brought about.
+var counters = map[string]string{
+	"covey_takeovers_total": "takeovers", "covey_takeover_refusals_total": "refused candidates", "covey_rotations_total": "rotations",
+	"covey_seals_total": "seals", "covey_damaged_copies_total": "damaged copies", "covey_idempotent_replays_total": "replays",
+	`covey_releases_total{by="bucket"}`: "releases by the bucket",
+}
+
+// watchCounters sums a node's counters over its runs. It misses a run's last moments.
+func (d *drill) watchCounters(stop context.Context, h *host) {
+	last := counts{}
+	for ; stop.Err() == nil; sleep(stop, time.Second) {
+		page, _ := h.Get(stop, "/metrics")
+		for line := range strings.Lines(page) {
+			metric, text, _ := strings.Cut(line, " ")
+			var value int
+			if _, err := fmt.Sscan(text, &value); err != nil || counters[metric] == "" {
+				continue
+			}
+			if value < last[metric] {
+				last[metric] = 0
+			}
+			d.mu.Lock()
+			d.report.events[counters[metric]] += value - last[metric]
+			d.mu.Unlock()
+			last[metric] = value
+		}
+	}
+}
+
+// alarms are what a sound node never logs, whatever the faults.
+var alarms = []string{"panic", "fatal error:", "DATA RACE", "a released write", "accepted any loss", "an object cannot be opened"}
+
+func (d *drill) checkLogs() {
+	for _, h := range d.hosts {
+		for line := range strings.Lines(h.Log()) {
+			if slices.ContainsFunc(alarms, func(alarm string) bool { return strings.Contains(line, alarm) }) {
+				d.report.problems.add(nodeFailed, "%s logged %.400s", h.Name, strings.TrimSpace(line))
+			}
+		}
+	}
+}
+
+// note adds a line to the timeline, with the time as the logs and the history have it.
+func (d *drill) note(format string, args ...any) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	when := fmt.Sprintf("%s %8.3fs ", time.Now().Format("15:04:05.000"), time.Since(d.load.begun).Seconds())
+	d.timeline = append(d.timeline, when+fmt.Sprintf(format, args...)+"\n")
+}
+
+func (d *drill) keepEvidence(final map[string]state) error {
+	found, _ := json.MarshalIndent(d.report.problems, "", " ")
+	states, _ := json.Marshal(final)
+	return errors.Join(d.load.save(filepath.Join(d.dir, "history.jsonl")),
+		os.WriteFile(filepath.Join(d.dir, "faults.log"), []byte(strings.Join(d.timeline, "")), 0o600),
+		os.WriteFile(filepath.Join(d.dir, "problems.json"), found, 0o600),
+		os.WriteFile(filepath.Join(d.dir, "final.json"), states, 0o600))
+}
+
+// persist repeats something until it works. It gives up after minutes, not seconds, so a slow machine is no failure.
+func persist(ctx context.Context, what string, try func(context.Context) error) (last error) {
+	err := cluster.Await(ctx, "it could "+what, func() bool {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		if last = try(ctx); last != nil {
+			sleep(ctx, 100*time.Millisecond)
+		}
+		return last == nil
+	})
+	return errors.Join(err, last)
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"reflect"
+
+	"github.com/coveydb/covey/internal/archive"
+	bucketcheck "github.com/coveydb/covey/internal/history"
+	"github.com/coveydb/covey/internal/placement"
+)
+
+// finish reads every object from the healed cluster, and again from the bucket alone.
+func (d *drill) finish(ctx context.Context, final map[string]state) error {
+	d.note("the final reads")
+	for _, object := range allObjects {
+		// A write too, since an object that only reads has not recovered.
+		err := persist(ctx, "write to "+object, func(ctx context.Context) error {
+			op := &operation{Via: "driver", Object: object, Kind: opAppend}
+			return d.load.perform(ctx, d.driver, op)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, object := range allObjects {
+		s, err := d.readFinal(ctx, object)
+		if err != nil {
+			return err
+		}
+		final[object] = s
+	}
+	d.note("every node stops")
+	for _, h := range d.hosts {
+		if h.crashed() {
+			return fmt.Errorf("%s exited by itself", h.Name)
+		}
+		if err := h.terminate(ctx); err != nil {
+			return err
+		}
+	}
+	return d.restore(ctx, final)
+}
+
+// readFinal also puts the registers' last values into the history.
+func (d *drill) readFinal(ctx context.Context, object string) (state, error) {
+	var s state
+	read := operation{Via: "driver", Object: object, Kind: opRead}
+	err := d.load.record(&read, func() (err error) {
+		if s, err = d.readState(ctx, d.driver, object); err == nil {
+			read.Saw = s.Registers[0][1]
+		}
+		return err
+	})
+	if err != nil {
+		return s, err
+	}
+	for _, row := range s.Registers[1:] {
+		other := read
+		other.Key, other.Saw = row[0], row[1]
+		d.load.operations = append(d.load.operations, &other)
+	}
+	return s, nil
+}
+
+func (d *drill) readState(ctx context.Context, from driver, object string) (s state, err error) {
+	var verdict string
+	err = persist(ctx, "read "+object, func(ctx context.Context) error {
+		if err := from.Object(object).QueryRow(ctx, "PRAGMA integrity_check").Scan(&verdict); err != nil {
+			return err
+		}
+		for into, sql := range map[*table]string{
+			&s.Log:       "SELECT id, token, payer, payee, amount FROM log ORDER BY id",
+			&s.Registers: "SELECT key, value FROM registers ORDER BY key",
+			&s.Accounts:  "SELECT id, balance FROM accounts ORDER BY id",
+		} {
+			if *into, err = from.exec(ctx, &operation{Object: object}, sql); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+	case len(s.Registers) != registers || len(s.Accounts) != accounts:
+		err = fmt.Errorf("%s has %d registers and %d accounts", object, len(s.Registers), len(s.Accounts))
+	case verdict != "ok":
+		d.report.problems.add(damaged, "integrity_check of %s: %s", object, verdict)
+	}
+	return s, err
+}
+
+// restore verifies the bucket, and compares what a new node with a new etcd finds in it.
+func (d *drill) restore(ctx context.Context, final map[string]state) error {
+	g, err := d.newGate()
+	if err != nil {
+		return err
+	}
+	verified, err := bucketcheck.Verify(ctx, archive.New(g.Open(bucketPrefix)), bucketcheck.VerifyOptions{TempDir: d.dir})
+	if err != nil {
+		return err
+	}
+	for _, problem := range verified.Problems {
+		d.report.problems.add(damaged, "in the bucket: %v", problem)
+	}
+	etcd, err := placement.StartLocal(ctx, filepath.Join(d.dir, "restored-etcd"), d.FreeAddress(), slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	node, _ := d.describe("restored", "127.0.0.1", g)
+	node.Flags = append(node.Flags, "--placement", etcd.Endpoint, "--object-replicas", "1")
+	defer node.Kill()
+	if err := node.Start(ctx); err != nil {
+		return err
+	}
+	from, err := newDriver([]string{node.URL})
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	for _, object := range allObjects {
+		s, err := d.readState(ctx, from, object)
+		if err != nil {
+			return fmt.Errorf("from the bucket alone: %w", err)
+		}
+		if want := final[object]; !reflect.DeepEqual(s, want) {
+			d.report.problems.add(restoreDiffers, "%s had %d rows, %v and %v; the bucket has %d, %v and %v",
+				object, len(want.Log), want.Registers, want.Accounts, len(s.Log), s.Registers, s.Accounts)
+		}
+	}
+	return nil
+}

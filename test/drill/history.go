@@ -1,0 +1,108 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/coveydb/covey/client"
+)
+
+// outcome is what a client may conclude from how an operation ended.
+type outcome string
+
+const (
+	done    outcome = "ok"
+	refused outcome = "refused" // it had no effect
+	unknown outcome = "unknown" // it had its effect once, or never
+)
+
+func outcomeOf(err error) outcome {
+	switch code := client.ErrorCode(err); {
+	case err == nil:
+		return done
+	case code == "" || code == client.CodeOutcomeUnknown:
+		return unknown
+	}
+	return refused
+}
+
+// The kinds of operation.
+const (
+	opRead     = "read"     // Saw is the register's value.
+	opWrite    = "write"    // The register becomes Value.
+	opSwap     = "swap"     // The register becomes Value if it is Old. Saw is what it is afterwards.
+	opAppend   = "append"   // The log gets the token Value, in Row.
+	opTail     = "tail"     // Row is the log's last, and Saw its token.
+	opTransfer = "transfer" // Money moves, and the log gets the token Value, in Row.
+	opAudit    = "audit"    // Saw is the sum of all accounts.
+	opBulk     = "bulk"     // A table that is never checked grows, is dropped, or is vacuumed.
+)
+
+// operation is one thing that a client did, and what it saw.
+type operation struct {
+	Start   time.Duration `json:"start"`
+	End     time.Duration `json:"end"`
+	Via     string        `json:"via"`
+	Object  string        `json:"object"`
+	Kind    string        `json:"kind"`
+	Key     int64         `json:"key"`
+	Value   int64         `json:"value,omitempty"`
+	Old     int64         `json:"old,omitempty"`
+	Saw     int64         `json:"saw"`
+	Row     int64         `json:"row,omitempty"`
+	Outcome outcome       `json:"outcome"`
+
+	Code     string `json:"code,omitempty"`
+	Error    string `json:"error,omitempty"`
+	ServedBy string `json:"served_by,omitempty"`
+	Role     string `json:"role,omitempty"`
+}
+
+func (op *operation) String() string {
+	text, _ := json.Marshal(op)
+	return string(text)
+}
+
+// history collects operations as they end. Its times count from begun.
+type history struct {
+	begun time.Time
+
+	mu         sync.Mutex
+	operations []*operation
+	// owners has the node that last answered as each object's owner.
+	owners map[string]string
+}
+
+func (h *history) record(op *operation, do func() error) error {
+	op.Start = time.Since(h.begun)
+	err := do()
+	op.End, op.Outcome = time.Since(h.begun), outcomeOf(err)
+	if err != nil {
+		op.Code, op.Error = cmp.Or(client.ErrorCode(err), "no answer"), err.Error()
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.operations = append(h.operations, op)
+	if op.Role == "owner" {
+		h.owners[op.Object] = op.ServedBy
+	}
+	return err
+}
+
+func (h *history) owner(object string) string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.owners[object]
+}
+
+func (h *history) save(path string) error {
+	var lines bytes.Buffer
+	for _, op := range h.operations {
+		lines.WriteString(op.String() + "\n")
+	}
+	return os.WriteFile(path, lines.Bytes(), 0o600)
+}

@@ -1,0 +1,234 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/coveydb/covey/client"
+)
+
+// reach says which processes a fault controls, and so what it can be mixed with.
+type reach int
+
+const (
+	noProcess reach = iota
+	itsVictim
+	anyProcess
+)
+
+type fault struct {
+	name  string
+	reach reach
+	// inflict returns once the fault is over. A node that it leaves down is started again.
+	inflict func(*strike) error
+	// needsRoot is for nftables. losesData needs every set to be whole beforehand.
+	needsRoot, losesData bool
+}
+
+var faults = []fault{
+	{name: "kill", reach: itsVictim, inflict: (*strike).kill},
+	{name: "pause", reach: itsVictim, inflict: (*strike).pause},
+	{name: "wipe", reach: itsVictim, inflict: (*strike).wipe, losesData: true},
+	{name: "rolling-restart", reach: anyProcess, inflict: (*strike).rollingRestart},
+	{name: "kill-two-owners", reach: anyProcess, inflict: (*strike).killTwoOwners},
+	{name: "etcd-leader-pause", reach: anyProcess, inflict: (*strike).pauseEtcdLeader},
+	{name: "isolate", inflict: (*strike).isolate, needsRoot: true},
+	{name: "partition", inflict: (*strike).partition, needsRoot: true},
+	{name: "one-way", inflict: (*strike).oneWay, needsRoot: true},
+	{name: "etcd-cut", inflict: (*strike).cutEtcd, needsRoot: true},
+	{name: "bucket-cut", inflict: (*strike).cutBucket},
+	{name: "bucket-slow", inflict: (*strike).slowBucket},
+	{name: "bucket-failing", inflict: (*strike).failBucket},
+	{name: "bucket-cut-then-kill", reach: itsVictim, inflict: (*strike).cutBucketThenKill},
+	{name: "power-cut", reach: anyProcess, inflict: (*strike).cutPower},
+	{name: "torn-journal", reach: itsVictim, inflict: (*strike).tearJournal},
+	{name: "bit-flip", reach: itsVictim, inflict: (*strike).flipBit, losesData: true},
+	{name: "disk-full", reach: itsVictim, inflict: (*strike).fillDisk},
+	{name: "fsync-failure", reach: itsVictim, inflict: (*strike).failSync},
+}
+
+// errMissed is the error of a fault that found nothing to strike. It is not counted.
+var errMissed = errors.New("missed")
+
+func faultNames() (names []string) {
+	for _, f := range faults {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+func chooseFaults(names string, root bool) (menu []fault, err error) {
+	if names == "" {
+		return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.needsRoot && !root }), nil
+	}
+	for name := range strings.SplitSeq(names, ",") {
+		i := slices.Index(faultNames(), name)
+		if i < 0 {
+			return nil, fmt.Errorf("--faults: %q is not one of %s", name, strings.Join(faultNames(), ", "))
+		}
+		if faults[i].needsRoot && !root {
+			return nil, fmt.Errorf("--faults: %s needs root, and network namespaces", name)
+		}
+		menu = append(menu, faults[i])
+	}
+	return menu, nil
+}
+
+// strike is one fault as it happens.
+type strike struct {
+	*drill
+	ctx    context.Context
+	fault  fault
+	rand   *rand.Rand
+	victim *host
+	// object is one that the round's first victim was last seen to own, if it was picked for that.
+	object string
+}
+
+func (s *strike) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(s.rand.Int64N(int64(most-least)))
+}
+
+// hold waits as long as a fault lasts: for less than a suspicion takes, up to more than a lease and the gate.
+func (s *strike) hold() { sleep(s.ctx, s.between(300*time.Millisecond, 6*time.Second)) }
+
+// inflict runs rounds of faults, with a spell of calm before each.
+func (d *drill) inflict(ctx context.Context, until time.Time) error {
+	luck := rand.New(rand.NewPCG(d.seed, 0))
+	var deck []fault
+	for time.Now().Before(until) && ctx.Err() == nil {
+		sleep(ctx, 500*time.Millisecond+time.Duration(luck.Int64N(int64(2*time.Second))))
+		// Dealing from a deck gives every fault its turn before any has a second.
+		if len(deck) == 0 {
+			deck = slices.Clone(d.menu)
+			luck.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		}
+		var round []fault
+		round, deck = deal(deck, 1+luck.IntN(3))
+		if err := d.runRound(ctx, round, luck); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// deal takes up to so many faults that can be mixed.
+func deal(deck []fault, most int) (round, rest []fault) {
+	for _, f := range deck {
+		if len(round) < most && !slices.ContainsFunc(round, f.clashes) {
+			round = append(round, f)
+		} else {
+			rest = append(rest, f)
+		}
+	}
+	return round, rest
+}
+
+func (f fault) clashes(other fault) bool {
+	return f.losesData && other.losesData || min(f.reach, other.reach) > noProcess && max(f.reach, other.reach) == anyProcess
+}
+
+func (d *drill) runRound(ctx context.Context, round []fault, luck *rand.Rand) error {
+	object := allObjects[luck.IntN(len(allObjects))]
+	if slices.Contains(coldObjects, object) {
+		object = hotObjects[0]
+	}
+	victims := d.pickVictims(object, luck)
+	if i := slices.IndexFunc(round, func(f fault) bool { return f.losesData }); i >= 0 {
+		if err := persist(ctx, "see every set whole", d.setsAreWhole); err != nil {
+			return err
+		}
+		// Damage that has not been found yet is one loss already, so only that disk can have another.
+		if j := slices.Index(victims, d.tainted); j >= 0 {
+			victims[i], victims[j] = victims[j], victims[i]
+		}
+	}
+	var strikes errgroup.Group
+	for i, f := range round {
+		s := &strike{drill: d, ctx: ctx, fault: f, rand: rand.New(rand.NewPCG(luck.Uint64(), 0)), victim: victims[i], object: object}
+		if f.reach == noProcess && s.rand.IntN(3) == 0 {
+			s.victim = victims[0]
+		}
+		strikes.Go(func() error {
+			sleep(ctx, time.Duration(i)*s.between(0, 1500*time.Millisecond))
+			return s.run()
+		})
+	}
+	if err := strikes.Wait(); err != nil {
+		return err
+	}
+	// Together, since embedded etcd needs a majority before any node is ready.
+	for _, h := range d.hosts {
+		strikes.Go(func() error { return h.revive(ctx) })
+	}
+	return strikes.Wait()
+}
+
+// pickVictims orders the nodes by chance, but mostly with an object's owner first.
+func (d *drill) pickVictims(object string, luck *rand.Rand) []*host {
+	victims := slices.Clone(d.hosts)
+	luck.Shuffle(len(victims), func(i, j int) { victims[i], victims[j] = victims[j], victims[i] })
+	if i := slices.Index(victims, d.ownerOf(object)); luck.IntN(4) > 0 && i >= 0 {
+		victims[0], victims[i] = victims[i], victims[0]
+	}
+	return victims
+}
+
+func (d *drill) ownerOf(object string) *host {
+	if i := slices.Index(d.Nodes, d.Named(d.load.owner(object))); i >= 0 {
+		return d.hosts[i]
+	}
+	return nil
+}
+
+func (s *strike) run() error {
+	s.note("%s begins (victim %s)", s.fault.name, s.victim.Name)
+	err := s.fault.inflict(s)
+	if errors.Is(err, errMissed) {
+		s.note("%s missed", s.fault.name)
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", s.fault.name, err)
+	}
+	s.note("%s ends", s.fault.name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.report.faults[s.fault.name]++
+	return nil
+}
+
+// setsAreWhole fails while any object still counts on a disk that is gone. A
+// member need not have caught up: lagging is no loss, and the protocol allows for it.
+func (d *drill) setsAreWhole(ctx context.Context) error {
+	admin := d.driver.Admin()
+	nodes, err := admin.Nodes(ctx, client.NodesOptions{})
+	if err != nil {
+		return err
+	}
+	current := map[string]bool{}
+	for _, n := range nodes {
+		// The log's id is the running process's; a registration can outlive its disk.
+		if h := d.hosts[slices.Index(d.Nodes, d.Named(n.Name))]; strings.Contains(h.Log()[h.logged:], " id="+n.ID[:8]) {
+			current[n.ID] = true
+		}
+	}
+	for _, object := range allObjects {
+		info, err := admin.Inspect(ctx, object)
+		if err != nil {
+			return err
+		}
+		for _, member := range info.Members {
+			if !info.Sealed && !current[member.ID] {
+				return fmt.Errorf("%s still has %s (%.8s) in its set", object, member.Name, member.ID)
+			}
+		}
+	}
+	return nil
+}

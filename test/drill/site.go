@@ -1,0 +1,208 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/coveydb/covey/internal/disk/faulty"
+	"github.com/coveydb/covey/test/cluster"
+)
+
+// site is the processes of one seed, and their bucket.
+type site struct {
+	*cluster.Cluster
+	net   network
+	hosts []*host
+	s3    http.Handler
+	gates []*gate
+	// etcd has the members of an external etcd, or else the nodes.
+	etcd      []*cluster.Node
+	endpoints []string
+	peerAddrs []string
+}
+
+// host is a node with what the drill knows of it. One fault at a time has its process.
+type host struct {
+	*cluster.Node
+	index int
+	gate  *gate
+	// logged is the size of the log at the last launch.
+	logged int
+	// stopped is set if the drill has ended the process since then.
+	stopped bool
+}
+
+func (s *site) start(ctx context.Context, binary, dir string, p profile) (err error) {
+	// With no nodes, this only reserves ports.
+	if s.Cluster, err = cluster.Start(ctx, cluster.Options{Binary: binary, Dir: dir, Embedded: true}); err != nil {
+		return err
+	}
+	if s.s3, err = newS3(); err != nil {
+		return err
+	}
+	for i := range p.nodes {
+		if err := s.addHost(i, p); err != nil {
+			return err
+		}
+	}
+	if p.embedded {
+		s.embedEtcd()
+	} else if err := s.startEtcd(); err != nil {
+		return err
+	}
+	for _, h := range s.hosts {
+		if err := h.launch(); err != nil {
+			return err
+		}
+	}
+	if p.embedded {
+		// The first node founded etcd. Once wiped, it must join like any other.
+		s.hosts[0].Flags = append(s.hosts[0].Flags, "--join", strings.Join(s.endpoints[1:], ","))
+	}
+	return s.AwaitLinked(ctx)
+}
+
+func (s *site) address(host string) string { return net.JoinHostPort(host, port(s.FreeAddress())) }
+
+func port(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
+
+func (s *site) newGate() (*gate, error) {
+	g, err := openGate(s.s3, s.address(s.net.hub()))
+	if err == nil {
+		s.gates = append(s.gates, g)
+	}
+	return g, err
+}
+
+// describe returns a node that listens on a host, and is not yet told of etcd.
+func (s *site) describe(name, host string, g *gate) (n *cluster.Node, peerAddr string) {
+	listen, peerAddr := s.address(host), s.address(host)
+	return &cluster.Node{
+		Name: name, URL: "http://" + listen, Dir: filepath.Join(s.Dir, name), LogPath: filepath.Join(s.Dir, name+".log"),
+		Command: []string{s.Binary}, Env: g.Env(),
+		Flags: []string{"--insecure", "--listen", listen, "--peer-listen", peerAddr, "--bucket", g.URL(bucketPrefix)},
+	}, peerAddr
+}
+
+func (s *site) addHost(i int, p profile) error {
+	g, err := s.newGate()
+	if err != nil {
+		return err
+	}
+	n, peerAddr := s.describe(fmt.Sprintf("n%d", i+1), s.net.host(i), g)
+	n.Command = s.net.wrap(i, s.Binary)
+	n.Env = slices.Concat(n.Env, p.env, []string{faulty.EnvDir + "=" + n.Dir})
+	s.Nodes, s.peerAddrs = append(s.Nodes, n), append(s.peerAddrs, peerAddr)
+	s.hosts = append(s.hosts, &host{Node: n, index: i, gate: g})
+	return nil
+}
+
+func (s *site) embedEtcd() {
+	s.etcd = s.Nodes
+	for i := range s.hosts {
+		s.endpoints = append(s.endpoints, s.address(s.net.host(i)))
+	}
+	for i, h := range s.hosts {
+		if h.Flags = append(h.Flags, "--placement-listen", s.endpoints[i]); i > 0 {
+			h.Flags = append(h.Flags, "--join", strings.Join(slices.Concat(s.endpoints[:i], s.endpoints[i+1:]), ","))
+		}
+	}
+}
+
+func (s *site) startEtcd() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	var members []string
+	for i := range 3 {
+		name, listen, peerAddr := fmt.Sprintf("etcd%d", i+1), s.address(s.net.hub()), s.FreeAddress()
+		members, s.endpoints = append(members, name+"=http://"+peerAddr), append(s.endpoints, listen)
+		s.etcd = append(s.etcd, &cluster.Node{
+			Name: name, Dir: filepath.Join(s.Dir, name), LogPath: filepath.Join(s.Dir, name+".log"),
+			Command: []string{self}, Flags: []string{"--listen", listen, "--peer-listen", peerAddr},
+		})
+	}
+	for _, member := range s.etcd {
+		member.Flags = append(member.Flags, "--members", strings.Join(members, ","))
+		if err := member.Launch(); err != nil {
+			return err
+		}
+	}
+	for _, h := range s.hosts {
+		h.Flags = append(h.Flags, "--placement", strings.Join(s.endpoints, ","))
+	}
+	return nil
+}
+
+func (s *site) close() {
+	for _, member := range s.etcd {
+		member.Kill()
+	}
+	for _, g := range s.gates {
+		g.server.Close()
+	}
+	if s.Cluster != nil {
+		s.Close()
+	}
+}
+
+func (h *host) launch() error {
+	h.logged, h.stopped = len(h.Log()), false
+	return h.Launch()
+}
+
+// crashed reports whether the node ended by itself after it had begun to serve.
+// A start may fail, as when the bucket does not answer.
+func (h *host) crashed() bool {
+	return !h.stopped && !h.Running() && strings.Contains(h.Log()[h.logged:], "msg=serving")
+}
+
+func (h *host) kill() {
+	h.stopped = h.stopped || h.Running()
+	h.Kill()
+}
+
+// terminate is a clean stop, which must end with status 0.
+func (h *host) terminate(ctx context.Context) error {
+	if h.stopped = true; !h.Running() {
+		return nil
+	}
+	return h.Terminate(ctx)
+}
+
+// revive waits until the node is ready, and starts it as often as it takes.
+func (h *host) revive(ctx context.Context) (err error) {
+	h.Signal(syscall.SIGCONT)
+	waitErr := cluster.Await(ctx, h.Name+" is ready", func() bool {
+		if h.crashed() {
+			err = fmt.Errorf("%s exited by itself", h.Name)
+		} else if !h.Running() {
+			err = h.launch()
+			sleep(ctx, 200*time.Millisecond)
+		}
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		_, notReady := h.Get(ctx, "/readyz")
+		return err != nil || notReady == nil
+	})
+	if err != nil {
+		return err
+	}
+	return waitErr
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
