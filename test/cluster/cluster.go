@@ -3,8 +3,10 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,6 +42,9 @@ type Options struct {
 	Bucket string
 	// Embedded has the nodes run etcd themselves. Otherwise it runs in this process.
 	Embedded bool
+	// Token and TLS are for calling nodes whose Env asks for them.
+	Token string
+	TLS   *tls.Config
 }
 
 // Cluster is a set of nodes named n1, n2 and so on.
@@ -88,8 +93,11 @@ func (c *Cluster) Add() *Node {
 	name, listen := fmt.Sprintf("n%d", len(c.Nodes)+1), c.ports.next()
 	n := &Node{
 		Name: name, URL: "http://" + listen, Dir: filepath.Join(c.Dir, name), LogPath: filepath.Join(c.Dir, name+".log"),
-		Command: []string{c.Binary}, Env: c.Env,
+		Command: []string{c.Binary}, Env: c.Env, Token: c.Token,
 		Flags: []string{"--listen", listen, "--peer-listen", c.ports.next(), "--bucket", c.Bucket},
+	}
+	if c.TLS != nil {
+		n.URL, n.HTTP = "https://"+listen, &http.Client{Transport: &http.Transport{TLSClientConfig: c.TLS.Clone()}}
 	}
 	switch {
 	case !c.Embedded:
@@ -158,7 +166,7 @@ func (c *Cluster) Client(nodes ...*Node) (*client.Client, error) {
 	if len(nodes) == 0 {
 		nodes = c.Nodes
 	}
-	var config client.Config
+	config := client.Config{Token: c.Token, TLS: c.TLS}
 	for _, n := range nodes {
 		config.URLs = append(config.URLs, n.URL)
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -23,6 +24,9 @@ type Node struct {
 	// Command is the binary, after any wrapper that execs it.
 	Command    []string
 	Flags, Env []string
+	// Token and HTTP, if set, are what Get calls the node with.
+	Token string
+	HTTP  *http.Client
 
 	process  *exec.Cmd
 	launched time.Time
@@ -137,7 +141,10 @@ func (n *Node) Get(ctx context.Context, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	response, err := http.DefaultClient.Do(request)
+	if n.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+n.Token)
+	}
+	response, err := cmp.Or(n.HTTP, http.DefaultClient).Do(request)
 	if err != nil {
 		return "", err
 	}
@@ -171,3 +178,6 @@ func (n *Node) Metric(ctx context.Context, prefix string) (float64, error) {
 	}
 	return sum, nil
 }
+
+// Flag returns the value that Flags gives a flag, such as "--peer-listen".
+func (n *Node) Flag(name string) string { return n.Flags[slices.Index(n.Flags, name)+1] }
