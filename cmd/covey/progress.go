@@ -50,7 +50,7 @@ func (p *progress) show(stage string, done, total int64, options ...progressbar.
 		p.clear()
 		p.stage, p.bar = stage, progressbar.NewOptions64(total, append(options,
 			progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(stage), progressbar.OptionSetWidth(20),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSpinnerType(9))...)
+			progressbar.OptionSetRenderBlankState(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSpinnerType(9))...)
 	}
 	if total != waiting && total != p.bar.GetMax64() {
 		p.bar.ChangeMax64(total)

@@ -97,6 +97,9 @@ func (c *adminCommand) verify(prefix, url string) (found client.Verification, er
 		found, err = admin.Verify(ctx, options)
 		return err
 	})
+	if client.ErrorCode(err) == client.CodeUnavailable {
+		err = fmt.Errorf("%w\nTo check a bucket with no cluster, give --bucket URL", err)
+	}
 	return found, err
 }
 

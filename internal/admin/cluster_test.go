@@ -67,6 +67,15 @@ func TestHistoryNamesTheVotesAndTheRecordThatFails(t *testing.T) {
 		t.Errorf("%+v", first)
 	}
 
+	c.Bucket.SetFaults(func(_, key string) buckettest.Fault {
+		if key == first.Key {
+			return buckettest.Refuse
+		}
+		return buckettest.Healthy
+	})
+	f.want("GET objects/acme/history?verify", http.StatusServiceUnavailable, "UNAVAILABLE")
+	c.Bucket.SetFaults(func(_, _ string) buckettest.Fault { return buckettest.Healthy })
+
 	stored, _, err := c.Bucket.Get(ctx, first.Key)
 	check(t, err)
 	check(t, c.Bucket.Delete(ctx, first.Key))

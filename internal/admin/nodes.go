@@ -43,7 +43,7 @@ func (h *handler) nodes(_ http.ResponseWriter, r *http.Request) (any, error) {
 func (h *handler) addLoad(ctx context.Context, n *client.NodeInfo) {
 	load, err := h.Cluster.Load(ctx, protocol.NodeID(n.ID))
 	if err != nil {
-		n.Problem = err.Error()
+		n.Problem = "it did not report its load: " + err.Error()
 		return
 	}
 	n.Problem, n.Load = load.Problem, &client.NodeLoad{

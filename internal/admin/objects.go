@@ -41,7 +41,7 @@ func (h *handler) list(_ http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	names, more, err := h.Cluster.Archive().Names(r.Context(), prefix, after, limit)
 	if err != nil {
-		return nil, err
+		return nil, unread(err)
 	}
 	page := listing{Objects: make([]listed, len(names))}
 	for i, name := range names {
@@ -59,7 +59,7 @@ func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (
 	}
 	status, err := h.Cluster.Inspect(r.Context(), name)
 	if err != nil && !call.HasCode(err, call.CodeNotFound) {
-		return nil, err
+		return nil, unread(err)
 	}
 	// Damage in the bucket must not hide who owns the object.
 	ctx, cancel := context.WithTimeout(r.Context(), detailTimeout)
@@ -197,7 +197,7 @@ func (h *handler) recover(_ http.ResponseWriter, r *http.Request, name string) (
 	}
 	after, err := h.Cluster.Inspect(r.Context(), name)
 	if err != nil {
-		return nil, err
+		return nil, call.Fail(call.CodeOutcomeUnknown, "%s is open, but whether a loss was accepted could not be read; inspect it: %v", name, err)
 	}
 	info := h.describe(after)
 	if info.Loss != nil && info.Loss.Epoch <= uint64(before.Epoch) {

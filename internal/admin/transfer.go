@@ -66,7 +66,7 @@ func (h *handler) importObject(w http.ResponseWriter, r *http.Request, name stri
 	// The import checks again when it takes effect. This spares the upload.
 	ctx := r.Context()
 	if m, err := h.Cluster.Archive().Manifest(ctx, name); err != nil {
-		return nil, err
+		return nil, unread(err)
 	} else if m.Exists() && !replace {
 		return nil, call.Fail(call.CodeExists, "there is already an object named %q", name)
 	}

@@ -1,8 +1,8 @@
 package admin
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 
@@ -10,6 +10,7 @@ import (
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/wal"
 )
 
 // existing returns the manifest of an object, which must exist.
@@ -18,7 +19,18 @@ func (h *handler) existing(ctx context.Context, name string) (*archive.Manifest,
 	if err == nil && !m.Exists() {
 		err = call.Fail(call.CodeNotFound, "there is no object named %q", name)
 	}
-	return m, err
+	return m, unread(err)
+}
+
+// unread words an error, or nil, from reading the bucket.
+func unread(err error) error {
+	if _, worded := errors.AsType[*call.Failure](err); worded || err == nil {
+		return err
+	}
+	if errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat) {
+		return call.Fail(call.CodeDamaged, "%v", err)
+	}
+	return call.Fail(call.CodeUnavailable, "the bucket cannot be read: %v", err)
 }
 
 func (h *handler) transitions(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
@@ -36,6 +48,13 @@ func (h *handler) transitions(_ http.ResponseWriter, r *http.Request, name strin
 	for rest := *m; rest.Transition != nil; {
 		records := h.Cluster.Archive().Transitions(r.Context(), &rest, limit)
 		for _, record := range records {
+			if keyed, ok := errors.AsType[*archive.KeyError](record.Problem); ok {
+				// A bucket that does not answer says nothing against the record.
+				if err := unread(keyed); call.HasCode(err, call.CodeUnavailable) {
+					return nil, err
+				}
+				record.Problem = keyed.Err
+			}
 			if history.Checked++; record.Problem != nil {
 				history.Failed++
 			}
@@ -69,7 +88,7 @@ func (h *handler) transition(record archive.CheckedTransition) client.Transition
 		if recorded := t.Names[id]; id == "" || recorded != id.Short() && recorded != "" {
 			return recorded
 		}
-		return cmp.Or(h.Cluster.NodeName(id), id.Short())
+		return h.Cluster.NodeName(id)
 	}
 	verdict := func(v protocol.Verdict) *client.Verdict {
 		return &client.Verdict{

@@ -133,7 +133,7 @@ func identify(in *bufio.Reader) (string, error) {
 	return FormatDump, nil
 }
 
-func isBinary(r rune) bool { return r < '\t' || '\r' < r && r < ' ' }
+func isBinary(r rune) bool { return r < '\t' || '\r' < r && r < ' ' && r != '\x1b' }
 
 func spool(in io.Reader, path string, maxBytes int64) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

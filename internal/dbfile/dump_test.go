@@ -63,6 +63,7 @@ func TestBadDumps(t *testing.T) {
 		"open comment":  {"CREATE TABLE t(a);\n/* and then", "within a comment"},
 		"only comments": {"-- nothing\n", "creates nothing"},
 		"shell command": {start + ".import t.csv t\nCOMMIT;", `line 3: ".import t.csv t" is a command of the sqlite3 shell`},
+		"CR alone":      {"CREATE TABLE t(a);\r-- and\rCREATE TABLE u(a);\r", "CR alone"},
 		"latin-1":       {start + "INSERT INTO t VALUES(\n'Zo\xeb');\nCOMMIT;", "line 4: the text is not UTF-8"},
 		"NUL":           {start + strings.Repeat(" ", 100) + "INSERT INTO t VALUES(1)\x00, (2);\nCOMMIT;", "line 3: there is a NUL"},
 		"forged schema": {start + "PRAGMA writable_schema=ON; INSERT INTO sqlite_schema VALUES('table','u','u',2,'CREATE TABLE u(a)'); COMMIT;", "corrupt"},

@@ -79,10 +79,14 @@ func (s *script) fill() error {
 	if line, _, found := strings.Cut(s.rest, "\n"); found && !s.sawLine {
 		s.sawLine, s.crlf = true, strings.HasSuffix(line, "\r")
 	}
-	if s.ended {
-		return nil
+	switch {
+	case err != nil && !s.ended:
+		return err
+	case !s.sawLine && strings.Contains(strings.TrimRight(s.rest, "\r"), "\r"):
+		// A comment would swallow all that follows it.
+		return refuse("the lines end in CR alone, which SQLite does not take for a line break: convert them to LF")
 	}
-	return err
+	return nil
 }
 
 func (s *script) checked(st statement) (statement, error) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/vfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -229,13 +230,25 @@ func (s snapshot) recoverCopy() error {
 	})
 }
 
+const readOnlyVFS = "covey-read-only"
+
+// readOnly is the system's files. The library would open a -wal for writing,
+// which fails when it belongs to another user.
+type readOnly struct{ vfs.VFSFilename }
+
+func init() { vfs.Register(readOnlyVFS, readOnly{vfs.Find("os").(vfs.VFSFilename)}) }
+
+func (r readOnly) OpenFilename(name *vfs.Filename, flags vfs.OpenFlag) (vfs.File, vfs.OpenFlag, error) {
+	return r.VFSFilename.OpenFilename(name, flags&^(vfs.OPEN_READWRITE|vfs.OPEN_CREATE)|vfs.OPEN_READONLY)
+}
+
 // backUp copies within one read transaction, so other processes write on undisturbed.
 func (s snapshot) backUp() error {
 	target, err := fileURI(s.path, "_pragma=journal_mode(OFF)&_pragma=synchronous(OFF)")
 	if err != nil {
 		return err
 	}
-	return s.use(s.source, "mode=ro", func(conn *sqlite3.Conn) error {
+	return s.use(s.source, "mode=ro&vfs="+readOnlyVFS, func(conn *sqlite3.Conn) error {
 		if err := conn.Exec("BEGIN; PRAGMA schema_version"); err != nil {
 			return err
 		}
