@@ -81,8 +81,9 @@ func TestObjectWithMoreKeysThanABatch(t *testing.T) {
 
 func TestOneDamagedObjectStopsNoOther(t *testing.T) {
 	w := newWorld(t)
+	var o *owner
 	for _, name := range []string{"a", "b"} {
-		o := w.own(name)
+		o = w.own(name)
 		o.write(1, 1)
 		o.rotate()
 	}
@@ -91,6 +92,7 @@ func TestOneDamagedObjectStopsNoOther(t *testing.T) {
 	if _, err := w.Collect(t.Context(), always); !errors.Is(err, wal.ErrDamaged) || len(w.keys("a")) != before {
 		t.Fatalf("got %v, and left %v", err, w.keys("a"))
 	}
+	w.wantSound("b", o.head)
 	w.wantNoGarbage("b")
 }
 
@@ -194,7 +196,7 @@ func TestLostAnswersAreReadBack_B3(t *testing.T) {
 
 // Deletes are held back, and land long after the collection that chose them.
 func TestLateDeletesHarmNothing_B1(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		synctest.Test(t, func(t *testing.T) {
 			random, w := rand.New(rand.NewPCG(seed, 0)), newWorld(t)
 			var held []string

@@ -97,7 +97,7 @@ func (a *Archive) raiseFence(ctx context.Context, m *Manifest) error {
 	next := *m
 	next.Fence, next.Nonce = m.Fence+1, rand.Uint64()
 	if m.Lineage.Empty() {
-		next.Manifest, next.Deleted = m.Manifest.Replaced("", next.Nonce), true
+		next.Manifest, next.Deleted = m.Replaced("", next.Nonce), true
 	}
 	if err := a.swap(ctx, &next, m.Revision); !errors.Is(err, bucket.ErrConflict) {
 		return err

@@ -66,7 +66,7 @@ func (o *Operation) Publish(ctx context.Context, settled *Manifest, r Replacemen
 
 func (o *Operation) successor(settled *Manifest, r Replacement) *Manifest {
 	next := *settled
-	next.Manifest = settled.Manifest.Replaced(r.Writer, rand.Uint64())
+	next.Manifest = settled.Replaced(r.Writer, rand.Uint64())
 	// Strictly after the last commit, or a restore could not get back to that.
 	since := latest(now(), settled.Image.LastCommit().Add(time.Microsecond))
 	next.Image = Image{Pages: r.Pages, Chunks: r.Chunks, Since: since}
