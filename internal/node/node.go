@@ -33,7 +33,8 @@ const (
 	unreleasedBytes = 8 << 20
 	flightBytes     = 2 << 20
 	// placementTimeout bounds one request to etcd on a call's way.
-	placementTimeout = 2 * time.Second
+	placementTimeout       = 2 * time.Second
+	placementRetryInterval = 250 * time.Millisecond
 	// maxTakeovers bounds the takeovers that run at once.
 	maxTakeovers = 64
 )
@@ -58,6 +59,7 @@ type Node struct {
 	settings  *config.Settings
 	log       *slog.Logger
 	store     *store.Store
+	bucket    bucket.Bucket
 	archive   *archive.Archive
 	placement *placement.Store
 	network   *peer.Network
@@ -76,22 +78,27 @@ type Node struct {
 	takeovers chan struct{}
 	// rescan asks for a search for orphans.
 	rescan chan struct{}
+	// bucketWritten is when a swap last landed, or 0 if one has failed since.
+	bucketWritten atomic.Int64
 
 	ctx   context.Context
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
 }
 
-// Start registers a node and runs it until Close.
+// Start registers a node and runs it until Close. It waits for the placement store until ctx ends.
 func Start(ctx context.Context, o Options) (*Node, error) {
-	if err := renewIfRestored(ctx, o.Store, o.Placement); err != nil {
+	if err := renewIfRestored(ctx, o.Store, o.Placement, o.Log); err != nil {
 		return nil, err
 	}
 	n := assemble(o)
 	n.network.Start(peerHandler{n})
 	self := placement.Node{ID: n.id, Name: o.Settings.Name, ClientURL: o.ClientURL, Version: o.Version}
 	self.PeerAddr = cmp.Or(o.Settings.Advertise, o.PeerListener.Addr().String())
-	if err := errors.Join(n.placement.Register(ctx, self, o.Settings.NodeTTL), n.placement.Refresh(ctx)); err != nil {
+	register := func() error {
+		return errors.Join(n.placement.Register(ctx, self, o.Settings.NodeTTL), n.placement.Refresh(ctx))
+	}
+	if err := awaitPlacement(ctx, o.Log, register); err != nil {
 		n.Close()
 		return nil, fmt.Errorf("register with the placement store: %w", err)
 	}
@@ -103,6 +110,18 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	return n, nil
 }
 
+// awaitPlacement repeats a step of the start. Nodes that start together meet
+// etcd's elections, and one that gave up would take its member with it.
+func awaitPlacement(ctx context.Context, log *slog.Logger, step func() error) error {
+	for {
+		err := step()
+		if err == nil || errors.Is(err, placement.ErrRefused) || !pause(ctx, placementRetryInterval) {
+			return err
+		}
+		log.Warn("waiting for the placement store", "error", err)
+	}
+}
+
 func assemble(o Options) *Node {
 	s := o.Settings
 	n := &Node{
@@ -112,7 +131,8 @@ func assemble(o Options) *Node {
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.members.init()
 	n.metrics = newMetrics(n, o.Metrics)
-	n.archive = archive.New(bucket.Counted(o.Bucket, n.metrics.bucketRequest))
+	n.bucket = bucket.Counted(o.Bucket, n.bucketAnswered)
+	n.archive = archive.New(n.bucket)
 	n.engine = engine.New(engine.Options{Node: string(n.id), Limits: s.Limits, TempDir: o.Store.TempDir(), Log: o.Log})
 	n.network = peer.New(peer.Options{
 		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS,

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/coveydb/covey/internal/placement"
@@ -15,8 +16,12 @@ const sequenceInterval = 5 * time.Second
 // renewIfRestored gives the node a new id if its data directory is older than
 // one that it has run with. Under the old id it would vote without writes that
 // it has acknowledged (M3).
-func renewIfRestored(ctx context.Context, s *store.Store, p *placement.Store) error {
-	published, err := p.Sequence(ctx, s.ID())
+func renewIfRestored(ctx context.Context, s *store.Store, p *placement.Store, log *slog.Logger) error {
+	var published uint64
+	err := awaitPlacement(ctx, log, func() (err error) {
+		published, err = p.Sequence(ctx, s.ID())
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("read the placement store: %w", err)
 	}
