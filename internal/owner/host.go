@@ -67,8 +67,10 @@ func (h host) Commit(changes wal.Changes) (wal.View, engine.Ticket, error) {
 		return nil, nil, h.commitFailed(err)
 	}
 
+	// Not under the lock: the first view of a large transaction reads all of it.
+	view, err := h.copy.View(head.Length)
 	h.mu.Lock()
-	view, err := h.view(head)
+	view, err = h.ownView(view, err)
 	switch {
 	case !changed && err != nil:
 		h.mu.Unlock()
@@ -112,14 +114,35 @@ func (r *Resident) view(p protocol.Position) (wal.View, error) {
 	if r.ended || !r.machine.Serving() {
 		return nil, engine.ErrElsewhere
 	}
-	view, err := r.copy.View(p.Length)
-	if r.copyIsOurs() {
-		return view, err
-	}
-	if err == nil {
+	return r.ownView(r.copy.View(p.Length))
+}
+
+// ownView passes on a view that has just been taken, if it is this epoch's. The caller holds mu.
+func (r *Resident) ownView(view wal.View, err error) (wal.View, error) {
+	switch ours := r.copyIsOurs(); {
+	case ours && err == nil:
+		return ownerView{view, r}, nil
+	case ours:
+		return nil, err
+	case err == nil:
 		view.Release()
 	}
 	return nil, engine.ErrElsewhere
+}
+
+// ownerView ends the residency when it finds the copy damaged, so that the call
+// goes on to an owner with a sound one (M3).
+type ownerView struct {
+	wal.View
+	resident *Resident
+}
+
+func (v ownerView) ReadPage(n uint32, page []byte) error {
+	err := v.View.ReadPage(n, page)
+	if errors.Is(err, wal.ErrDamaged) && !v.resident.stillOurs() {
+		return engine.ErrElsewhere
+	}
+	return err
 }
 
 // confirmAndUnlock returns the ticket for R3, for a read that has already arrived.

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -79,7 +80,18 @@ func (rd *reader) Released(ctx context.Context) (wal.View, engine.Ticket, error)
 		view.Release()
 		return nil, nil, engine.ErrElsewhere
 	}
-	return view, vouched{}, nil
+	return replicaView{view}, vouched{}, nil
+}
+
+// replicaView sends a read that finds the copy damaged on to the owner (M3).
+type replicaView struct{ wal.View }
+
+func (v replicaView) ReadPage(n uint32, page []byte) error {
+	err := v.View.ReadPage(n, page)
+	if errors.Is(err, wal.ErrDamaged) {
+		return engine.ErrElsewhere
+	}
+	return err
 }
 
 func (rd *reader) ask() *voucher {
