@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"log"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -39,7 +40,7 @@ func openGate(s3 http.Handler, address string) (*gate, error) {
 		return nil, err
 	}
 	g := &gate{Endpoint: buckettest.Endpoint("http://" + address), s3: s3}
-	g.server = &http.Server{Handler: g}
+	g.server = &http.Server{Handler: g, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = g.server.Serve(listener) }()
 	return g, nil
 }

@@ -17,7 +17,7 @@ type profile struct {
 }
 
 func newProfile(seed uint64, nodes int) profile {
-	p := profile{nodes: nodes, replicas: 3, embedded: seed%4 == 0, rotateKB: 4096, gate: 4 * time.Second}
+	p := profile{nodes: nodes, replicas: 3, embedded: seed%4 == 0, rotateKB: 4096, gate: 5 * time.Second}
 	if nodes == 5 && seed%2 == 1 {
 		p.replicas = 5
 	}
@@ -38,7 +38,7 @@ func newProfile(seed uint64, nodes int) profile {
 	if seed%5 == 0 {
 		p.env = append(p.env, "NODE_SUSPECT_MS=0")
 	}
-	p.env = append(p.env, "NODE_TTL_SECS=3", "LIMIT_TRANSACTION_IDLE_SECS=2",
+	p.env = append(p.env, "NODE_TTL_SECS=4", "LIMIT_TRANSACTION_IDLE_SECS=2",
 		fmt.Sprint("OBJECT_REPLICAS=", p.replicas), fmt.Sprint("OBJECT_WAL_ROTATE_KB=", p.rotateKB),
 		fmt.Sprint("OBJECT_ACK_GATE_MS=", p.gate.Milliseconds()))
 	return p

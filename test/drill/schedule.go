@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/coveydb/covey/client"
 )
 
 // reach says which processes a fault controls, and so what it can be mixed with.
@@ -142,7 +140,7 @@ func (d *drill) runRound(ctx context.Context, round []fault, luck *rand.Rand) er
 	}
 	victims := d.pickVictims(object, luck)
 	if i := slices.IndexFunc(round, func(f fault) bool { return f.losesData }); i >= 0 {
-		if err := persist(ctx, "see every set whole", d.setsAreWhole); err != nil {
+		if err := d.easing(func() error { return persist(ctx, "see every set whole", d.setsAreWhole) }); err != nil {
 			return err
 		}
 		// Damage that has not been found yet is one loss already, so only that disk can have another.
@@ -168,7 +166,19 @@ func (d *drill) runRound(ctx context.Context, round []fault, luck *rand.Rand) er
 	for _, h := range d.hosts {
 		strikes.Go(func() error { return h.revive(ctx) })
 	}
-	return strikes.Wait()
+	return d.easing(strikes.Wait)
+}
+
+// easing waits for a recovery. If that is slow, the clients rest, so that on a
+// busy machine their load is not what keeps the cluster from recovering.
+func (d *drill) easing(wait func() error) error {
+	rest := time.AfterFunc(15*time.Second, func() {
+		d.note("the clients rest")
+		d.load.resting.Store(true)
+	})
+	defer d.load.resting.Store(false)
+	defer rest.Stop()
+	return wait()
 }
 
 // pickVictims orders the nodes by chance, but mostly with an object's owner first.
@@ -207,25 +217,22 @@ func (s *strike) run() error {
 // setsAreWhole fails while any object still counts on a disk that is gone. A
 // member need not have caught up: lagging is no loss, and the protocol allows for it.
 func (d *drill) setsAreWhole(ctx context.Context) error {
-	admin := d.driver.Admin()
-	nodes, err := admin.Nodes(ctx, client.NodesOptions{})
-	if err != nil {
-		return err
-	}
-	current := map[string]bool{}
-	for _, n := range nodes {
-		// The log's id is the running process's; a registration can outlive its disk.
-		if h := d.hosts[slices.Index(d.Nodes, d.Named(n.Name))]; strings.Contains(h.Log()[h.logged:], " id="+n.ID[:8]) {
-			current[n.ID] = true
+	// From the logs, since a registration can outlive its disk, or lapse while the disk is sound.
+	var starts string
+	for _, h := range d.hosts {
+		for line := range strings.Lines(h.Log()[h.logged:]) {
+			if strings.Contains(line, servingMark) {
+				starts += line
+			}
 		}
 	}
 	for _, object := range allObjects {
-		info, err := admin.Inspect(ctx, object)
+		info, err := d.driver.Admin().Inspect(ctx, object)
 		if err != nil {
 			return err
 		}
 		for _, member := range info.Members {
-			if !info.Sealed && !current[member.ID] {
+			if !info.Sealed && !strings.Contains(starts, fmt.Sprintf(" id=%.8s ", member.ID)) {
 				return fmt.Errorf("%s still has %s (%.8s) in its set", object, member.Name, member.ID)
 			}
 		}

@@ -16,6 +16,9 @@ import (
 	"github.com/coveydb/covey/test/cluster"
 )
 
+// servingMark is in the line, with its id, that a node logs when it has started.
+const servingMark = "msg=serving"
+
 // site is the processes of one seed, and their bucket.
 type site struct {
 	*cluster.Cluster
@@ -163,7 +166,7 @@ func (h *host) launch() error {
 // crashed reports whether the node ended by itself after it had begun to serve.
 // A start may fail, as when the bucket does not answer.
 func (h *host) crashed() bool {
-	return !h.stopped && !h.Running() && strings.Contains(h.Log()[h.logged:], "msg=serving")
+	return !h.stopped && !h.Running() && strings.Contains(h.Log()[h.logged:], servingMark)
 }
 
 func (h *host) kill() {

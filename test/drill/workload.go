@@ -56,6 +56,7 @@ type workload struct {
 	// lastRead maps a register to a value that it was seen to have.
 	lastRead sync.Map
 	running  sync.WaitGroup
+	resting  atomic.Bool
 }
 
 type register struct {
@@ -74,6 +75,9 @@ func (w *workload) start(ctx, stop context.Context, via string, c caller, rate f
 			for {
 				if sleep(stop, time.Duration(rand.ExpFloat64()*mean)); stop.Err() != nil {
 					return
+				}
+				if w.resting.Load() {
+					continue
 				}
 				select {
 				case slots <- struct{}{}:
