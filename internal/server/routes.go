@@ -13,6 +13,7 @@ import (
 	"github.com/coveydb/covey/internal/baton"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/console"
 	"github.com/coveydb/covey/internal/hrana"
 	"github.com/coveydb/covey/internal/httpx"
 	"github.com/coveydb/covey/internal/mux"
@@ -23,7 +24,7 @@ func (s *Server) routes() faces {
 	batons := baton.New(s.cluster.Secret)
 	libsql := hrana.New(hrana.Options{
 		Caller: s.node, Auth: s.access.tokens, Batons: batons, Domain: s.settings.Domain,
-		MaxRequestBytes: s.settings.MaxRequestBytes, Log: s.log,
+		MaxRequestBytes: s.settings.MaxRequestBytes, MaxStreams: s.settings.Limits.Streams, Log: s.log,
 	})
 	driver := mux.New(mux.Options{
 		Caller: s.node, Name: s.settings.Name, Auth: s.access.tokens, Batons: batons,
@@ -34,6 +35,7 @@ func (s *Server) routes() faces {
 	routes.Handle("/", libsql)
 	routes.Handle(mux.Path, driver)
 	routes.Handle(admin.Path, s.startAdmin())
+	routes.HandleFunc(console.Path, console.Serve)
 	routes.HandleFunc("/readyz", s.serveReady)
 	routes.Handle("/metrics", s.adminOnly(promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{})))
 	routes.Handle("/debug/pprof/", s.adminOnly(profiles()))

@@ -145,6 +145,29 @@ test("restore, undo, export and fork", async (t) => {
   assert.deepEqual(await query(page, "SELECT x FROM t"), [["early-value"]]);
 });
 
+test("an object that is deleted loses its editor, and can be restored", async (t) => {
+  await sql("doomed", "CREATE TABLE t AS SELECT 'back' x");
+  const before = new Date(Date.now() + 1).toISOString();
+  const { page } = await open(t, nodes[0], "objects/doomed");
+  await button(page, "Show rows of t").waitFor();
+  assert.ok((await fetch(`${nodes[0]}/admin/objects/doomed`, { method: "DELETE" })).ok);
+  await see(page, "doomed was deleted");
+  assert.equal(await button(page, "Run").count(), 0);
+  await submit(page, "Restore a deleted one", "Restore", { Time: before });
+  await see(page, "Restored to");
+  assert.deepEqual(await query(page, "SELECT x FROM t"), [["back"]]);
+});
+
+test("the timeline marks an accepted loss (T8) and a record that fails its checks", async (t) => {
+  const { page } = await open(t, nodes[0], "");
+  const name = "<img src=x>";
+  const verdict = { outcome: "QuorumMiss", votes: 1, required: 2 };
+  const lost = { key: "b", time: "2001-01-01T00:00:00Z", from_epoch: 2, epoch: 3, from_owner: name, owner: "n1", verdict, votes: [{ node: name, vote: "absent" }] };
+  await page.route("**/history?*", (route) => route.fulfill({ json: { transitions: [lost, { key: "a", problem: "it is missing", votes: [] }] } }));
+  await page.goto(`${nodes[0]}/console/#/objects/values`);
+  for (const text of [`n1 took over from ${name}`, "writes may be lost", "fails verification: it is missing"]) await see(page, text);
+});
+
 test("the theme follows the system until one is chosen, and every page fits a narrow window", async (t) => {
   const { page } = await open(t, nodes[0], "", { colorScheme: "dark", viewport: { width: 360, height: 700 } });
   const isDark = () => page.evaluate(() => parseInt(getComputedStyle(document.body).backgroundColor.slice("rgb(".length)) < 128);
@@ -170,6 +193,8 @@ test("an owner is killed", async (t) => {
   await see(page, "No takeovers");
   await orphan.getByRole("textbox", { name: "SQL" }).fill("SELECT body FROM notes");
   kill(owner);
+  // The node is back in seconds, which a slow browser could miss.
+  await orphan.context().setOffline(true);
 
   await t.test("its own console keeps what it showed, and offers the other nodes", async () => {
     const links = orphan.getByRole("link", { name: "Continue on" });
@@ -187,6 +212,7 @@ test("an owner is killed", async (t) => {
   });
 
   await t.test("its own goes on when it is back", async () => {
+    await orphan.context().setOffline(false);
     await orphan.getByText("Live", { exact: true }).waitFor();
     await see(orphan, `took over from ${owner}`);
     await button(orphan, "Run").click();

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { renameSync } from "node:fs";
 import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
 import { nodes } from "../clients/cluster.mjs";
 import { button, open, query } from "./browser.mjs";
@@ -39,13 +41,14 @@ test("a token is asked for, checked, kept for the tab and never put in a URL", a
   assert.equal(await page.evaluate(() => sessionStorage.length), 0);
 });
 
-test("a token that expires is asked for again, and the SQL stays", async (t) => {
+test("a token that stops working is asked for again, and the SQL stays", async (t) => {
   const { page } = await open(t, nodes[1], "objects/vault");
   await page.getByRole("dialog").waitFor();
-  await enter(page, mint("--admin", "--expires", "6s"));
-  await page.getByRole("textbox", { name: "SQL" }).fill("SELECT x FROM t");
-  await page.getByRole("dialog").getByText("expired").waitFor();
   await enter(page, mint("--admin"));
+  await page.getByRole("textbox", { name: "SQL" }).fill("SELECT x FROM t");
+  mint("keygen", "--key", "next.key", "--public", "next.pub");
+  renameSync(join(tmpdir(), "next.pub"), process.env.COVEY_AUTH_KEYS);
+  await enter(page, mint("--admin", "--key", "next.key"));
   await button(page, "Run").click();
   await page.getByRole("cell", { name: "secret" }).waitFor();
 });

@@ -22,14 +22,15 @@ function timeField(target, required, value = "") {
   const range = target.object?.restorable;
   const parts = [field(required ? "Time" : "Time (optional)", input), h("p", { class: "hint" }, "An age such as 90s, 10m or 2d, or RFC 3339.")];
   if (range) {
-    const [from, to] = [Date.parse(range.from), Date.parse(range.to)];
-    function slid() {
+    // The range ends at the bucket's last commit, but newer ones can be reached too.
+    const [from, to] = [Date.parse(range.from), Date.now()];
+    const slid = () => {
       const time = Math.round(from + ((to - from) * slider.valueAsNumber) / sliderSteps);
-      // The ends are finer than a Date: rounded, they could fall outside the history.
-      input.value = slider.ariaValueText = String(time >= to ? range?.to : time <= from ? range?.from : new Date(time).toISOString());
-    }
+      // The start is finer than a Date: rounded, it would fall before the history.
+      input.value = slider.ariaValueText = time >= to ? "0s" : time <= from ? range.from : new Date(time).toISOString();
+    };
     const slider = h("input", { type: "range", max: sliderSteps, value: sliderSteps, "aria-label": "Pick from the history", oninput: slid });
-    parts.push(slider, h("p", { class: "hint row" }, h("span", {}, moment(range.from)), h("span", {}, moment(range.to))));
+    parts.push(slider, h("p", { class: "hint row" }, h("span", {}, moment(range.from)), h("span", {}, "now")));
   }
   return { element: h("div", {}, ...parts), value: () => input.value.trim() || undefined };
 }

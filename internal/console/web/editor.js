@@ -61,6 +61,7 @@ export function editor(name, signal) {
   /** @param {AbortController | null} now */
   function setRunning(now) {
     running = now;
+    if (document.activeElement === stop) go.focus();
     [stop.hidden, go.ariaDisabled, output.ariaBusy] = [!now, String(Boolean(now)), String(Boolean(now))];
   }
 

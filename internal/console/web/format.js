@@ -34,4 +34,4 @@ export function age(since) {
 export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
 
 /** @param {import("./types.js").Position} p */
-export const position = (p) => `epoch ${p.epoch} · gen ${p.generation} · byte ${count(p.length)}`;
+export const position = (p) => `epoch\u00a0${p.epoch} · gen\u00a0${p.generation} · byte\u00a0${count(p.length)}`;

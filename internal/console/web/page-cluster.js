@@ -59,5 +59,5 @@ export function clusterPage(signal) {
   }
   cluster.addEventListener("change", draw, { signal });
   draw();
-  return [h("h1", {}, "Cluster"), totals, card("Nodes", "totals since each one started", nodes), h("div", { class: "pair live" }, ...plots.map((p) => p.element))];
+  return [h("h1", {}, "Cluster"), totals, card("Nodes", "takeovers and incidents count from a node's start", nodes), h("div", { class: "pair live" }, ...plots.map((p) => p.element))];
 }

@@ -38,7 +38,7 @@ function missing(name, error, target) {
 
 /** @param {AbortSignal} signal @param {string} name */
 export function objectPage(signal, name) {
-  const [state, notice, trouble, totals, picture] = [h("span", { class: "live" }), h("div", { role: "status" }), h("div"), h("div", { class: "stack live" }), h("div")];
+  const [state, notice, trouble, totals, picture] = [h("span", { class: "live" }), h("div", { role: "status" }), h("div"), h("div", { class: "stack live" }), h("div", { class: "picture" })];
   const [takeovers, sql] = [timeline(name, signal), editor(name, signal)];
   /** @type {import("./actions.js").Target} */
   const target = { name, object: null, tell: (note) => fill(notice, note), replaced: sql.replaced };

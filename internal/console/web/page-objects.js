@@ -3,7 +3,7 @@ import { hasCode, objectPath, poll, read } from "./api.js";
 import { hue } from "./cluster.js";
 import { fill, h, patch } from "./dom.js";
 import { bytes, count, plural } from "./format.js";
-import { ago, empty, head, numberCell, numberHead, objectLink, objectState, problem, table } from "./parts.js";
+import { date, empty, head, numberCell, numberHead, objectLink, objectState, problem, table } from "./parts.js";
 
 /** @import { Listing, ObjectInfo } from "./types.js" */
 
@@ -19,7 +19,7 @@ const details = (object) => [
   h("td", {}, object.owner ? h("span", { class: `node ${hue(object.owner)}` }, object.owner) : "–"),
   numberCell(count(object.epoch)),
   numberCell(bytes(object.size_bytes)),
-  numberCell(ago(object.bucket.last_commit)),
+  numberCell(date(object.bucket.last_commit)),
 ];
 
 /** Shows the names at once, and the rest as it comes. @param {string[]} names @param {AbortSignal} signal */

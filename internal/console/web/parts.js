@@ -19,8 +19,14 @@ export function objectState(object) {
   return object.members.every((m) => m.live) ? pill("good", "Awake") : pill("warn", "Replica down");
 }
 
-/** Go writes a time that it does not have as the year 1. @param {string} time */
-export const ago = (time) => (Date.parse(time) > 0 ? h("time", { datetime: time, title: moment(time) }, `${age(time)} ago`) : "never");
+/** Go writes a time that it does not have as the year 1. @param {string} time @param {string} text */
+const stamp = (time, text) => (Date.parse(time) > 0 ? h("time", { datetime: time, title: moment(time) }, text) : "never");
+
+/** @param {string} time */
+export const ago = (time) => stamp(time, Date.now() - Date.parse(time) < 1000 ? "just now" : `${age(time)} ago`);
+
+/** For what is not drawn again, where an age would go stale. @param {string} time */
+export const date = (time) => stamp(time, new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }));
 
 /** @param {string} title @param {Child[]} children */
 export const empty = (title, ...children) => h("div", { class: "empty" }, h("strong", {}, title), ...children);

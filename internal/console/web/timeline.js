@@ -32,7 +32,7 @@ function takeover(t) {
   const source = !t.source ? "the bucket" : t.source === t.owner ? "its own copy" : `the copy on ${t.source}`;
   return h("li", { class: `takeover ${lost || flaw ? "bad" : hue(t.owner)}` },
     h("div", { class: "row" }, h("h3", {}, `${t.owner} took over from ${t.from_owner}`), h("span", { class: "muted" }, t.time && ago(t.time))),
-    h("p", { class: "muted" }, `Epoch ${t.from_epoch} → ${t.epoch} with ${plural(t.verdict.votes, "vote")} of ${t.verdict.required} needed, from ${source}.`),
+    h("p", { class: "muted" }, `Epoch ${t.from_epoch} → ${t.epoch}, from ${source}. ${plural(t.verdict.votes, "vote")}, ${t.verdict.required} needed.`),
     t.refusal && h("p", { class: "muted" }, `It was behind ${t.refusal.most_complete} at first, and caught up.`),
     lost && h("p", { class: "note bad" }, "It went on without a quorum: acknowledged writes may be lost."),
     flaw,
