@@ -66,13 +66,18 @@ func (s *Store) peek(name string, f func(*Copy)) error {
 // unloadIdle drops the copies that nobody holds, and nobody has asked for since
 // the last call. A dirty copy is held by the list of them.
 func (s *Store) unloadIdle() {
+	unloaded := map[uint64]bool{}
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	for name, c := range s.copies {
 		if c.refs.Load() == 0 && !c.used {
 			delete(s.copies, name)
+			unloaded[c.serial] = true
 		}
 		c.used = false
+	}
+	s.mu.Unlock()
+	if len(unloaded) > 0 {
+		s.pages.drop(unloaded)
 	}
 }
 
