@@ -180,8 +180,8 @@ func TestWithoutFsyncAKillLosesNothingAndARebootMakesANewNode(t *testing.T) {
 	rebooted := s.owner("busy")
 	id := s.ids()[rebooted.Name]
 	rebooted.Kill()
-	bootID := filepath.Join(rebooted.Dir, "unsynced")
-	must(os.Stat(bootID))
+	bootID := filepath.Join(rebooted.Dir, "store", "unsynced")
+	wantFile(t, bootID)
 	check(t, os.WriteFile(bootID, []byte("an earlier boot"), 0o600))
 	s.launch(rebooted)
 	if s.ids()[rebooted.Name] == id {

@@ -142,7 +142,7 @@ func TestDrainFailsNoCall(t *testing.T) {
 		stops = append(stops, book.load(s.Nodes...))
 		book.awaitMore(50)
 	}
-	if resident := must(drained.Metric(t.Context(), "covey_resident_objects")); resident != 2 {
+	if resident := s.metric("covey_resident_objects", drained); resident != 2 {
 		t.Fatalf("%s owns %v objects", drained.Name, resident)
 	}
 

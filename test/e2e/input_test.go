@@ -24,7 +24,7 @@ func TestServeNeedsNoFlagsButPorts(t *testing.T) {
 	book := newLedger(t, n, "book")
 	book.write(n, 10)
 	check(t, n.Terminate(t.Context()))
-	must(os.Stat(filepath.Join(home, "covey-data")))
+	wantFile(t, filepath.Join(home, "covey-data"))
 
 	check(t, n.Start(t.Context()))
 	book.write(n, 10)

@@ -110,6 +110,12 @@ func await(t *testing.T, what string, holds func() bool) {
 	check(t, cluster.Await(t.Context(), what, holds))
 }
 
+func wantFile(t *testing.T, path string) {
+	t.Helper()
+	_, err := os.Stat(path)
+	check(t, err)
+}
+
 func wantWords(t *testing.T, what, text string, words ...string) {
 	t.Helper()
 	for _, word := range words {

@@ -31,7 +31,7 @@ func TestOwnerIsKilledAndWipedWhileMinIOIsFrozen(t *testing.T) {
 		const severalRotationsBytes = 4 * 64 << 10
 		check(t, minio.Process.Signal(syscall.SIGSTOP))
 		await(t, "writes go on, far past the frozen bucket", func() bool {
-			return must(owner.Metric(t.Context(), "covey_bucket_lag_bytes")) > severalRotationsBytes
+			return s.metric("covey_bucket_lag_bytes", owner) > severalRotationsBytes
 		})
 		// What the owner had sent to the bucket lands after its death.
 		owner.Kill()

@@ -157,10 +157,13 @@ func (s *site) wantBucketBehind(object string) {
 	}
 }
 
-// metric adds up a metric over the running nodes.
-func (s *site) metric(name string) (sum float64) {
+// metric adds up a metric over the given nodes, or all that run.
+func (s *site) metric(name string, nodes ...*cluster.Node) (sum float64) {
 	s.t.Helper()
-	for _, n := range s.Running() {
+	if len(nodes) == 0 {
+		nodes = s.Running()
+	}
+	for _, n := range nodes {
 		value, err := n.Metric(s.t.Context(), name)
 		check(s.t, err)
 		sum += value
