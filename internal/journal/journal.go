@@ -7,9 +7,12 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"sync"
+	"time"
 
 	"github.com/coveydb/covey/internal/disk"
 )
@@ -28,6 +31,8 @@ var (
 const (
 	maxQueuedBytes      = 16 << 20
 	defaultSegmentBytes = 64 << 20
+	// stallTime is how long one batch may take before the disk counts as failing.
+	stallTime = 10 * time.Second
 )
 
 // Options configure a Journal.
@@ -49,6 +54,7 @@ type Journal struct {
 	dir          directory
 	sync         bool
 	segmentBytes int
+	watchdog     *time.Timer
 	openedAt     uint64
 	due          chan struct{}
 	stopped      chan struct{}
@@ -69,6 +75,8 @@ type Journal struct {
 	sequence   uint64 // the highest durable sequence
 	broken     error  // why no batch may be written
 	refusal    error  // why the last checkpoint failed
+	writing    bool   // a batch is being written
+	stalled    bool   // and has been for stallTime
 	closed     bool
 	stats      Stats
 }
@@ -91,13 +99,13 @@ func Create(fs disk.FS, dir string) error {
 // reads may be in the page cache alone, so nothing is durable until then.
 func Open(o Options) (*Journal, error) {
 	j := &Journal{
-		dir: directory{o.FS, o.Dir}, sync: o.Sync, segmentBytes: o.SegmentBytes,
+		dir: directory{o.FS, o.Dir}, sync: o.Sync, segmentBytes: cmp.Or(o.SegmentBytes, defaultSegmentBytes),
+
 		due: make(chan struct{}, 1), stopped: make(chan struct{}),
 		queue: make([]byte, headerSize), appended: 1, broken: errReplayed,
 	}
-	if j.segmentBytes == 0 {
-		j.segmentBytes = defaultSegmentBytes
-	}
+	j.watchdog = time.AfterFunc(stallTime, j.stall)
+	j.watchdog.Stop()
 	j.work.L, j.room.L = &j.mu, &j.mu
 	var err error
 	if j.oldest, err = j.dir.readHead(); err != nil {
@@ -176,6 +184,8 @@ func (j *Journal) health() error {
 	switch {
 	case j.closed:
 		return ErrClosed
+	case j.stalled:
+		return fmt.Errorf("a write to the journal has not finished in %s", stallTime)
 	case j.refusal != nil:
 		return j.refusal
 	}

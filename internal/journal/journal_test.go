@@ -305,3 +305,42 @@ func BenchmarkAppendAndSync(b *testing.B) {
 		})
 	}
 }
+
+// hangingFS has files whose Sync waits for as long as hang is open.
+type hangingFS struct {
+	disk.FS
+	hang *chan struct{}
+}
+
+type hangingFile struct {
+	disk.File
+	hang *chan struct{}
+}
+
+func (fs hangingFS) Open(path string, flag int) (disk.File, error) {
+	file, err := fs.FS.Open(path, flag)
+	return hangingFile{file, fs.hang}, err
+}
+
+func (f hangingFile) Sync() error {
+	<-*f.hang
+	return f.File.Sync()
+}
+
+func TestHungDiskTurnsWaitingWritersAwayUntilItReturns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hang := make(chan struct{})
+		close(hang)
+		j := create(t, Options{FS: hangingFS{disk.OS, &hang}, Dir: t.TempDir()})
+		hang = make(chan struct{})
+		j.Append([]byte("stuck"), nil)
+		synctest.Wait()
+		j.Append(make([]byte, maxQueuedBytes), nil)
+		if err := j.AwaitRoom(); err == nil || !strings.Contains(err.Error(), "has not finished") {
+			t.Errorf("a writer that waited for room got %v", err)
+		}
+		close(hang)
+		<-synced(j)
+		check(t, j.Health())
+	})
+}

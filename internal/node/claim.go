@@ -20,7 +20,7 @@ var errPlacementDown = errors.New("etcd does not answer")
 // locate finds an object's owner, and becomes it if there is none. The claim
 // belongs to the node: it goes on if ctx ends.
 func (n *Node) locate(ctx context.Context, object string, w wants) (*slot, error) {
-	for {
+	for first := true; ; first = false {
 		s, fresh, err := n.slots.enter(object, w)
 		if err != nil {
 			return nil, err
@@ -30,6 +30,10 @@ func (n *Node) locate(ctx context.Context, object string, w wants) (*slot, error
 		}
 		if err := await(ctx, s.ready); err != nil {
 			return nil, err
+		}
+		// A claim that began before this call may have read the manifest before the object was made.
+		if first && !fresh && call.HasCode(s.err, call.CodeNotFound) {
+			continue
 		}
 		// Another caller's claim may have failed for want of what this one allows.
 		if s.err == nil || (s.wants.create || !w.create) && (s.wants.acceptLoss || !w.acceptLoss) {
@@ -70,16 +74,10 @@ func (n *Node) vacate(s *slot) {
 
 func (n *Node) claim(s *slot) location {
 	if why := n.declines(); why != nil {
-		return n.delegate(s.object, why)
+		return n.delegate(s, why)
 	}
 	if to, active := n.standingAsideFor(s.object); active {
 		return location{node: to}
-	}
-	select {
-	case n.takeovers <- struct{}{}:
-		defer func() { <-n.takeovers }()
-	case <-n.ctx.Done():
-		return location{err: errStopping}
 	}
 	lease, err := n.takeLease(s.object)
 	if err != nil {
@@ -89,6 +87,12 @@ func (n *Node) claim(s *slot) location {
 		return location{node: lease.Holder}
 	}
 	s.lease.Store(&lease)
+	select {
+	case n.takeovers <- struct{}{}:
+		defer func() { <-n.takeovers }()
+	case <-n.ctx.Done():
+		return location{err: errStopping}
+	}
 	claim := owner.Claim{Object: s.object, Create: s.wants.create, AcceptLoss: s.wants.acceptLoss}
 	n.routes.holdOff(s.object, func(h *protocol.HoldOff) { claim.Unable = h.Unable() })
 	return n.take(claim)
@@ -104,14 +108,19 @@ func (n *Node) declines() error {
 }
 
 // delegate names the holder, or else the best-ranked node that could claim the object.
-func (n *Node) delegate(object string, why error) location {
+func (n *Node) delegate(s *slot, why error) location {
+	object := s.object
 	var unable []protocol.NodeID
 	n.routes.holdOff(object, func(h *protocol.HoldOff) { unable = h.Unable() })
 	able := slices.DeleteFunc(protocol.Rank(object, n.members.Live()), func(id protocol.NodeID) bool {
 		return id == n.id || !n.takesCalls(id) || slices.Contains(unable, id)
 	})
-	if holder := n.holder(object); holder != "" && holder != n.id && !n.network.Suspects(holder) {
-		return location{node: holder, declined: true}
+	switch lease := n.lease(object); {
+	case lease.Holder == n.id:
+		// An earlier Free failed. Until one works, every node sends its calls here.
+		s.lease.Store(&lease)
+	case lease.Holder != "" && !n.network.Suspects(lease.Holder):
+		return location{node: lease.Holder, declined: true}
 	}
 	if len(able) == 0 {
 		// The next call tries every node again.
@@ -126,12 +135,12 @@ func (n *Node) takesCalls(id protocol.NodeID) bool {
 	return ok && !node.Draining && !n.network.Suspects(id)
 }
 
-// holder returns the lease's holder, or nothing if there is none or etcd does not say.
-func (n *Node) holder(object string) protocol.NodeID {
+// lease returns an object's lease: zero if it has none, or etcd does not say.
+func (n *Node) lease(object string) placement.Lease {
 	ctx, cancel := context.WithTimeout(n.ctx, placementTimeout)
 	defer cancel()
 	lease, _ := n.placement.Holder(ctx, object)
-	return lease.Holder
+	return lease
 }
 
 // standingAsideFor returns where calls go during a hold-off (T5).
@@ -145,7 +154,7 @@ func (n *Node) standingAsideFor(object string) (to protocol.NodeID, active bool)
 	if !active {
 		return "", false
 	}
-	if holder := n.holder(object); holder != "" && holder != n.id {
+	if holder := n.lease(object).Holder; holder != "" && holder != n.id {
 		n.routes.holdOff(object, (*protocol.HoldOff).SawHolder)
 		return holder, true
 	}

@@ -56,7 +56,7 @@ func (n *Node) send(ctx context.Context, w *work, to protocol.NodeID) (*pb.Forwa
 	})
 	defer watcher.Stop()
 
-	forward := &pb.Forward{Object: w.object, Call: w.request, Flush: w.request == nil}
+	forward := &pb.Forward{Object: w.object, Call: w.request, Flush: w.request == nil, AcceptLoss: w.request == nil && w.wants.acceptLoss}
 	if w.emit != nil {
 		return n.network.Cursor(ctx, to, forward, w.emit)
 	}
@@ -91,6 +91,7 @@ func (n *Node) serveForward(ctx context.Context, forward *pb.Forward, emit call.
 	defer n.calls.Add(-1)
 
 	w := n.newWork(object, request, emit)
+	w.wants.acceptLoss = w.wants.acceptLoss || forward.GetAcceptLoss()
 	var response *call.Response
 	err := engine.ErrElsewhere
 	if w.pinnedTo() == n.id {

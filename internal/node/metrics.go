@@ -64,7 +64,7 @@ func newMetrics(n *Node, registry prometheus.Registerer) *metrics {
 	return m
 }
 
-func (m *metrics) bucketRequest(op, _ string, bytes int, err error) {
+func (m *metrics) bucketRequest(op string, bytes int, err error) {
 	m.bucketRequests.WithLabelValues(op).Inc()
 	m.bucketBytes.WithLabelValues(op).Add(float64(bytes))
 	if err != nil && !errors.Is(err, bucket.ErrNotFound) && !errors.Is(err, bucket.ErrConflict) && !errors.Is(err, context.Canceled) {

@@ -62,6 +62,8 @@ func (s *script) Handle(_ *peer.Pipe, m *pb.Message) {
 	}
 }
 
+func (s *script) Reconnected(protocol.NodeID) {}
+
 func (s *script) Cursor(context.Context, *pb.Forward, call.Emit) *pb.Forwarded { return nil }
 
 func (s *script) Snapshot(string) (wal.Source, func(), error) {

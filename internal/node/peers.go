@@ -80,6 +80,12 @@ func (h peerHandler) toReplica(from *peer.Pipe, m *pb.Message) {
 	}
 }
 
+func (h peerHandler) Reconnected(node protocol.NodeID) {
+	for _, s := range h.slots.residents() {
+		s.resident.Step(protocol.Reconnected{Node: node})
+	}
+}
+
 func (h peerHandler) Cursor(ctx context.Context, forward *pb.Forward, emit call.Emit) *pb.Forwarded {
 	return h.serveForward(ctx, forward, emit)
 }

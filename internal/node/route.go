@@ -19,6 +19,8 @@ const (
 	lastRoutePause  = 100 * time.Millisecond
 )
 
+var errStillOpening = errors.New("it is still being opened")
+
 // work is something for an object's owner to do, on its way there.
 type work struct {
 	object string
@@ -104,11 +106,15 @@ func (n *Node) admit() error {
 // route tries until the work is done or the gate has passed, so that a takeover
 // is a pause. A try ends it with a *call.Failure; any other error means "not yet".
 func (n *Node) route(ctx context.Context, w *work) (*call.Response, error) {
-	delay := firstRoutePause
+	delay, cause := firstRoutePause, errStillOpening
 	for try := 0; ; try++ {
 		response, err := n.try(ctx, w)
 		if err == nil {
 			return response, nil
+		}
+		// The gate cuts the last try short, so an earlier one knows more.
+		if !errors.Is(err, errStillOpening) {
+			cause = err
 		}
 		failure, final := errors.AsType[*call.Failure](err)
 		if failure.GetCode() == call.CodeOutcomeUnknown {
@@ -122,7 +128,7 @@ func (n *Node) route(ctx context.Context, w *work) (*call.Response, error) {
 		case final:
 			return nil, w.honest(failure)
 		case time.Now().After(w.gate):
-			return nil, w.honest(call.Fail(call.CodeUnavailable, "%s had no owner within OBJECT_ACK_GATE_MS: %v", w.object, err))
+			return nil, w.honest(call.Fail(call.CodeUnavailable, "%s had no owner within OBJECT_ACK_GATE_MS: %v", w.object, cause))
 		}
 		// The first few tries follow fresh hints.
 		if try >= 2 {
@@ -192,7 +198,7 @@ func (n *Node) find(ctx context.Context, w *work) (*slot, error) {
 	defer cancel()
 	s, err := n.locate(gated, w.object, w.wants)
 	if errors.Is(err, context.DeadlineExceeded) && gated.Err() != nil {
-		err = errors.New("it is still being opened")
+		err = errStillOpening
 	}
 	return s, err
 }

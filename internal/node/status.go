@@ -116,7 +116,7 @@ func (n *Node) Inspect(ctx context.Context, object string) (ObjectStatus, error)
 	progress := new(owner.Status)
 	if !n.network.Suspects(m.Writer) && n.control(asking, m.Writer, pb.Control_KIND_INSPECT, object, progress) == nil {
 		status.Owner, status.Progress = m.Writer, progress
-	} else if holder := n.holder(object); !n.members.current.Load().replaced[holder] {
+	} else if holder := n.lease(object).Holder; !n.members.current.Load().replaced[holder] {
 		status.Owner = holder
 	}
 	return status, nil

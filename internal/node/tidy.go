@@ -3,11 +3,13 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -16,6 +18,8 @@ const (
 	// orphanLinger lets calls that were waiting out a failover reach an adopted
 	// object before it is sealed.
 	orphanLinger = time.Second
+	// bucketTrust is how long one write to the bucket vouches for the next.
+	bucketTrust = 2 * tidyInterval
 )
 
 // tidy does the node's routine chores.
@@ -34,7 +38,7 @@ func (n *Node) tidy() {
 			n.routes.age()
 			aged = time.Now()
 		}
-		if due := n.dueForSeal(); len(due) > 0 && n.bucketAnswers(due[0].object) {
+		if due := n.dueForSeal(); len(due) > 0 && n.bucketTakesWrites() {
 			for _, candidate := range due {
 				seals.Go(func() error {
 					// Time has passed, and a call may have come.
@@ -94,11 +98,25 @@ func (n *Node) dueForSeal() []idleSlot {
 	return due
 }
 
-// bucketAnswers keeps objects resident through an outage: a seal that cannot
+// bucketTakesWrites keeps objects resident through an outage: a seal that cannot
 // land would stop them, and nobody could open them again.
-func (n *Node) bucketAnswers(object string) bool {
-	ctx, cancel := context.WithTimeout(n.ctx, placementTimeout)
+func (n *Node) bucketTakesWrites() bool {
+	if time.Since(time.Unix(0, n.bucketWritten.Load())) < bucketTrust {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(n.ctx, n.settings.AckGate)
 	defer cancel()
-	_, err := n.archive.Manifest(ctx, object)
-	return err == nil
+	return bucket.Probe(ctx, n.bucket) == nil
+}
+
+// bucketAnswered sees the outcome of every request to the bucket.
+func (n *Node) bucketAnswered(op, _ string, bytes int, err error) {
+	n.metrics.bucketRequest(op, bytes, err)
+	switch {
+	case op != bucket.OpSwap || errors.Is(err, bucket.ErrConflict):
+	case err == nil:
+		n.bucketWritten.Store(time.Now().UnixNano())
+	default:
+		n.bucketWritten.Store(0)
+	}
 }

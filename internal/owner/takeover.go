@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,9 @@ type takeover struct {
 	staged *store.Snapshot
 	// cause is the last error that the machine was told of as a mere failure.
 	cause error
+	// refusal is the last refusal by a member, and attemptsRefused how often its epoch was refused.
+	refusal         *protocol.Answer
+	attemptsRefused int
 
 	answers chan signedAnswer
 	// heard has every answer, because the machine may have counted any of a member's.
@@ -81,11 +85,21 @@ func (o *Role) Take(ctx context.Context, claim Claim, copy *store.Copy) (*Reside
 		t.log.Error("durability incident: too few members answered a takeover",
 			"answers", e.Verdict.Answers, "required", e.Verdict.Required, "absent", t.names(e.Absent))
 	case protocol.GaveUp:
-		if err = t.cause; err == nil {
-			err = errors.New(e.Reason)
-		}
+		err = t.explain(e)
 	}
 	return nil, last, err
+}
+
+func (t *takeover) explain(e protocol.GaveUp) error {
+	// No claimant mints more than one above the manifest's fence, so no retry can help.
+	if m := t.writer.Current(); t.cause == nil && t.refusal != nil && t.refusal.Epoch == m.Fence+1 && t.attemptsRefused > 1 {
+		t.Metrics.Incidents.Inc()
+		failure := call.Fail(call.CodeUnavailable, "node %s has promised epoch %d of %s, but the manifest is at fence %d: the bucket is older than the nodes",
+			t.Cluster.NodeName(t.refusal.Node), t.refusal.Fence, t.claim.Object, m.Fence)
+		t.log.Error("durability incident: " + failure.Error())
+		return failure
+	}
+	return cmp.Or(t.cause, errors.New(e.Reason))
 }
 
 // run steps the machine up to its last effect.
@@ -130,6 +144,12 @@ func (t *takeover) await(ctx context.Context, machine *protocol.Takeover) protoc
 	case answer := <-t.answers:
 		if answer.signature != nil {
 			t.heard = append(t.heard, answer)
+		}
+		if e, ok := answer.event.(protocol.Answered); ok && e.Answer.Fence > e.Answer.Epoch {
+			if t.refusal == nil || t.refusal.Epoch != e.Answer.Epoch {
+				t.attemptsRefused = 0
+			}
+			t.refusal, t.attemptsRefused = &e.Answer, t.attemptsRefused+1
 		}
 		return answer.event
 	case <-time.After(deadline - t.Now()):

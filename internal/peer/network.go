@@ -41,6 +41,8 @@ const (
 type Handler interface {
 	// Handle takes one message. It must not block.
 	Handle(from *Pipe, m *pb.Message)
+	// Reconnected says that the link for protocol messages to a node has come up.
+	Reconnected(protocol.NodeID)
 	// Cursor runs a forwarded call whose results stream.
 	Cursor(ctx context.Context, forward *pb.Forward, emit call.Emit) *pb.Forwarded
 	// Snapshot pins the node's copy of an object.

@@ -39,6 +39,8 @@ func (e *echo) Cursor(context.Context, *pb.Forward, call.Emit) *pb.Forwarded {
 	return &pb.Forwarded{}
 }
 
+func (e *echo) Reconnected(protocol.NodeID) {}
+
 func (e *echo) Snapshot(string) (wal.Source, func(), error) {
 	e.reached.Add(1)
 	return e.copy, func() {}, nil

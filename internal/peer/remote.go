@@ -82,8 +82,11 @@ func (n *Network) link(ctx context.Context, r *remote, lane Lane) error {
 	p := newPipe(ctx, n, r.id, stream)
 	r.heard.Store(int64(n.clock()))
 	r.pipes[lane].Store(p)
-	if lane == ProtocolLane && r.refused.Swap(false) {
-		n.opinionChanged()
+	if lane == ProtocolLane {
+		if r.refused.Swap(false) {
+			n.opinionChanged()
+		}
+		n.tasks.Go(func() { n.handler.Reconnected(r.id) })
 	}
 	p.run()
 	r.pipes[lane].Store(nil)

@@ -16,7 +16,9 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -34,6 +36,19 @@ const (
 	deadConnectionTime = 10 * time.Second
 )
 
+// codec is vtprotobuf's, but refuses nesting that would overflow the decoder's stack.
+type codec struct{ vtcodec.Codec }
+
+func (c codec) Unmarshal(data []byte, into any) error {
+	// A small message cannot nest deeply enough to matter, and skips the second pass.
+	if message, ok := into.(proto.Message); ok && len(data) > 64<<10 {
+		if err := call.CheckShape(data, message, math.MaxInt); err != nil {
+			return err
+		}
+	}
+	return c.Codec.Unmarshal(data, into)
+}
+
 func transportCredentials(config *tls.Config) credentials.TransportCredentials {
 	if config == nil {
 		return insecure.NewCredentials()
@@ -44,7 +59,7 @@ func transportCredentials(config *tls.Config) credentials.TransportCredentials {
 func serverOptions(config *tls.Config) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.Creds(transportCredentials(config)),
-		grpc.ForceServerCodec(vtcodec.Codec{}),
+		grpc.ForceServerCodec(codec{}),
 		grpc.StaticStreamWindowSize(streamWindowBytes),
 		grpc.StaticConnWindowSize(connectionWindowBytes),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
@@ -57,7 +72,7 @@ func serverOptions(config *tls.Config) []grpc.ServerOption {
 func dialOptions(config *tls.Config) []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithTransportCredentials(transportCredentials(config)),
-		grpc.WithDefaultCallOptions(grpc.ForceCodec(vtcodec.Codec{}), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
+		grpc.WithDefaultCallOptions(grpc.ForceCodec(codec{}), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 		grpc.WithStaticStreamWindowSize(streamWindowBytes),
 		grpc.WithStaticConnWindowSize(connectionWindowBytes),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: deadConnectionTime, Timeout: deadConnectionTime / 2}),

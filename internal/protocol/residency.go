@@ -78,6 +78,11 @@ func (r *Residency) Step(now Time, event Event) []Effect {
 		if f := r.follower(e.Node); f != nil {
 			f.silent = true
 		}
+	case Reconnected:
+		// Whatever was sent on the old link is lost, so there is nothing to wait for.
+		if f := r.follower(e.Node); f != nil && f.waiting {
+			f.waiting, f.grace = false, 0
+		}
 	case ConfirmAnswered:
 		r.confirmAnswered(e)
 	case BucketFenceChecked:

@@ -97,6 +97,9 @@ type BaseFailed struct{}
 // MembershipChanged carries the nodes that a set may hold.
 type MembershipChanged struct{ Live []NodeID }
 
+// Reconnected says that the link to Node has just come up.
+type Reconnected struct{ Node NodeID }
+
 // Flush asks for everything committed so far to be shipped now.
 type Flush struct{}
 
@@ -127,6 +130,7 @@ func (Folded) event()             {}
 func (BaseUploaded) event()       {}
 func (BaseFailed) event()         {}
 func (MembershipChanged) event()  {}
+func (Reconnected) event()        {}
 func (Flush) event()              {}
 func (Seal) event()               {}
 

@@ -79,6 +79,15 @@ func TestF6AStragglerDelaysNothingAndIsResentFromItsLength(t *testing.T) {
 	want(t, "C", s.head(c), at(1, 1, 60))
 }
 
+func TestF6AReconnectedMemberIsResentToAtOnce(t *testing.T) {
+	o := newStory(t, a, b, c).create()
+	o.write(10, b, c)
+	o.write(10, b)
+	expect(o.actor, appendTo(c))
+	o.step(Reconnected{c})
+	expect(o.actor, appendTo(c))
+}
+
 func TestG1RotatesPastTheFloor(t *testing.T) {
 	o := newStory(t, a, b, c).create()
 	o.write(1000, b)

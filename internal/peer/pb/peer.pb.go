@@ -1289,8 +1289,10 @@ type Forward struct {
 	// Absent for a flush.
 	Call *call.Request `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
 	// Ship everything that is committed.
-	Flush         bool   `protobuf:"varint,2,opt,name=flush,proto3" json:"flush,omitempty"`
-	Object        string `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
+	Flush  bool   `protobuf:"varint,2,opt,name=flush,proto3" json:"flush,omitempty"`
+	Object string `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
+	// The operator's order of T8.
+	AcceptLoss    bool `protobuf:"varint,4,opt,name=accept_loss,json=acceptLoss,proto3" json:"accept_loss,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1344,6 +1346,13 @@ func (x *Forward) GetObject() string {
 		return x.Object
 	}
 	return ""
+}
+
+func (x *Forward) GetAcceptLoss() bool {
+	if x != nil {
+		return x.AcceptLoss
+	}
+	return false
 }
 
 type Forwarded struct {
@@ -1870,11 +1879,13 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x12\x1a\n" +
 	"\babstains\x18\x03 \x01(\bR\babstains\x12+\n" +
 	"\alineage\x18\x04 \x01(\v2\x11.covey.v1.LineageR\alineage\x12\x1c\n" +
-	"\tsignature\x18\x05 \x01(\fR\tsignature\"^\n" +
+	"\tsignature\x18\x05 \x01(\fR\tsignature\"\x7f\n" +
 	"\aForward\x12%\n" +
 	"\x04call\x18\x01 \x01(\v2\x11.covey.v1.RequestR\x04call\x12\x14\n" +
 	"\x05flush\x18\x02 \x01(\bR\x05flush\x12\x16\n" +
-	"\x06object\x18\x03 \x01(\tR\x06object\"\xd5\x01\n" +
+	"\x06object\x18\x03 \x01(\tR\x06object\x12\x1f\n" +
+	"\vaccept_loss\x18\x04 \x01(\bR\n" +
+	"acceptLoss\"\xd5\x01\n" +
 	"\tForwarded\x120\n" +
 	"\bresponse\x18\x01 \x01(\v2\x12.covey.v1.ResponseH\x00R\bresponse\x12-\n" +
 	"\afailure\x18\x02 \x01(\v2\x11.covey.v1.FailureH\x00R\afailure\x123\n" +

@@ -1,0 +1,44 @@
+package call
+
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// maxDepth is above any nesting of conditions that a call may have.
+const maxDepth = 200
+
+// CheckShape refuses an encoded message that is nested too deeply, or has more
+// than maxParts messages in it. The generated decoders recurse without limit,
+// which would end the process, and turn two bytes into a struct of a hundred.
+func CheckShape(data []byte, message proto.Message, maxParts int) error {
+	return (&shape{maxParts: maxParts}).check(data, message.ProtoReflect().Descriptor(), 0)
+}
+
+type shape struct{ parts, maxParts int }
+
+func (s *shape) check(data []byte, message protoreflect.MessageDescriptor, depth int) error {
+	if s.parts++; s.parts > s.maxParts {
+		return Fail(CodeLimitExceeded, "the call has more than %d statements, arguments and conditions", s.maxParts)
+	}
+	if depth > maxDepth {
+		return Fail(CodeLimitExceeded, "the call is nested more than %d deep", maxDepth)
+	}
+	for len(data) > 0 {
+		number, kind, size := protowire.ConsumeField(data)
+		if size < 0 {
+			return Fail(CodeBadRequest, "the call is malformed: %v", protowire.ParseError(size))
+		}
+		field := message.Fields().ByNumber(number)
+		if kind == protowire.BytesType && field != nil && field.Message() != nil {
+			_, _, tagSize := protowire.ConsumeTag(data)
+			inner, _ := protowire.ConsumeBytes(data[tagSize:])
+			if err := s.check(inner, field.Message(), depth+1); err != nil {
+				return err
+			}
+		}
+		data = data[size:]
+	}
+	return nil
+}
