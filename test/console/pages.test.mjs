@@ -110,6 +110,12 @@ test("the editor", async (t) => {
     await see(page, "there are more");
   });
 
+  await t.test("stops a query that never ends", async () => {
+    const stopped = query(page, "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n");
+    await Promise.all([stopped, button(page, "Stop").press("Enter")]);
+    await see(page, "The query was stopped");
+  });
+
   await t.test("sends no SQL while it is only looked at", async () => {
     urls.length = 0;
     await until("the page has polled", () => urls.filter((url) => url.endsWith("/admin/objects/values")).length >= 3);
@@ -136,6 +142,13 @@ test("restore, undo, export and fork", async (t) => {
   const [download] = await Promise.all([page.waitForEvent("download"), submit(page, "Export", "Download", {})]);
   assert.equal(download.suggestedFilename(), "ledger.db");
   assert.match(readFileSync(await download.path(), "latin1"), /^SQLite format 3\0.*later-value/s);
+
+  for (const keys of [["Home"], ["Home", "End"]]) {
+    await button(page, "Export").click();
+    for (const key of keys) await page.getByRole("slider").press(key);
+    assert.notEqual(await page.getByLabel("Time (optional)").inputValue(), "");
+    await Promise.all([page.waitForEvent("download"), button(page, "Download").click()]);
+  }
 
   await submit(page, "Fork", "Fork", { "New name": "ledger-then", Time: early });
   await page.getByRole("link", { name: "ledger-then" }).click();
