@@ -129,7 +129,7 @@ func (s *secured) overWebSocket(n *cluster.Node, token, sql string) (received st
 	if err != nil {
 		return err.Error()
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	messages := []string{
 		fmt.Sprintf(`{"type": "hello", "jwt": %q}`, token),
 		`{"type": "request", "request_id": 1, "request": {"type": "open_stream", "stream_id": 1}}`,

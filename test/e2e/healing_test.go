@@ -101,7 +101,7 @@ func TestReadOnAnotherMemberSeesTheWrite(t *testing.T) {
 // R3.
 func TestEtcdIsStoppedAndThenLosesItsData(t *testing.T) {
 	t.Parallel()
-	s := start(t, slowBucket, oftenRotate, shortLease)
+	s := start(t, slowBucket, oftenRotate, "NODE_TTL_SECS=12")
 	busy, quiet := newLedger(t, s.Nodes[0], "busy"), newLedger(t, s.Nodes[0], "quiet")
 	quiet.write(s.Nodes[0], 20)
 	s.wantBucketBehind("quiet")
