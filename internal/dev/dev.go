@@ -196,6 +196,7 @@ The cluster is ready. In another terminal, try:
   %s hello "CREATE TABLE IF NOT EXISTS t (x); INSERT INTO t VALUES (1); SELECT * FROM t"
   kill -9 $(cat %s.pid)
 
-libSQL clients connect to %s/db/NAME/. Ctrl-C stops the cluster and keeps its data.
+libSQL clients connect to %s/db/NAME/, and the console is at %[3]s/console/.
+Ctrl-C stops the cluster and keeps its data.
 `, command, nodes[0].path, nodes[0].url)
 }
