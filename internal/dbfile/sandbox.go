@@ -72,6 +72,7 @@ func inSandbox(ctx context.Context, path string, limits engine.Limits, use func(
 		s.Limit(sqlite3.LIMIT_EXPR_DEPTH, maxExpressionDepth)
 		s.Limit(sqlite3.LIMIT_PARSER_DEPTH, maxParserDepth)
 		s.SetInterrupt(ctx)
+		//nolint:staticcheck // Its replacement needs Go 1.27.
 		if err := sqlite3.ExtensionInit(s.Conn, keep, func() (_, _, _, _ int64) { return }); err != nil {
 			return err
 		}

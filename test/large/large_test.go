@@ -55,7 +55,9 @@ func TestLargeDatabaseInBoundedMemory(t *testing.T) {
 	dir := t.TempDir()
 	binary, err := cluster.Build(t.Context(), dir)
 	check(t, err)
-	c, err := cluster.Start(t.Context(), cluster.Options{Binary: binary, Dir: dir, Nodes: 3, Embedded: true})
+	// The writes scan the whole table, which on a busy machine takes more than the usual minute.
+	slow := []string{"LIMIT_STATEMENT_SECS=600", "LIMIT_TRANSACTION_SECS=1200"}
+	c, err := cluster.Start(t.Context(), cluster.Options{Binary: binary, Dir: dir, Nodes: 3, Embedded: true, Env: slow})
 	check(t, err)
 	defer c.Close()
 	config := client.Config{RetryFor: patience}
