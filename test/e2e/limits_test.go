@@ -94,7 +94,7 @@ func TestFullDiskStopsAcknowledgementsAndLosesNothing(t *testing.T) {
 			if a.ok() {
 				t.Errorf("with every disk full, %s acknowledged a write", n.Name)
 			}
-			wantWords(t, "the refusal", a.Message, "disk")
+			wantWords(t, "the refusal", a.Message, "no space left")
 		}
 
 		for _, n := range s.Nodes {
