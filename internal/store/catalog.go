@@ -66,19 +66,19 @@ func (s *Store) peek(name string, f func(*Copy)) error {
 // unloadIdle drops the copies that nobody holds, and nobody has asked for since
 // the last call. A dirty copy is held by the list of them.
 func (s *Store) unloadIdle() {
-	unloaded := map[uint64]bool{}
+	loaded := map[uint64]bool{}
 	s.mu.Lock()
 	for name, c := range s.copies {
 		if c.refs.Load() == 0 && !c.used {
 			delete(s.copies, name)
-			unloaded[c.serial] = true
+		} else {
+			loaded[c.serial] = true
 		}
 		c.used = false
 	}
 	s.mu.Unlock()
-	if len(unloaded) > 0 {
-		s.pages.drop(unloaded)
-	}
+	// Not just those unloaded here: peek unloads copies too.
+	s.pages.keepOnly(loaded)
 }
 
 // Names returns, sorted, the objects that have a copy. That includes a copy

@@ -86,13 +86,13 @@ func (c *pageCache) put(key pageKey, version pageVersion, length uint64, page []
 	copy(cached.data[:], page)
 }
 
-// drop frees the pages of some copies. One that is loaded again has a new serial, and could not find them.
-func (c *pageCache) drop(copies map[uint64]bool) {
+// keepOnly frees the pages of all other copies. One that is loaded again has a new serial, and could not find them.
+func (c *pageCache) keepOnly(copies map[uint64]bool) {
 	for i := range c {
 		s := &c[i]
 		s.mu.Lock()
 		for _, key := range s.pages.Keys() {
-			if copies[key.copy] {
+			if !copies[key.copy] {
 				s.pages.Remove(key)
 			}
 		}

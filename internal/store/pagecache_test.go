@@ -24,6 +24,7 @@ func TestAnUnloadedCopyLeavesNoPagesInTheCache(t *testing.T) {
 		t.Fatalf("%d pages are cached, want 4", pages)
 	}
 	s.unloadIdle()
+	check(t, s.peek("idle", func(*Copy) {}))
 	s.unloadIdle()
 	if pages := cached(); pages != 3 {
 		t.Fatalf("%d pages are cached, want the 3 of the copy that is held", pages)

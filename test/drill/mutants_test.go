@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -91,7 +90,7 @@ func TestDrillFailsOnBrokenBuilds(t *testing.T) {
 	}
 	// Seed 1 keeps the bucket far behind, so that it hides nothing.
 	run := func(t *testing.T, binary, faults string) (output string, passed bool) {
-		if os.Geteuid() != 0 && slices.Contains(strings.Split(faults, ","), "isolate") {
+		if os.Geteuid() != 0 && faults == "isolate" {
 			t.Skip("a partition needs root")
 		}
 		out, err := exec.CommandContext(t.Context(), drill,
@@ -99,16 +98,17 @@ func TestDrillFailsOnBrokenBuilds(t *testing.T) {
 		t.Logf("%s", out)
 		return string(out), err == nil
 	}
-	sound := buildCovey(t)
 	for _, faults := range []string{"isolate", "power-cut"} {
 		t.Run("the sound build passes "+faults, func(t *testing.T) {
-			if _, passed := run(t, sound, faults); !passed {
+			t.Parallel()
+			if _, passed := run(t, buildCovey(t), faults); !passed {
 				t.Error("the drill failed")
 			}
 		})
 	}
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
+			t.Parallel()
 			output, passed := run(t, m.build(t), m.faults)
 			if passed || !strings.Contains(output, "  "+m.mustReport+" (") {
 				t.Errorf("the drill did not report %q", m.mustReport)

@@ -20,7 +20,7 @@ import (
 	"github.com/coveydb/covey/test/cluster"
 )
 
-// settings make everything that expires do so within seconds, and fill every cache early.
+// settings make everything that expires do so within seconds.
 var settings = []string{
 	"OBJECT_IDLE_SECS=2", "OBJECT_REPLICA_IDLE_SECS=4", "OBJECT_SHIP_INTERVAL_MS=500", "OBJECT_WAL_ROTATE_KB=32",
 	"OBJECT_RETENTION_HOURS=0.003", "OBJECT_GC_INTERVAL_SECS=5", "IDEMPOTENCY_KEY_HOURS=0.003",

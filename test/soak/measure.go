@@ -38,7 +38,9 @@ var resources = []resource{
 	{name: "resident memory MB", metric: "process_resident_memory_bytes ", unit: megabyte, slack: 10 * megabyte},
 	{name: "goroutines", metric: "go_goroutines ", unit: 1, slack: 10},
 	{name: "descriptors", metric: "process_open_fds ", unit: 1, slack: 10},
-	{name: "data directories MB", dirs: "n?", unit: megabyte, slack: megabyte, perName: kilobyte},
+	// A journal stays as large as its busiest half minute made it.
+	{name: "journals MB", dirs: "n?/store/journal", unit: megabyte, slack: 12 * megabyte},
+	{name: "copies MB", dirs: "n?/store/[^j]*", unit: megabyte, slack: megabyte, perName: kilobyte},
 	{name: "bucket MB", dirs: "bucket", unit: megabyte, slack: megabyte, perName: 2 * kilobyte},
 }
 
