@@ -9,6 +9,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/owner"
 	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/protocol"
@@ -246,7 +247,7 @@ func (n *Node) take(claim owner.Claim) location {
 		n.log.Error("an object cannot be opened", "object", claim.Object, "error", err)
 		err = call.Fail(call.CodeDamaged, "%s cannot be opened: %v", claim.Object, err)
 	}
-	return location{err: err}
+	return location{err: disk.Cause(err)}
 }
 
 // quorumMiss fails the call at once, unless an absent member may be about to return (T8).

@@ -19,6 +19,7 @@ import (
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/owner"
 	"github.com/coveydb/covey/internal/peer"
@@ -174,7 +175,7 @@ func (n *Node) cannotOwn() error {
 		return errors.New("the node is draining")
 	}
 	if err := n.store.Health(); err != nil {
-		return fmt.Errorf("the node's disk is full or failing: %w", err)
+		return fmt.Errorf("the node's disk is full or failing: %w", disk.Cause(err))
 	}
 	return nil
 }

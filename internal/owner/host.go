@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/store"
@@ -97,7 +98,7 @@ func (h host) commitFailed(err error) error {
 		h.end("another node has fenced it")
 		return engine.ErrElsewhere
 	}
-	return call.Fail(call.CodeUnavailable, "the owner of %s cannot store the write: %v", h.name, err)
+	return call.Fail(call.CodeUnavailable, "the owner of %s cannot store the write: %v", h.name, disk.Cause(err))
 }
 
 func (h host) Observe() engine.Ticket {

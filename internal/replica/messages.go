@@ -59,7 +59,7 @@ func (r *Role) Handle(from *peer.Pipe, m *pb.Message) {
 // reply answers an append or a lay, once what it acknowledges is durable (F3).
 func (r *Role) reply(to *peer.Pipe, object string, epoch protocol.Epoch, reply protocol.Reply, err error) {
 	if err != nil {
-		if !errors.Is(err, store.ErrBusy) && r.Store.Health() == nil && r.ctx.Err() == nil {
+		if !errors.Is(err, store.ErrBusy) && !errors.Is(err, peer.ErrNotSent) && r.Store.Health() == nil && r.ctx.Err() == nil {
 			r.Log.Warn("refused an owner's data", "object", object, "owner", to.Node().Short(), "error", err)
 		}
 		to.Send(&pb.Message{Object: object, Body: pb.NewReply(protocol.Reply{Kind: protocol.Failed, Epoch: epoch})})

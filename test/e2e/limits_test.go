@@ -95,6 +95,9 @@ func TestFullDiskStopsAcknowledgementsAndLosesNothing(t *testing.T) {
 				t.Errorf("with every disk full, %s acknowledged a write", n.Name)
 			}
 			wantWords(t, "the refusal", a.Message, "no space left")
+			if strings.Contains(a.Message, "/store/") {
+				t.Errorf("the refusal shows a path, which names another tenant's object: %s", a.Message)
+			}
 		}
 
 		for _, n := range s.Nodes {
