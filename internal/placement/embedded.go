@@ -272,6 +272,10 @@ func (w *steward) serve(ctx context.Context) error {
 		w.pool.useLocal(v3client.New(w.member.etcd.Server))
 		w.local = true
 	}
+	if w.local {
+		// The others stand behind it, so that a member that lags does not cut its own node off.
+		w.pool.useRemote(append([]string{localAddress}, w.others(w.member.voters())...))
+	}
 	if err := w.tendRoster(ctx); err != nil {
 		return err
 	}

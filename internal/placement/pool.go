@@ -40,8 +40,10 @@ type pool struct {
 	current   int
 }
 
+// localAddress stands for the member in this process.
+const localAddress = ""
+
 type endpoint struct {
-	// address is empty for the member in this process.
 	address string
 	// cause is why gRPC last failed, which etcd's client reports as a mere timeout.
 	cause atomic.Pointer[string]
@@ -151,7 +153,7 @@ func (e *endpoint) explain(err error) string {
 	if e == nil {
 		return err.Error()
 	}
-	if e.address == "" {
+	if e.address == localAddress {
 		return "this node's etcd member has no quorum: " + err.Error()
 	}
 	if cause := e.cause.Load(); cause != nil {
