@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"reflect"
+	"slices"
 
 	"github.com/coveydb/covey/internal/archive"
 	bucketcheck "github.com/coveydb/covey/internal/history"
@@ -32,16 +33,48 @@ func (d *drill) finish(ctx context.Context, final map[string]state) error {
 		}
 		final[object] = s
 	}
-	d.note("every node stops")
-	for _, h := range d.hosts {
-		if h.crashed() {
-			return fmt.Errorf("%s exited by itself", h.Name)
+	g, err := d.newGate()
+	if err != nil {
+		return err
+	}
+	if err := d.sealAll(ctx, archive.New(g.Open(bucketPrefix))); err != nil {
+		return err
+	}
+	return d.restore(ctx, g, final)
+}
+
+// sealAll stops every node. On a slow machine a drain may leave an object
+// unsealed, which is safe, so the nodes then get another try.
+func (d *drill) sealAll(ctx context.Context, bucket *archive.Archive) error {
+	for try := 1; ; try++ {
+		d.note("every node stops")
+		for _, h := range d.hosts {
+			if h.crashed() {
+				return fmt.Errorf("%s exited by itself", h.Name)
+			}
+			if err := h.terminate(ctx); err != nil {
+				return err
+			}
 		}
-		if err := h.terminate(ctx); err != nil {
+		unsealed := slices.DeleteFunc(slices.Clone(allObjects), func(object string) bool {
+			m, err := bucket.Manifest(ctx, object)
+			return err == nil && m.Sealed
+		})
+		if len(unsealed) == 0 {
+			return nil
+		} else if try == 3 {
+			return fmt.Errorf("three clean stops have left %v unsealed", unsealed)
+		}
+		d.report.events["stops that left an object unsealed"]++
+		if err := d.reviveAll(ctx); err != nil {
 			return err
 		}
+		for _, object := range unsealed {
+			if _, err := d.readState(ctx, d.driver, object); err != nil {
+				return err
+			}
+		}
 	}
-	return d.restore(ctx, final)
 }
 
 // readFinal also puts the registers' last values into the history.
@@ -93,11 +126,7 @@ func (d *drill) readState(ctx context.Context, from driver, object string) (s st
 }
 
 // restore verifies the bucket, and compares what a new node with a new etcd finds in it.
-func (d *drill) restore(ctx context.Context, final map[string]state) error {
-	g, err := d.newGate()
-	if err != nil {
-		return err
-	}
+func (d *drill) restore(ctx context.Context, g *gate, final map[string]state) error {
 	verified, err := bucketcheck.Verify(ctx, archive.New(g.Open(bucketPrefix)), bucketcheck.VerifyOptions{TempDir: d.dir})
 	if err != nil {
 		return err

@@ -33,7 +33,8 @@ var mutants = []mutant{
 	{
 		name: "F3 skips fsync", file: "internal/journal/writer.go",
 		sound: "return j.segment.file.Sync()", broken: "return nil",
-		faults: "power-cut", mustReport: lostWrite,
+		// Its objects may end up refusing every call, and then no final log shows what was lost.
+		faults: "power-cut", mustReport: notLinearizable,
 	},
 }
 

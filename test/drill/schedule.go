@@ -162,11 +162,16 @@ func (d *drill) runRound(ctx context.Context, round []fault, luck *rand.Rand) er
 	if err := strikes.Wait(); err != nil {
 		return err
 	}
-	// Together, since embedded etcd needs a majority before any node is ready.
+	return d.reviveAll(ctx)
+}
+
+// reviveAll starts the nodes together, since embedded etcd needs a majority before any is ready.
+func (d *drill) reviveAll(ctx context.Context) error {
+	var starts errgroup.Group
 	for _, h := range d.hosts {
-		strikes.Go(func() error { return h.revive(ctx) })
+		starts.Go(func() error { return h.revive(ctx) })
 	}
-	return d.easing(strikes.Wait)
+	return d.easing(starts.Wait)
 }
 
 // easing waits for a recovery. If that is slow, the clients rest, so that on a
