@@ -72,7 +72,8 @@ func (r *Resident) Flush(ctx context.Context) error {
 // If that has not happened when ctx ends, the residency ends all the same, and
 // the next owner needs a vote.
 func (r *Resident) Seal(ctx context.Context) (sealed bool) {
-	grace, cancel := context.WithTimeout(ctx, transactionGrace)
+	// The gate bounds the whole seal, and the bucket needs its share of that.
+	grace, cancel := context.WithTimeout(ctx, min(transactionGrace, r.role.AckGate/2))
 	r.db.Drain(grace)
 	cancel()
 	r.appending.Lock()
