@@ -13,9 +13,15 @@ import (
 func damageLastPage(t *testing.T, cluster *nodetest.Cluster, n *nodetest.Node) {
 	t.Helper()
 	var chunks []string
-	cluster.Eventually(n.Name+" has folded", func() bool {
+	// It may fold its own WAL, or be laid the owner's base.
+	cluster.Eventually(n.Name+" has a base", func() bool {
+		c, err := n.Store.Copy("db")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Release()
 		chunks, _ = filepath.Glob(filepath.Join(n.Dir, "store", "chunks", "db@*"))
-		return len(chunks) == 1 && n.Metric("covey_chunks_folded_total") > 0
+		return len(chunks) == 1 && c.Member().Lineage.Base().Length > 200000
 	})
 	// A restart empties the page cache, and leaves the chunk whole and at rest.
 	n.Crash()
@@ -35,12 +41,17 @@ func TestM3CallThatFindsACopyDamagedIsServedFromAnother(t *testing.T) {
 	for _, role := range []string{"replica", "owner"} {
 		t.Run(role, func(t *testing.T) {
 			cluster, a, b, _ := three(t, func(s *config.Settings) { s.RotateBytes = 64 << 10 })
-			a.Exec("db", create, "INSERT INTO t (body) VALUES (randomblob(200000))")
+			a.Exec("db", create)
+			cluster.AwaitReplicated("db", 3)
+			a.Exec("db", "INSERT INTO t (body) VALUES (randomblob(200000))")
 			damageLastPage(t, cluster, b)
 			if role == "owner" {
 				cluster.Eventually("it owns the object", func() bool {
 					if owner := cluster.Owner("db"); owner != nil && owner != b {
+						// It must come back: with the damaged copy, its absence would be a second fault.
 						owner.Stop()
+						b.Want("db", count, "1")
+						owner.Start()
 					}
 					b.Want("db", count, "1")
 					return cluster.Owner("db") == b
