@@ -12,7 +12,7 @@ import (
 
 const (
 	// checkpointInterval empties the tails of a node that is too quiet to fill its journal.
-	checkpointInterval = 30 * time.Second
+	checkpointInterval = 2 * time.Minute
 	minRetryDelay      = 50 * time.Millisecond
 	maxRetryDelay      = 2 * time.Second
 	// parallelSyncs lets the file system serve several fsyncs with one commit of its own.
