@@ -16,8 +16,8 @@ import (
 const (
 	tidyInterval = 250 * time.Millisecond
 	// orphanLinger lets calls that were waiting out a failover reach an adopted
-	// object before it is sealed.
-	orphanLinger = time.Second
+	// object before it is sealed, and has to be opened a second time.
+	orphanLinger = 8 * time.Second
 	// bucketTrust is how long one write to the bucket vouches for the next.
 	bucketTrust = 2 * tidyInterval
 )
