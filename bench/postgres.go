@@ -185,7 +185,7 @@ func pgbenchScript(w workload, dbs []string) (script, mode string) {
 	}
 	// A table cannot be a parameter, so each client prepares a statement for each of its own schemas.
 	share := (len(dbs) + w.clients - 1) / w.clients
-	script = "\\if not :prepared\n\\set prepared 1\n"
+	script = "\\if :prepared = 0\n\\set prepared 1\n"
 	for k := range share {
 		script += fmt.Sprintf("\\set s (:client_id + %d) %% %d\nPREPARE i%d AS %s;\n",
 			k*w.clients, len(dbs), k, postgresInsert(strings.ToLower(w.name)+"_:s ", "$1"))
