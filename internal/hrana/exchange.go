@@ -121,6 +121,9 @@ func (b *buffer) fill(r io.Reader, limitBytes int64) error {
 	into := bytes.NewBuffer(b.bytes[:0])
 	n, err := into.ReadFrom(io.LimitReader(r, limitBytes+1))
 	b.bytes = into.Bytes()
+	if call.HasCode(err, call.CodeUnavailable) {
+		return err
+	}
 	if err != nil {
 		return badRequest("the request did not arrive whole: %v", err)
 	}

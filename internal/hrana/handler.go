@@ -50,6 +50,7 @@ type Handler struct {
 	options      Options
 	protobuf     codec
 	spooledBytes atomic.Int64
+	heldBytes    atomic.Int64
 
 	// mu orders new sockets against Shutdown.
 	mu           sync.Mutex
@@ -96,6 +97,11 @@ func (h *Handler) Shutdown(ctx context.Context) error {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if h.options.Auth != nil && allowOrigin(w, r) {
 		return
+	}
+	if r.ContentLength < 0 || r.ContentLength > freeBodyBytes {
+		body := &heldBody{ReadCloser: r.Body, total: &h.heldBytes, budgetBytes: heldRequests * h.options.MaxRequestBytes}
+		defer body.release()
+		r.Body = body
 	}
 	if err := h.route(w, r); err != nil {
 		h.logFault(r.URL.Path, err)

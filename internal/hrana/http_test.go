@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/coveydb/covey/internal/call"
@@ -161,6 +162,28 @@ func TestBadRequestsRunNothing(t *testing.T) {
 		n.post("/db/a/sql", body).want(400, want)
 	}
 	n.post("/db/a/sql", `{"sql":""}`, "Idempotency-Key", strings.Repeat("k", maxKeyBytes+1)).want(400, "Idempotency-Key")
+}
+
+func TestLargeRequestsShareOneBudget(t *testing.T) {
+	arrived, finish := make(chan struct{}), make(chan struct{})
+	n := newNode(t, Options{MaxRequestBytes: 1 << 20, Caller: callerFunc(func(_ context.Context, r *call.Request, _ call.Emit) (*call.Response, error) {
+		if r.GetObject() == "slow" {
+			arrived <- struct{}{}
+			<-finish
+		}
+		return nil, call.Fail(call.CodeNotFound, "the call ran")
+	})})
+	large := `{"sql":"` + strings.Repeat(" ", 1<<20-100) + `"}`
+	var held sync.WaitGroup
+	for range heldRequests {
+		held.Go(func() { n.post("/db/slow/sql", large).want(404, "the call ran") })
+		<-arrived
+	}
+	n.post("/db/a/sql", large).want(503, "LIMIT_REQUEST_MB")
+	n.post("/db/a/sql", `{"sql":"SELECT 1"}`).want(404, "the call ran")
+	close(finish)
+	held.Wait()
+	n.post("/db/a/sql", large).want(404, "the call ran")
 }
 
 func TestRequestLimit(t *testing.T) {
