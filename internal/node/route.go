@@ -113,7 +113,7 @@ func (n *Node) route(ctx context.Context, w *work) (*call.Response, error) {
 			return response, nil
 		}
 		// The gate cuts the last try short, so an earlier one knows more.
-		if !errors.Is(err, errStillOpening) {
+		if !errors.Is(err, errStillOpening) && !errors.Is(err, engine.ErrElsewhere) {
 			cause = err
 		}
 		failure, final := errors.AsType[*call.Failure](err)
