@@ -218,35 +218,37 @@ func (c *covey) writeThroughRotation(ctx context.Context, db string, tail time.D
 	return s, errors.Join(err, watcher.Wait())
 }
 
-// cold restarts a node with no objects, and again with 100,000 that have gone cold.
+// cold restarts a node with 100,000 objects that have gone cold, and one with none.
 func (b *bench) cold(ctx context.Context) error {
+	return errors.Join(b.restartWith(ctx, coldObjects), b.restartWith(ctx, 0))
+}
+
+func (b *bench) restartWith(ctx context.Context, objects int) error {
 	// Only so that the objects go cold without a wait of half an hour.
 	c, err := b.startCovey(ctx, 1, "OBJECT_REPLICAS=1", "OBJECT_IDLE_SECS=0.5", "OBJECT_REPLICA_IDLE_SECS=1")
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	for _, objects := range []int{0, coldObjects} {
-		if err := errors.Join(createAll(ctx, c, databaseNames("db", objects)), c.awaitZero(ctx, "covey_copies")); err != nil {
+	if err := errors.Join(createAll(ctx, c, databaseNames("db", objects)), c.awaitZero(ctx, "covey_copies")); err != nil {
+		return err
+	}
+	n := c.Nodes[0]
+	var starts []time.Duration
+	for range 5 {
+		if err := n.Terminate(ctx); err != nil {
 			return err
 		}
-		var starts []time.Duration
-		for range 5 {
-			if err := c.Nodes[0].Terminate(ctx); err != nil {
-				return err
-			}
-			began := time.Now()
-			if err := c.Nodes[0].Start(ctx); err != nil {
-				return err
-			}
-			starts = append(starts, time.Since(began))
-		}
-		wait(ctx, 3*time.Second)
-		f, err := footprintOf(ctx, c.Nodes[0])
-		if err != nil {
+		began := time.Now()
+		if err := n.Start(ctx); err != nil {
 			return err
 		}
+		starts = append(starts, time.Since(began))
+	}
+	wait(ctx, 3*time.Second)
+	f, err := footprintOf(ctx, n)
+	if err == nil {
 		fmt.Printf("%d cold objects: ready in %s, with %s\n", objects, spread(starts), f)
 	}
-	return nil
+	return err
 }
