@@ -230,7 +230,16 @@ func (b *bench) restartWith(ctx context.Context, objects int) error {
 		return err
 	}
 	defer c.close()
-	if err := errors.Join(createAll(ctx, c, databaseNames("db", objects)), c.awaitZero(ctx, "covey_copies")); err != nil {
+	if err := createAll(ctx, c, databaseNames("db", objects)); err != nil {
+		return err
+	}
+	// Copies leave the disk more slowly than they were made, which takes several waits.
+	for range 10 {
+		if err = c.awaitZero(ctx, "covey_copies"); err == nil {
+			break
+		}
+	}
+	if err != nil {
 		return err
 	}
 	n := c.Nodes[0]
