@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"strconv"
 	"sync/atomic"
 
@@ -14,15 +12,13 @@ import (
 	"github.com/ncruces/go-sqlite3/vfs"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sqlitevm"
 	"github.com/coveydb/covey/internal/wal"
 )
 
 // Every connection may have this much, so that small statements still run
 // while a neighbour in the same object has taken the rest.
 const guaranteedMemoryBytes = 4 * mebibyte
-
-// SQLite's stack grows down to address zero, and a leaf function does not record its frame.
-const exhaustedStackBytes = 2 * kibibyte
 
 var lastConnID atomic.Uint64
 
@@ -32,7 +28,7 @@ type conn struct {
 	pooled
 	db      *DB
 	sql     *sqlite3.Conn
-	machine *sqlite3.ExtEnv // the memory and the stack that SQLite runs on
+	vm      *sqlitevm.VM
 	vfsName string
 	file    pageFile
 	watch   watch
@@ -44,17 +40,9 @@ type conn struct {
 	maxPages   int64
 	depth      depth
 
-	// counters belongs to the stream whose statement is running, which began
-	// when the connection's own total was totalBefore.
-	counters    *counters
-	totalBefore int64
-
 	memoryBytes int64
 	broken      bool
 }
-
-// counters is what last_insert_rowid(), changes() and total_changes() return.
-type counters struct{ lastRowid, changes, totalChanges int64 }
 
 func openConn(db *DB) (*conn, error) {
 	e := db.engine
@@ -74,63 +62,36 @@ func openConn(db *DB) (*conn, error) {
 	return c, nil
 }
 
-func (c *conn) start() (err error) {
-	defer c.catch(&err)
-	limits := &c.db.engine.limits
-	ctx := sqlite3.WithMaxMemory(context.Background(), c.memoryCeiling())
-	if c.sql, err = sqlite3.OpenContext(ctx, "file:"+mainFileName+"?vfs="+c.vfsName); err != nil {
+func (c *conn) start() error {
+	ctx := sqlite3.WithMaxMemory(context.Background(), sqlitevm.Reserve(c.memoryCeiling()))
+	sql, err := sqlite3.OpenContext(ctx, "file:"+mainFileName+"?vfs="+c.vfsName)
+	if err != nil {
 		return err
 	}
-	c.sql.Limit(sqlite3.LIMIT_LENGTH, int(limits.ValueBytes))
-	c.sql.Limit(sqlite3.LIMIT_ATTACHED, 1) // for VACUUM
-	c.sql.SetInterrupt(&c.watch)
-	_, err = c.sql.Config(sqlite3.DBCONFIG_DEFENSIVE, true)
-	return errors.Join(err,
-		Register(c.sql),
-		sqlite3.ExtensionInit(c.sql, c.keepMachine, func() (_, _, _, _ int64) { return }), //nolint:staticcheck // its successor needs Go 1.27
-		c.sql.CreateFunction("changes", 0, sqlite3.INNOCUOUS, c.changes),
-		c.sql.CreateFunction("total_changes", 0, sqlite3.INNOCUOUS, c.totalChanges),
-		c.sql.SetAuthorizer(c.authorize),
-	)
-}
-
-// emptyExtension exists because only an extension is shown the connection's memory.
-type emptyExtension struct{}
-
-func (emptyExtension) Xsqlite3_extension_init(_, _, _ int32) int32 { return 0 }
-
-func (c *conn) keepMachine(machine *sqlite3.ExtEnv) emptyExtension {
-	c.machine = machine
-	return emptyExtension{}
-}
-
-func (c *conn) changes(ctx sqlite3.Context, _ ...sqlite3.Value) {
-	if c.counters == nil || c.sql.TotalChanges() != c.totalBefore {
-		ctx.ResultInt64(c.sql.Changes()) // within a trigger
-		return
+	if c.vm, err = sqlitevm.Of(sql); err != nil {
+		return err
 	}
-	ctx.ResultInt64(c.counters.changes)
-}
-
-func (c *conn) totalChanges(ctx sqlite3.Context, _ ...sqlite3.Value) {
-	if c.counters != nil {
-		ctx.ResultInt64(c.counters.totalChanges + c.sql.TotalChanges() - c.totalBefore)
-	}
+	c.sql = sql
+	return c.run(func() error {
+		sql.Limit(sqlite3.LIMIT_LENGTH, int(c.db.engine.limits.ValueBytes))
+		sql.Limit(sqlite3.LIMIT_ATTACHED, 1) // for VACUUM
+		sql.SetInterrupt(&c.watch)
+		_, err := sql.Config(sqlite3.DBCONFIG_DEFENSIVE, true)
+		return errors.Join(err, Register(sql), sql.SetAuthorizer(c.authorize))
+	})
 }
 
 // close frees the connection's memory and files without running SQLite, which
 // may be in any state. Nothing that it holds has to be written anywhere.
 func (c *conn) close() {
-	if c.machine != nil {
-		_ = c.machine.Close()
-	} else {
-		_ = c.sql.Close()
+	if c.vm != nil {
+		c.vm.Close()
 	}
 	vfs.Unregister(c.vfsName)
 	c.db.memoryBytes.Add(-c.memoryBytes)
 	c.db.engine.memoryBytes.Add(-c.memoryBytes)
 	c.db.engine.pool.open.Add(-1)
-	c.sql, c.machine, c.broken = nil, nil, true
+	c.sql, c.vm, c.broken = nil, nil, true
 }
 
 func (c *conn) memoryCeiling() int64 {
@@ -139,33 +100,34 @@ func (c *conn) memoryCeiling() int64 {
 
 // countMemory lets the connection grow into what its object has left.
 func (c *conn) countMemory() {
-	const wasmPageBytes = 64 * kibibyte
-	if grown := int64(len(c.machine.Buf)) - c.memoryBytes; grown != 0 {
+	if grown := c.vm.Bytes() - c.memoryBytes; grown != 0 {
 		c.memoryBytes += grown
 		c.db.memoryBytes.Add(grown)
 		c.db.engine.memoryBytes.Add(grown)
 	}
 	left := max(c.db.engine.limits.ObjectMemoryBytes-c.db.memoryBytes.Load(), 0)
-	c.machine.Max = min(max(c.memoryBytes+left, guaranteedMemoryBytes), c.memoryCeiling()) / wasmPageBytes
+	c.vm.Limit(max(c.memoryBytes+left, guaranteedMemoryBytes))
 }
 
-// catch turns a panic into an error, and spoils the connection. The library
-// panics when SQLite runs out of memory or stack.
-func (c *conn) catch(err *error) {
-	cause := recover()
-	if cause == nil {
-		return
+// run is the way into SQLite. Running out of memory or stack breaks the connection.
+func (c *conn) run(do func() error) error {
+	vm := c.vm // a cursor that stalls closes the connection under do
+	err := vm.Run(do)
+	if !vm.Spoilt() {
+		return err
 	}
 	c.broken = true
 	e := c.db.engine
-	switch {
-	case fmt.Sprint(cause) == sqlite3.NOMEM.Error():
-		*err = e.overLimit("the object needs more than %g MB of memory (LIMIT_OBJECT_MEMORY_MB)", megabytes(e.limits.ObjectMemoryBytes))
-	case c.machine != nil && *c.machine.X__stack_pointer() < exhaustedStackBytes:
-		*err = e.overLimit("the statement is nested too deeply (SQL depth limit)")
-	default:
-		*err = c.db.panicked(cause, debug.Stack())
+	if p, ok := errors.AsType[*sqlitevm.Panic](err); ok {
+		return c.db.panicked(p.Cause, p.Stack)
 	}
+	switch {
+	case errors.Is(err, sqlitevm.ErrNoMemory):
+		return e.overLimit("the object needs more than %g MB of memory (LIMIT_OBJECT_MEMORY_MB)", megabytes(e.limits.ObjectMemoryBytes))
+	case errors.Is(err, sqlitevm.ErrTooDeep):
+		return e.overLimit("the statement is nested too deeply (SQL depth limit)")
+	}
+	return err
 }
 
 // attach shows the connection a view, to read or to write on.
@@ -228,10 +190,10 @@ func (c *conn) limitPages(pages int64) error {
 type depth struct{ expression, parser int }
 
 var (
-	// queryDepth is SQLite's own. Some shapes overflow its stack first, which catch reports.
+	// queryDepth is SQLite's own. Some shapes overflow the stack first, which run reports.
 	queryDepth = depth{1000, 2500}
-	// schemaDepth is well within the stack: a schema that overflowed it on
-	// loading would lock everyone out of the database.
+	// schemaDepth is well within even the library's own stack: a schema that
+	// overflowed on loading would lock everyone out of the database.
 	schemaDepth = depth{250, 400}
 )
 
@@ -245,12 +207,6 @@ func (c *conn) limitDepth(d depth) {
 
 func (c *conn) inTransaction() bool { return !c.sql.GetAutocommit() }
 
-// violatesDeferred reports whether a COMMIT would fail on a foreign key.
-func (c *conn) violatesDeferred() bool {
-	violations, _, err := c.sql.Status(sqlite3.DBSTATUS_DEFERRED_FKS, false)
-	return err != nil || violations > 0
-}
-
 // hasTemp reports whether the connection holds TEMP objects, and so is one stream's alone.
 func (c *conn) hasTemp() bool {
 	if !c.touchedTemp || c.broken {
@@ -262,19 +218,21 @@ func (c *conn) hasTemp() bool {
 }
 
 // execOnce runs SQL of the engine's own that is not worth keeping prepared.
-func (c *conn) execOnce(text string) (err error) {
-	defer c.catch(&err)
+func (c *conn) execOnce(text string) error {
 	defer c.trust()()
-	return c.sql.Exec(text)
+	return c.run(func() error { return c.sql.Exec(text) })
 }
 
 // exec runs a statement of the engine's own.
 func (c *conn) exec(text string) error { return c.query(text, nil, nil) }
 
 // query runs a statement of the engine's own, and keeps it prepared.
-func (c *conn) query(text string, bind func(*sqlite3.Stmt) error, row func(*sqlite3.Stmt)) (err error) {
-	defer c.catch(&err)
+func (c *conn) query(text string, bind func(*sqlite3.Stmt) error, row func(*sqlite3.Stmt)) error {
 	defer c.trust()()
+	return c.run(func() error { return c.stepOwn(text, bind, row) })
+}
+
+func (c *conn) stepOwn(text string, bind func(*sqlite3.Stmt) error, row func(*sqlite3.Stmt)) (err error) {
 	stmt := c.own[text]
 	if stmt == nil {
 		if stmt, _, err = c.sql.PrepareFlags(text, sqlite3.PREPARE_PERSISTENT); err != nil {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -38,16 +39,31 @@ func (r *run) write(s *statement, with arguments) (*call.Rows, *call.Failure) {
 	if !implicit || !r.txn.open || r.fatal != nil {
 		return rows, f
 	}
-	// What a failed constraint leaves behind (OR FAIL) is meant to be kept.
-	if f == nil || f.GetCode() == codeConstraint {
-		if failed := r.commit(); failed != nil {
-			f = failed
+	if f == nil || resolvedAsConflict(f) {
+		failed := r.commit()
+		if failed.GetCode() == codeConstraint { // SQLite does not count a statement whose commit fails
+			r.changes, r.totalChanges = 0, r.totalChanges-r.changes
 		}
+		f = cmp.Or(failed, f)
 	}
 	if r.txn.open && r.fatal == nil {
 		r.rollback()
 	}
 	return rows, f
+}
+
+// resolvedAsConflict is true of the failures that a conflict clause governs.
+// SQLite has then undone the statement itself, or under FAIL has left the rows
+// that are meant to stay. After any other failure, a STRICT column's too, it
+// may leave half a statement for the transaction's rollback to undo.
+func resolvedAsConflict(f *call.Failure) bool {
+	switch sqlite3.ExtendedErrorCode(f.GetExtendedCode()) {
+	case sqlite3.CONSTRAINT_CHECK, sqlite3.CONSTRAINT_NOTNULL, sqlite3.CONSTRAINT_UNIQUE,
+		sqlite3.CONSTRAINT_PRIMARYKEY, sqlite3.CONSTRAINT_ROWID, sqlite3.CONSTRAINT_TRIGGER,
+		sqlite3.CONSTRAINT.ExtendedCode(): // a virtual table's
+		return true
+	}
+	return false
 }
 
 // admitWrite takes the writer, unless the statement is refused or writes TEMP objects alone.
@@ -108,11 +124,6 @@ func (r *run) change(s *statement, with arguments) (rows *call.Rows, f *call.Fai
 		}
 		return err
 	})
-	// SQLite counts violations. Repairing old ones can take the count below
-	// zero, where it would hide the next caller's.
-	if f == nil && r.group != nil && c.violatesDeferred() {
-		r.group.open = false
-	}
 	return rows, f
 }
 
@@ -194,11 +205,10 @@ func (r *run) guarded(s *statement, writes bool, do func() error) *call.Failure 
 	return f
 }
 
-func (c *conn) watched(r *run, allowed time.Duration, do func() error) (err error) {
-	defer c.catch(&err)
+func (c *conn) watched(r *run, allowed time.Duration, do func() error) error {
 	defer c.watch.disarm()
 	c.watch.arm(r.ctx, allowed)
-	return do()
+	return c.run(do)
 }
 
 // errCutShort marks a statement that was stopped before its last row.
@@ -214,25 +224,23 @@ func (r *run) execute(s *statement, with arguments) (*call.Rows, error) {
 	if s.kind == kindRead && s.verb != "EXPLAIN" && !p.ReadOnly() {
 		err = forbidden("this statement is not supported")
 	} else {
-		err = p.bind(with.Statement, r.db.engine.limits.ValueBytes)
+		err = p.bind(with.Statement, r.db.engine.limits.ValueBytes, s.verb == "EXPLAIN")
 	}
 	if err != nil {
 		_ = p.done() // it has not run
 		return nil, err
 	}
 	c.sql.SetLastInsertRowID(r.lastRowid)
-	c.counters, c.totalBefore = &r.counters, c.sql.TotalChanges()
+	c.vm.SetChanges(r.changes, r.totalChanges)
 	rows, err := r.step(s, p, with)
-	if c.counters = nil; c.broken {
+	if c.broken {
 		return nil, err
 	}
 	if failed := p.done(); err == nil {
 		err = failed
 	}
-	r.lastRowid = c.sql.LastInsertRowID()
-	r.totalChanges += c.sql.TotalChanges() - c.totalBefore
+	r.counters = counters{c.sql.LastInsertRowID(), c.sql.Changes(), c.sql.TotalChanges()}
 	if s.changesRows() {
-		r.changes = c.sql.Changes()
 		rows.Affected = uint64(r.changes)
 	}
 	if s.inserts() {

@@ -151,9 +151,10 @@ func (g *group) runMember(m *run) bool {
 }
 
 // needsSavepoint spares most members one, which costs a copy of each page that
-// they write. A rollback undoes the first member alone, and SQLite itself undoes
-// a lone statement that fails a constraint. FTS5 needs one to write what it has
-// buffered, which would otherwise count among the next member's changes.
+// they write. A rollback undoes the first member alone, and a lone statement
+// that turns out to need undoing is run again outside the group. FTS5 needs one
+// to write what it has buffered, which would otherwise count among the next
+// member's changes.
 func (g *group) needsSavepoint(m *run) bool {
 	return m != g.members[0] && (m.plan.begins || g.carrier.conn.mayUseFullText)
 }

@@ -120,6 +120,25 @@ func TestNoCallerCanTellInAnyOrder(t *testing.T) {
 	}
 }
 
+// SQLite counts violations made less violations repaired, so one caller's
+// repair of an old orphan could cancel the next caller's new one.
+func TestARepairedOrphanDoesNotHideTheNextCallersOrphan(t *testing.T) {
+	const schema = `CREATE TABLE tree(id INTEGER PRIMARY KEY, p REFERENCES tree DEFERRABLE INITIALLY DEFERRED);
+		PRAGMA foreign_keys = off; INSERT INTO tree VALUES (1, 77);`
+	for _, repair := range []*call.Request{
+		request("INSERT INTO tree VALUES (2, 77), (77, NULL)"),
+		transaction("INSERT INTO tree VALUES (2, 77)", "INSERT INTO tree VALUES (77, NULL)"),
+	} {
+		alone, shared := newObject(t, schema), newObject(t, schema)
+		requests := []*call.Request{request("INSERT INTO tree VALUES (9, NULL)"), repair, request("INSERT INTO tree VALUES (3, 88)")}
+		for i, got := range shared.together(requests) {
+			wantEqual(t, string(got), string(wholeAnswer(alone.call(requests[i]))))
+		}
+		shared.want("SELECT count(*) FROM tree WHERE id = 3", "0")
+		shared.want("SELECT * FROM tree", show(alone.call(request("SELECT * FROM tree"))))
+	}
+}
+
 func TestQueuedWritesShareOneCommitAndWaitForItsTicket(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := newObject(t, table)

@@ -43,7 +43,7 @@ func TestCarelessSQLGetsAnErrorWhileANeighbourWrites(t *testing.T) {
 		{execute("SELECT " + nested("(", "1", ")", 5000)), "depth"},
 		{execute("SELECT " + nested("(SELECT ", "1", ")", 5000)), "depth"},
 		{execute("SELECT " + nested("abs(", "1", ")", 5000)), "depth"},
-		{execute("SELECT v" + strings.Repeat(" || v", 900) + " FROM t"), "depth"},
+		{execute("SELECT v" + strings.Repeat(" || v", 1000) + " FROM t"), "depth"},
 		{execute("CREATE TABLE deep(v CHECK (v" + strings.Repeat(" || v", 300) + "))"), "depth"},
 		{execute("SELECT 1" + strings.Repeat(" + id", 5000) + " FROM t"), "depth"},
 	} {
@@ -72,17 +72,36 @@ func TestRunawayReadsStopNeitherTheWriterNorANeighbour(t *testing.T) {
 	neighbour.want(count, "20")
 }
 
+func TestSQLIsAsDeepAsSQLiteAllows(t *testing.T) {
+	o := newObject(t, table)
+	terms := func(n int, operator string) string {
+		return "SELECT NULL" + strings.Repeat(" "+operator+" SELECT NULL", n-1)
+	}
+	o.want("INSERT INTO t(v) "+terms(500, "UNION ALL"), "ok")
+	o.want(count, "500")
+	for operator, want := range map[string]string{"UNION ALL": "500", "UNION": "1", "INTERSECT": "1", "EXCEPT": "0"} {
+		o.want("SELECT count(*) FROM ("+terms(500, operator)+")", want)
+		o.want("SELECT count(*) FROM ("+terms(500, operator)+" ORDER BY 1)", want)
+		o.wantFailure(execute(terms(501, operator)), "SQLITE_ERROR", "too many terms in compound SELECT")
+	}
+	o.want("SELECT length(id"+strings.Repeat(" || id", 990)+") FROM t WHERE id = 1", "991")
+	o.want("SELECT "+nested("abs(", "-id", ")", 800)+" FROM t WHERE id = 1", "1")
+	o.want("CREATE VIEW wide AS "+terms(500, "UNION ALL"), "ok")
+	o.takeOver()
+	o.want("SELECT count(*) FROM wide", "500")
+}
+
 func TestSQLThatOverflowsSQLitesStackSpoilsOneConnection(t *testing.T) {
 	var views strings.Builder
 	views.WriteString("CREATE VIEW v0 AS SELECT 1 AS n;")
-	for i := range 400 {
-		fmt.Fprintf(&views, "CREATE VIEW v%d AS SELECT max(n) AS n FROM v%d;", i+1, i)
+	for i := range 8 {
+		fmt.Fprintf(&views, "CREATE VIEW v%d AS SELECT max(n) AS n FROM v%d%s;", i+1, i, strings.Repeat(" UNION ALL SELECT 1", 499))
 	}
 	o := newObject(t, table+"BEGIN;"+views.String()+"COMMIT")
 	s := o.stream().do("CREATE TEMP TABLE x(v)", "BEGIN", insert)
-	s.send(s.request("SELECT * FROM v400", insert), "LIMIT_EXCEEDED; STREAM_EXPIRED")
+	s.send(s.request("SELECT * FROM v8", insert), "LIMIT_EXCEEDED; STREAM_EXPIRED")
 	s.want(count, "call STREAM_EXPIRED")
-	o.wantOf(request(insert, count, "SELECT * FROM v20"), "ok; 1; 1")
+	o.wantOf(request(insert, count, "SELECT max(n) FROM v2"), "ok; 1; 1")
 }
 
 func TestAnEndlessStatementRunsOutOfTime(t *testing.T) {

@@ -177,6 +177,11 @@ func (r *run) pragma(s *statement) (*call.Rows, *call.Failure) {
 			return nil, sqlError("PRAGMA %s cannot be set to %q", s.name, s.value)
 		}
 		r.set(strings.Clone(s.name), value)
+		if s.name == deferForeignKeys && value == "0" && r.conn != nil && r.conn.inTransaction() {
+			if f := r.guarded(s, false, r.conn.stopDeferring); f != nil {
+				return nil, f
+			}
+		}
 	}
 	rows := &call.Rows{Columns: s.pragmaColumns()}
 	answer := settingOf(r.settings, s.name)
@@ -188,6 +193,13 @@ func (r *run) pragma(s *statement) (*call.Rows, *call.Failure) {
 		rows.Values = append(rows.Values, value)
 	}
 	return rows, nil
+}
+
+// stopDeferring cannot wait for apply: it also makes SQLite forget the
+// violations that it has counted, even if the setting was off already.
+func (c *conn) stopDeferring() error {
+	delete(c.settings, deferForeignKeys)
+	return c.execOnce("PRAGMA " + deferForeignKeys + "=0")
 }
 
 // set copies the settings, because the request and connections share the map.

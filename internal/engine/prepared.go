@@ -98,16 +98,17 @@ func (p *prepared) done() error {
 
 func (p *prepared) close() { _ = p.Close() }
 
-// bind sets every parameter, so that nothing is left from another caller.
-func (p *prepared) bind(from *call.Statement, maxBytes int64) error {
+// bind sets every parameter, so that nothing is left from another caller. A
+// statement that is only explained is never cached, and may lack arguments.
+func (p *prepared) bind(from *call.Statement, maxBytes int64, explained bool) error {
 	args, named := from.GetArgs(), from.GetNamedArgs()
 	p.argumentBytes = 0
 	switch {
 	case len(args) > 0 && len(named) > 0:
 		return call.Fail(call.CodeArgsInvalid, "a statement takes positional or named arguments, not both")
 	case len(named) > 0:
-		return p.bindNamed(named, maxBytes)
-	case len(args) != len(p.parameters):
+		return p.bindNamed(named, maxBytes, explained)
+	case len(args) > len(p.parameters), len(args) < len(p.parameters) && !explained:
 		return wrongArgumentCount(len(p.parameters), len(args))
 	}
 	for i, value := range args {
@@ -122,21 +123,24 @@ func wrongArgumentCount(parameters, args int) *call.Failure {
 	return call.Fail(call.CodeArgsInvalid, "the statement has %d parameters, but %d arguments were given", parameters, args)
 }
 
-func (p *prepared) bindNamed(args []*call.NamedArg, maxBytes int64) error {
+func (p *prepared) bindNamed(args []*call.NamedArg, maxBytes int64, explained bool) error {
 	byName := make(map[string]int, len(args))
 	for i, arg := range args {
 		byName[arg.GetName()] = i
 	}
 	used := make([]bool, len(args))
 	for i, name := range p.parameters {
-		if name == "" {
-			return call.Fail(call.CodeArgsInvalid, "parameter %d has no name, but the arguments are named", i+1)
-		}
 		arg, ok := byName[name]
-		if !ok {
+		if !ok && name != "" {
 			arg, ok = byName[name[1:]]
 		}
-		if !ok {
+		switch {
+		case ok && name != "":
+		case explained:
+			continue
+		case name == "":
+			return call.Fail(call.CodeArgsInvalid, "parameter %d has no name, but the arguments are named", i+1)
+		default:
 			return call.Fail(call.CodeArgsInvalid, "no argument was given for the parameter %s", name)
 		}
 		used[arg] = true

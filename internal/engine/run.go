@@ -38,6 +38,9 @@ type run struct {
 	keepsWriter bool
 }
 
+// counters is what last_insert_rowid(), changes() and total_changes() return.
+type counters struct{ lastRowid, changes, totalChanges int64 }
+
 // attempt is what running the ops changes. A group that has to start again
 // gives its members a new one.
 type attempt struct {

@@ -191,9 +191,48 @@ func TestArguments(t *testing.T) {
 		}
 		o.wantOf(&call.Request{Ops: []*call.Op{op}}, want)
 	}
+	o.wantFailure(execute("EXPLAIN SELECT ?", 1, 2), call.CodeArgsInvalid, "1 parameters")
 	o.wantFailure(execute("SELECT ?", 1, 2), call.CodeArgsInvalid, "1 parameters")
 	o.wantFailure(execute("BEGIN", 1), call.CodeArgsInvalid, "0 parameters")
 	o.wantFailure(execute("SELECT 1\x00; DROP TABLE t"), call.CodeParse, "NUL")
+}
+
+func TestAPlanNeedsNoArguments(t *testing.T) {
+	o := newObject(t, table)
+	some := execute("EXPLAIN QUERY PLAN SELECT :a FROM t WHERE v = ? OR v = :b")
+	some.Statement.NamedArgs = []*call.NamedArg{{Name: "a", Value: value(1)}}
+	for op, want := range map[*call.Op]string{
+		execute("EXPLAIN SELECT ?"):                                    "Variable",
+		execute("EXPLAIN INSERT INTO t VALUES (?, ?)", 1):              "Insert",
+		execute("EXPLAIN QUERY PLAN SELECT * FROM t WHERE id = :some"): "SEARCH t USING INTEGER PRIMARY KEY",
+		some: "SEARCH t USING COVERING INDEX",
+	} {
+		if got := show(o.call(&call.Request{Ops: []*call.Op{op}})); !strings.Contains(got, want) {
+			t.Errorf("%s gave %s", op.GetStatement().GetSql(), got)
+		}
+	}
+}
+
+func TestAFailedStatementKeepsRowsOnlyUnderFail(t *testing.T) {
+	for sql, want := range map[string]string{
+		"INSERT INTO s VALUES (1), (2), ('a')":         "NULL",
+		"INSERT OR FAIL INTO s VALUES (1), (2), ('a')": "NULL", // a type is no conflict
+		"INSERT INTO u VALUES (1), (2), (1)":           "NULL",
+		"INSERT OR FAIL INTO u VALUES (1), (2), (1)":   "1,2",
+	} {
+		for way, send := range map[string]func(*object){
+			"alone":  func(o *object) { o.want(sql, "SQLITE_CONSTRAINT") },
+			"keyed":  func(o *object) { o.wantOf(keyed("k", request(sql)), "SQLITE_CONSTRAINT") },
+			"first":  func(o *object) { o.together([]*call.Request{request(sql), request(insert)}) },
+			"second": func(o *object) { o.together([]*call.Request{request(insert), request(sql)}) },
+		} {
+			t.Run(way+" "+sql, func(t *testing.T) {
+				o := newObject(t, table+"CREATE TABLE s(x INTEGER) STRICT; CREATE TABLE u(x INTEGER UNIQUE)")
+				send(o)
+				o.want("SELECT group_concat(x) FROM (SELECT x FROM s UNION ALL SELECT x FROM u)", want)
+			})
+		}
+	}
 }
 
 func TestCountersAndDescriptions(t *testing.T) {

@@ -142,7 +142,7 @@ func (r *run) commit() *call.Failure {
 	if f := r.connect(); f != nil {
 		return f
 	}
-	if r.conn.violatesDeferred() {
+	if r.conn.vm.ViolatesDeferred() {
 		return sqliteFailure(sqlite3.CONSTRAINT_FOREIGNKEY, "FOREIGN KEY constraint failed")
 	}
 	if r.writing && (r.keyed || r.group != nil) {
