@@ -66,7 +66,7 @@ func (s *Service) snapshot(ctx context.Context, name string, at time.Time, dir s
 	return d, err
 }
 
-// plainFile returns the database in a new draft, without its idempotency keys.
+// plainFile returns the database in a new draft, with nothing but what its tables hold.
 func (m moment) plainFile(ctx context.Context, a *archive.Archive, dir string) (*draft, error) {
 	spare, err := newDraft(dir)
 	if err != nil {
@@ -78,7 +78,7 @@ func (m moment) plainFile(ctx context.Context, a *archive.Archive, dir string) (
 		return nil, err
 	}
 	if err = m.writeTo(ctx, a, d); err == nil {
-		err = stripKeys(ctx, d, spare)
+		err = scrub(ctx, d, spare)
 	}
 	if err != nil {
 		d.remove()

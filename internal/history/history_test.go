@@ -14,6 +14,8 @@ import (
 	"github.com/coveydb/covey/internal/bucket/buckettest"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/history"
+	"github.com/coveydb/covey/internal/node/nodetest"
+	"github.com/coveydb/covey/internal/wal"
 )
 
 func TestImportThenExport(t *testing.T) {
@@ -103,6 +105,66 @@ func TestExportAndForkHaveNoTraceOfKeys(t *testing.T) {
 	}
 	w.keyed(n, "b", "secret-key-0", "DELETE FROM t")
 	n.Want("b", "SELECT count(*) FROM t", "0")
+}
+
+func TestExportAndForkHaveNoTraceOfDeletedRows(t *testing.T) {
+	w := newWorld(t, 1)
+	ctx, s, n := t.Context(), w.on(w.Nodes[0]), w.Nodes[0]
+	n.Exec("a", table, "CREATE INDEX by_v ON t(v)", "CREATE VIRTUAL TABLE f USING fts5(body)", "CREATE VIRTUAL TABLE g USING fts5(body)",
+		"INSERT INTO t VALUES (1, 'secret'), (2, 'secret' || printf('%.9000c', '-') || 'secret'), (3, 'secret'), (9, 'kept')",
+		"INSERT INTO f(rowid, body) VALUES (1, 'secret'), (9, 'kept')", "CREATE TABLE dropped AS SELECT 'secret' AS x", "ANALYZE",
+		"DELETE FROM t WHERE id < 3", "UPDATE t SET v = 1 WHERE id = 3", "DELETE FROM f WHERE rowid = 1", "DROP TABLE dropped",
+		"BEGIN", "INSERT INTO g VALUES ('secret')", "DELETE FROM g", "COMMIT")
+	w.check(s.Fork(ctx, "a", "b", now))
+	offline, fork := w.path(), w.path()
+	w.check(history.ExportFromBucket(ctx, w.archive, "a", now, offline))
+	// The fork as it is stored, which an export of it would clean again.
+	file, err := os.Create(fork)
+	w.check(err)
+	defer file.Close()
+	m := w.manifest("b")
+	w.check(wal.Restore(ctx, file, w.archive.Source("b", m.Lineage, m.Image), nil))
+	for _, path := range []string{w.export(s, "a", now), fork, offline} {
+		data, err := os.ReadFile(path)
+		if w.check(err); bytes.Contains(data, []byte("ecret")) {
+			t.Fatal("the file has a trace of a deleted row")
+		}
+		w.wantPlain(path, "SELECT * FROM t", "3 1 9 kept")
+		w.wantPlain(path, "SELECT rowid FROM f('kept')", "9")
+		w.wantPlain(path, "PRAGMA integrity_check", "ok")
+	}
+}
+
+func TestARestoredWriteHasItsKey(t *testing.T) {
+	const insert = "INSERT INTO t(v) VALUES ('once')"
+	w := newWorld(t, 1)
+	ctx, s, n := t.Context(), w.on(w.Nodes[0]), w.Nodes[0]
+	other := w.path()
+	w.plain(other, table)
+	for name, between := range map[string]func(name string){
+		"deleted":  func(name string) { w.check(s.Delete(ctx, name, false)) },
+		"replaced": func(name string) { w.check(s.Import(ctx, name, other, true)) },
+		"stray": func(name string) {
+			w.check(s.Delete(ctx, name, false))
+			n.Exec(name, "SELECT 1")
+		},
+		// The retry's failure is stored under the same key.
+		"retried": func(name string) {
+			w.check(s.Delete(ctx, name, false))
+			request := nodetest.Request(name, insert)
+			request.IdempotencyKey, request.Close = "k", true
+			_, err := n.Send(ctx, request)
+			w.wantCode(err, "SQLITE_ERROR", "no such table")
+		},
+	} {
+		n.Exec(name, table)
+		w.keyed(n, name, "k", insert)
+		written := instant()
+		between(name)
+		w.check(s.Restore(ctx, name, written))
+		w.keyed(n, name, "k", insert)
+		n.Want(name, "SELECT count(*) FROM t", "1")
+	}
 }
 
 func TestEmptyObjectExportsAsADatabase(t *testing.T) {

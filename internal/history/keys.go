@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -19,45 +20,9 @@ func keysSchema(c *sqlite3.Conn) (schema string, err error) {
 	return schema, err
 }
 
-// stripKeys makes a draft a plain SQLite file with no trace of its idempotency
-// keys. Those that expired lie in free space, so the file is rebuilt in spare,
-// and the two change places. VACUUM INTO keeps rowids, as VACUUM does not.
-func stripKeys(ctx context.Context, d, spare *draft) error {
-	rebuilt := false
-	err := withSQLite(ctx, d, spare, func(c *sqlite3.Conn) error {
-		if err := c.Exec(forWriting); err != nil {
-			return err
-		}
-		schema, err := keysSchema(c)
-		if err != nil {
-			return err
-		}
-		size, err := d.Size()
-		// An empty file gets a header, without which many tools refuse it.
-		if rebuilt = schema != "" || size == 0; err != nil || !rebuilt {
-			return err
-		}
-		return c.Exec("DROP TABLE IF EXISTS " + engine.KeysTable + "; VACUUM INTO '" + copyName + "'")
-	})
-	if err != nil || !rebuilt {
-		return err
-	}
-	*d, *spare = *spare, *d
-	return spare.Truncate(0)
-}
-
-// clearKeys leaves the table, which tells stripKeys that the file has held keys.
-func clearKeys(ctx context.Context, d *draft) error {
-	return withSQLite(ctx, d, nil, func(c *sqlite3.Conn) error {
-		if schema, err := keysSchema(c); err != nil || schema == "" {
-			return err
-		}
-		return c.Exec(forWriting + "DELETE FROM " + engine.KeysTable)
-	})
-}
-
-// copyKeys adds one draft's idempotency keys to another's. It writes only
-// those that differ, so a second pass leaves most chunks as they were.
+// copyKeys adds one draft's idempotency keys to another's. A key that is there
+// already tells of a write in that data, so it gives way only once it has
+// expired. A second pass thus leaves most chunks as they were.
 func copyKeys(ctx context.Context, to, from *draft) error {
 	return withSQLite(ctx, from, nil, func(source *sqlite3.Conn) error {
 		schema, err := keysSchema(source)
@@ -85,11 +50,15 @@ func copyKeys(ctx context.Context, to, from *draft) error {
 
 func upsertKeys(target, source *sqlite3.Conn) error {
 	upsert, _, err := target.Prepare("INSERT INTO " + engine.KeysTable + `(key, expires, record) VALUES (?1, ?2, ?3)
-		ON CONFLICT DO UPDATE SET expires = ?2, record = ?3 WHERE expires <> ?2 OR record <> ?3`)
+		ON CONFLICT DO UPDATE SET expires = ?2, record = ?3 WHERE expires <= ?4 AND expires < ?2`)
 	if err != nil {
 		return err
 	}
 	defer upsert.Close()
+	// The owner may have reused a key that has expired by its clock, and not by this one.
+	if err := upsert.BindInt64(4, time.Now().Add(clockSlack).UnixMilli()); err != nil {
+		return err
+	}
 	return eachRow(source, "SELECT key, expires, record FROM "+engine.KeysTable, func(row *sqlite3.Stmt) error {
 		return errors.Join(
 			upsert.BindBlob(1, row.ColumnBlob(0, []byte{})), upsert.BindInt64(2, row.ColumnInt64(1)),

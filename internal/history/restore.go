@@ -54,8 +54,8 @@ func (s *Service) restore(ctx context.Context, m moment, op *archive.Operation) 
 	return s.publishDraft(ctx, op, newest, past, func(sealed *archive.Manifest) error { return keys.follow(ctx, sealed) })
 }
 
-// keyCarrier gives a restored database the idempotency keys of the present
-// one, so that a retry of a write that was undone does not run again.
+// keyCarrier adds the idempotency keys of the present database to those of a
+// restored one, so that a retry of a write that was undone does not run again.
 type keyCarrier struct {
 	archive *archive.Archive
 	// manifest is the one that present holds.
@@ -69,9 +69,6 @@ func (k *keyCarrier) start(ctx context.Context) error {
 		return nil
 	}
 	if err := wal.Restore(ctx, k.present, k.archive.Source(m.Name, m.Lineage, m.Image), nil); err != nil {
-		return err
-	}
-	if err := clearKeys(ctx, k.past); err != nil {
 		return err
 	}
 	return copyKeys(ctx, k.past, k.present)

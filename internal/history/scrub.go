@@ -1,0 +1,69 @@
+package history
+
+import (
+	"context"
+	"errors"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/sqltext"
+)
+
+// scrub makes a draft a plain SQLite file with no trace of its idempotency keys
+// or its deleted rows. Those lie in free space, so the file is rebuilt in spare,
+// and the two change places. VACUUM INTO keeps rowids, as VACUUM does not, and
+// gives an empty file the header without which many tools refuse it.
+func scrub(ctx context.Context, d, spare *draft) error {
+	err := withSQLite(ctx, d, spare, func(c *sqlite3.Conn) error {
+		if err := c.Exec(forWriting + "DROP TABLE IF EXISTS " + engine.KeysTable); err != nil {
+			return err
+		}
+		if err := forgetSamples(c); err != nil {
+			return err
+		}
+		if err := forgetDeletedWords(c); err != nil {
+			return err
+		}
+		return c.Exec("VACUUM INTO '" + copyName + "'")
+	})
+	if err != nil {
+		return err
+	}
+	*d, *spare = *spare, *d
+	return spare.Truncate(0)
+}
+
+// forgetSamples deletes the index entries that ANALYZE has copied, which outlive their rows.
+func forgetSamples(c *sqlite3.Conn) error {
+	tables, err := names(c, "SELECT name FROM sqlite_schema WHERE name IN ('sqlite_stat3', 'sqlite_stat4')")
+	for _, table := range tables {
+		err = errors.Join(err, c.Exec("DELETE FROM "+table))
+	}
+	return err
+}
+
+// forgetDeletedWords merges each FTS5 index, which until then holds the words of deleted rows.
+func forgetDeletedWords(c *sqlite3.Conn) error {
+	tables, err := names(c, `SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage = 0 AND sql LIKE '%fts5%'
+		AND name || '_idx' IN (SELECT name FROM sqlite_schema)`)
+	if err != nil {
+		return err
+	}
+	for _, table := range tables {
+		name := sqltext.QuoteName(table)
+		// A table that needs a tokenizer which Covey lacks has never been written here.
+		if err := c.Exec("INSERT INTO " + name + "(" + name + ") VALUES ('optimize')"); err != nil && !errors.Is(err, sqlite3.ERROR) {
+			return err
+		}
+	}
+	return nil
+}
+
+func names(c *sqlite3.Conn, query string) (found []string, err error) {
+	err = eachRow(c, query, func(row *sqlite3.Stmt) error {
+		found = append(found, row.ColumnText(0))
+		return nil
+	})
+	return found, err
+}
