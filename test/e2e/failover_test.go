@@ -55,11 +55,12 @@ func killAndWipeOwners(s *site, kill func(owner *cluster.Node)) {
 // T4, T5.
 func TestCallLandsOnTheReplicaThatLacksRecord101(t *testing.T) {
 	t.Parallel()
-	s := startWith(t, cluster.Options{Nodes: 2, Env: []string{slowBucket}})
-	a, b, c, front := s.Nodes[0], s.Nodes[1], s.Add(), s.FreeAddress()
-	wayToC := startRelay(t, front, c.Flag("--peer-listen"))
+	s := startWith(t, cluster.Options{Nodes: 1, Env: []string{slowBucket, "NODE_TTL_SECS=600"}})
+	a, b, c, front, etcd := s.Nodes[0], s.Add(), s.Add(), s.FreeAddress(), s.FreeAddress()
+	wayToC, wayToEtcd := startRelay(t, front, c.Flag("--peer-listen")), startRelay(t, etcd, b.Flag("--placement"))
 	c.Flags = append(c.Flags, "--advertise", front)
-	s.launch(c)
+	b.Flags[slices.Index(b.Flags, "--placement")+1] = etcd
+	s.launch(b, c)
 
 	records := newLedger(t, a, "records")
 	records.write(a, 100)
@@ -70,10 +71,13 @@ func TestCallLandsOnTheReplicaThatLacksRecord101(t *testing.T) {
 	if info.Bucket.Position.Length >= at100.Length {
 		t.Fatalf("the story needs a bucket that lacks record 101: %+v", info)
 	}
+	// Without etcd B can vote, but cannot adopt the orphan before C's call arrives (T12).
+	wayToEtcd.cut()
 	a.Kill()
 	wayToC.mend()
 
 	wantValue(t, c, "records", "SELECT count(*) FROM entries", 101)
+	wayToEtcd.mend()
 	records.audit(b, c)
 	takeover := s.takeovers("records")[0]
 	refusal := takeover.Refusal

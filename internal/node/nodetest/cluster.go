@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"testing"
 	"time"
 
@@ -139,10 +140,13 @@ func (n *Node) reaches(other *Node) bool {
 }
 
 // Crash stops a node without handing anything over. Its leases are freed at once.
+// It returns once the others have noticed: a write that one of them sent to it
+// before that would be in doubt.
 func (n *Node) Crash() {
 	if n.Node == nil {
 		return
 	}
+	id := n.ID()
 	n.Inbound.Open()
 	n.Close()
 	n.Placement.Close()
@@ -150,6 +154,11 @@ func (n *Node) Crash() {
 		n.cluster.t.Logf("%s closed its store with: %v", n.Name, err)
 	}
 	n.Node = nil
+	n.cluster.Eventually("no node reaches "+n.Name, func() bool {
+		return !slices.ContainsFunc(n.cluster.Running(), func(other *Node) bool {
+			return slices.ContainsFunc(other.Nodes(), func(s node.NodeStatus) bool { return s.ID == id && s.Reachable })
+		})
+	})
 }
 
 // Stop drains a node, and stops it.
