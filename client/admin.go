@@ -33,10 +33,16 @@ type NodesOptions struct {
 
 // Nodes lists the live nodes, by name.
 func (a Admin) Nodes(ctx context.Context, options NodesOptions) ([]NodeInfo, error) {
-	var answer struct{ Nodes []NodeInfo }
+	status, err := a.Status(ctx, options)
+	return status.Nodes, err
+}
+
+// Status is Nodes, with what else is known of the cluster.
+func (a Admin) Status(ctx context.Context, options NodesOptions) (ClusterStatus, error) {
+	answer := ClusterStatus{FormatLevel: 1} // the first release does not say
 	query := url.Values{"load": {strconv.FormatBool(options.Load)}}
 	err := a.call(ctx, adminRequest{method: http.MethodGet, path: "/nodes", query: query}, &answer)
-	return answer.Nodes, err
+	return answer, err
 }
 
 // Drain hands over the objects of the node with a name or an id, and keeps it

@@ -2,6 +2,13 @@ package client
 
 import "time"
 
+// ClusterStatus describes a cluster, as the node that answered sees it.
+type ClusterStatus struct {
+	Nodes []NodeInfo `json:"nodes"`
+	// FormatLevel names the formats that the cluster writes. A node that cannot read them cannot join.
+	FormatLevel int `json:"format_level"`
+}
+
 // NodeInfo describes a live node.
 type NodeInfo struct {
 	Name string `json:"name"`
@@ -14,6 +21,11 @@ type NodeInfo struct {
 	// Reachable is false while the node that answered cannot reach this one.
 	Reachable bool `json:"reachable"`
 	Draining  bool `json:"draining"`
+	// ReadsFormatLevel is the newest that the node knows, and AllowsFormatLevel the
+	// highest that it lets the cluster rise to. Both are 0 if the node that answered
+	// is of a release that has no levels.
+	ReadsFormatLevel  int `json:"reads_format_level"`
+	AllowsFormatLevel int `json:"allows_format_level"`
 	// Load is nil unless it was asked for, and the node answered.
 	Load *NodeLoad `json:"load,omitempty"`
 	// Problem says why a node that was asked for its load is not ready, or gave none.

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,16 +18,20 @@ func statusCommand() *cobra.Command {
 		Long: `List the live nodes, with their health and load.
 
 OBJECTS counts those that a node owns now. The totals count from its start. The lags
-are those of its object that is furthest behind.`,
+are those of its object that is furthest behind. The format level rises once every
+live node has been upgraded, and older releases can then no longer join.`,
 		Example: `  covey status
   covey status --json | jq -r '.nodes[].url'`,
 	})
 	return c.onCluster(func(ctx context.Context, admin client.Admin, _ []string) error {
-		nodes, err := admin.Nodes(ctx, client.NodesOptions{Load: true})
+		status, err := admin.Status(ctx, client.NodesOptions{Load: true})
 		if err != nil {
 			return err
 		}
-		return c.print(map[string]any{"nodes": nodes}, func(w io.Writer) { printNodes(w, nodes) })
+		return c.print(status, func(w io.Writer) {
+			printNodes(w, status.Nodes)
+			printFormatLevel(w, status)
+		})
 	})
 }
 
@@ -47,6 +53,30 @@ func printNodes(w io.Writer, nodes []client.NodeInfo) {
 		}
 	}
 	t.Flush()
+}
+
+// printFormatLevel also names the nodes that keep the cluster from a level which another knows.
+func printFormatLevel(w io.Writer, status client.ClusterStatus) {
+	level, newest := status.FormatLevel, status.FormatLevel
+	var older, holding []string
+	for _, n := range status.Nodes {
+		if newest = max(newest, n.ReadsFormatLevel); n.ReadsFormatLevel <= level {
+			older = append(older, printable(n.Name))
+		} else if n.AllowsFormatLevel <= level {
+			holding = append(holding, printable(n.Name))
+		}
+	}
+	fmt.Fprintf(w, "\nFormat level %d.", level)
+	if newest > level && older != nil {
+		fmt.Fprintf(w, " Level %d waits for the upgrade of %s.", newest, strings.Join(older, ", "))
+	}
+	if holding != nil {
+		fmt.Fprintf(w, " It is held by --max-format-level on %s.", strings.Join(holding, ", "))
+	}
+	if older == nil && holding == nil && newest > level {
+		fmt.Fprint(w, " It is about to rise.")
+	}
+	fmt.Fprintln(w)
 }
 
 func nodeState(n client.NodeInfo) string {

@@ -16,6 +16,7 @@ import (
 	"github.com/coveydb/covey/internal/auth"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/history"
 	"github.com/coveydb/covey/internal/httpx"
 	"github.com/coveydb/covey/internal/node"
@@ -40,6 +41,7 @@ type Cluster interface {
 type Options struct {
 	Cluster Cluster
 	History *history.Service
+	Level   *format.Current
 	// Limits bound an import.
 	Limits engine.Limits
 	// Auth is nil if the node asks for no token.

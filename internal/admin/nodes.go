@@ -26,6 +26,7 @@ func (h *handler) nodes(_ http.ResponseWriter, r *http.Request) (any, error) {
 		nodes = append(nodes, client.NodeInfo{
 			Name: n.Name, ID: string(n.ID), URL: n.ClientURL, PeerAddr: n.PeerAddr, Version: n.Version,
 			Started: n.Started.UTC(), Reachable: n.Reachable, Draining: n.Draining,
+			ReadsFormatLevel: int(n.Reads()), AllowsFormatLevel: int(n.Allows()),
 		})
 	}
 	slices.SortFunc(nodes, func(a, b client.NodeInfo) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
@@ -37,7 +38,7 @@ func (h *handler) nodes(_ http.ResponseWriter, r *http.Request) (any, error) {
 		}
 		_ = group.Wait()
 	}
-	return map[string]any{"nodes": nodes}, nil
+	return client.ClusterStatus{Nodes: nodes, FormatLevel: int(h.Level.Level())}, nil
 }
 
 func (h *handler) addLoad(ctx context.Context, n *client.NodeInfo) {

@@ -11,16 +11,23 @@ import (
 	"strings"
 
 	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/format"
 )
 
 // parallelRequests is how many chunks or segments of one object travel at once.
 const parallelRequests = 4
 
 // Archive reads and writes objects in one bucket.
-type Archive struct{ bucket bucket.Bucket }
+type Archive struct {
+	bucket bucket.Bucket
+	level  *format.Current
+}
 
-// New returns the archive in b.
-func New(b bucket.Bucket) *Archive { return &Archive{b} }
+// New returns the archive in b. It writes no format that is newer than one it has read.
+func New(b bucket.Bucket) *Archive { return NewAt(b, format.At(format.First)) }
+
+// NewAt returns the archive in b, which writes the formats of the cluster's level.
+func NewAt(b bucket.Bucket, level *format.Current) *Archive { return &Archive{b, level} }
 
 // Manifest reads an object's manifest. That of an object that has never
 // existed is empty, and has no revision.
@@ -33,7 +40,7 @@ func (a *Archive) Manifest(ctx context.Context, name string) (*Manifest, error) 
 	if err != nil {
 		return nil, &KeyError{key, err}
 	}
-	m, err := decodeManifest(name, data)
+	m, err := a.decodeManifest(name, data)
 	if err != nil {
 		return nil, &KeyError{key, err}
 	}
@@ -43,7 +50,7 @@ func (a *Archive) Manifest(ctx context.Context, name string) (*Manifest, error) 
 
 // swap writes next if the manifest is still at the revision, and gives next its own.
 func (a *Archive) swap(ctx context.Context, next *Manifest, expected bucket.Revision) error {
-	data, err := encodeManifest(next)
+	data, err := a.encodeManifest(next)
 	if err != nil {
 		return err
 	}

@@ -12,11 +12,13 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/wal"
 )
 
-// formatVersion is the version of every format in the bucket.
-const formatVersion = 1
+// blobVersion is the version of chunks and segments. A record's is the format
+// level that the cluster had when it was written.
+const blobVersion = 1
 
 // ErrNewerFormat marks data that a later release wrote.
 var ErrNewerFormat = errors.New("written by a newer Covey")
@@ -28,9 +30,9 @@ var (
 	decompressor, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxSegmentBytes))
 )
 
-func checkVersion(version int) error {
-	if version > formatVersion {
-		return fmt.Errorf("%w: format %d, and this one reads up to %d", ErrNewerFormat, version, formatVersion)
+func checkVersion(version, newest int) error {
+	if version > newest {
+		return fmt.Errorf("%w: format %d, and this one reads up to %d", ErrNewerFormat, version, newest)
 	}
 	if version < 1 {
 		return fmt.Errorf("%w: no format version", wal.ErrDamaged)
@@ -45,20 +47,20 @@ type envelope struct {
 	Record  json.RawMessage `json:"record"`
 }
 
-func encodeRecord(record any) ([]byte, error) {
+func (a *Archive) encodeRecord(record any) ([]byte, error) {
 	body, err := json.Marshal(record)
 	if err != nil {
 		return nil, err
 	}
-	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"record":%s}`, formatVersion, crc32.Checksum(body, castagnoli), body), nil
+	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"record":%s}`, a.level.Level(), crc32.Checksum(body, castagnoli), body), nil
 }
 
-func decodeRecord(data []byte, record any) error {
+func (a *Archive) decodeRecord(data []byte, record any) error {
 	var e envelope
 	if err := json.Unmarshal(data, &e); err != nil {
 		return fmt.Errorf("%w: %w", wal.ErrDamaged, err)
 	}
-	if err := checkVersion(e.Version); err != nil {
+	if err := checkVersion(e.Version, int(format.Newest)); err != nil {
 		return err
 	}
 	if crc32.Checksum(e.Record, castagnoli) != e.CRC32C {
@@ -67,6 +69,8 @@ func decodeRecord(data []byte, record any) error {
 	if err := json.Unmarshal(e.Record, record); err != nil {
 		return fmt.Errorf("%w: %w", wal.ErrDamaged, err)
 	}
+	// This node may not have heard of a rise yet, and must not write the record back as an older one.
+	a.level.Raise(format.Level(e.Version))
 	return nil
 }
 
@@ -77,7 +81,7 @@ func decodeRecord(data []byte, record any) error {
 //	|    1    |            |             4              |
 //	+---------+------------+----------------------------+
 func encodeBlob(raw []byte) []byte {
-	blob := compressor.EncodeAll(raw, append(make([]byte, 0, len(raw)/2+64), formatVersion))
+	blob := compressor.EncodeAll(raw, append(make([]byte, 0, len(raw)/2+64), blobVersion))
 	return binary.LittleEndian.AppendUint32(blob, crc32.Checksum(blob, castagnoli))
 }
 
@@ -86,7 +90,7 @@ func decodeBlob(blob []byte, want wal.Hash) ([]byte, error) {
 	if end < 1 || crc32.Checksum(blob[:end], castagnoli) != binary.LittleEndian.Uint32(blob[end:]) {
 		return nil, fmt.Errorf("%w: the checksum does not match", wal.ErrDamaged)
 	}
-	if err := checkVersion(int(blob[0])); err != nil {
+	if err := checkVersion(int(blob[0]), blobVersion); err != nil {
 		return nil, err
 	}
 	raw, err := decompressor.DecodeAll(blob[1:end], nil)
@@ -130,7 +134,7 @@ type Link struct {
 }
 
 func (a *Archive) putRecord(ctx context.Context, key string, record any) (Link, error) {
-	data, err := encodeRecord(record)
+	data, err := a.encodeRecord(record)
 	if err != nil {
 		return Link{}, err
 	}
@@ -146,7 +150,7 @@ func (a *Archive) getRecord(ctx context.Context, link Link, record any) error {
 	if hash := sha256.Sum256(data); string(hash[:]) != string(link.Hash) {
 		return &KeyError{link.Key, fmt.Errorf("%w: it is not the record that was written", wal.ErrDamaged)}
 	}
-	if err := decodeRecord(data, record); err != nil {
+	if err := a.decodeRecord(data, record); err != nil {
 		return &KeyError{link.Key, err}
 	}
 	return nil

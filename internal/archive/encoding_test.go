@@ -10,11 +10,12 @@ import (
 	"hash/crc32"
 	"testing"
 
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/wal"
 )
 
 // wrap gives any record a checksum that holds, so that a fuzzer gets past it.
-func wrap(version int, record []byte) []byte {
+func wrap(version format.Level, record []byte) []byte {
 	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"record":%s}`, version, crc32.Checksum(record, castagnoli), record)
 }
 
@@ -50,10 +51,33 @@ func TestNewerVersionsAreRefused(t *testing.T) {
 	for _, key := range []string{ManifestKey("a"), ledgerKey("a")} {
 		w := sample(t)
 		before := len(w.keys("a"))
-		w.check(w.memory.Put(t.Context(), key, wrap(formatVersion+1, w.body(key))))
+		w.check(w.memory.Put(t.Context(), key, wrap(format.Newest+1, w.body(key))))
 		if _, err := w.Collect(t.Context(), always); !errors.Is(err, ErrNewerFormat) || len(w.keys("a")) != before {
 			t.Errorf("%s gave %v, and left %v", key, err, w.keys("a"))
 		}
+	}
+}
+
+func TestARecordHasTheClustersLevelAndNeverALowerOne(t *testing.T) {
+	w, level := sample(t), format.At(format.First)
+	rewrite := func(a *Archive) format.Level {
+		m, err := a.Manifest(t.Context(), "a")
+		w.check(err)
+		m.Nonce++
+		w.check(a.swap(t.Context(), m, m.Revision))
+		data, _, err := w.memory.Get(t.Context(), ManifestKey("a"))
+		w.check(err)
+		var e envelope
+		w.check(json.Unmarshal(data, &e))
+		return format.Level(e.Version)
+	}
+	informed, behind := NewAt(w.memory, level), NewAt(w.memory, format.At(format.First))
+	if got := rewrite(informed); got != format.First {
+		t.Errorf("before the rise, a manifest has version %d", got)
+	}
+	level.Raise(format.Newest)
+	if first, second := rewrite(informed), rewrite(behind); first != format.Newest || second != format.Newest {
+		t.Errorf("after it, version %d, and %d from a node that had not heard of it", first, second)
 	}
 }
 
@@ -74,19 +98,19 @@ func FuzzManifest(f *testing.F) {
 	f.Add(w.body(ManifestKey("a")))
 	f.Add([]byte(`{"name":"a","image":{"chunks":"AA=="}}`))
 	f.Fuzz(func(t *testing.T, record []byte) {
-		_, _ = decodeManifest("a", record)
-		m, err := decodeManifest("a", wrap(formatVersion, record))
+		_, _ = New(nil).decodeManifest("a", record)
+		m, err := New(nil).decodeManifest("a", wrap(format.Newest, record))
 		if err != nil {
 			return
 		}
 		w.CheckImage(t.Context(), m)
 		w.CheckHistory(t.Context(), m, 0)
 		w.Transitions(t.Context(), m, 10)
-		data, err := encodeManifest(m)
+		data, err := New(nil).encodeManifest(m)
 		if err != nil {
 			return // JSON reads times that it will not write
 		}
-		if again, err := decodeManifest("a", data); err != nil || again.Position() != m.Position() || deletedSize(int64(len(data))) != m.Deleted {
+		if again, err := New(nil).decodeManifest("a", data); err != nil || again.Position() != m.Position() || deletedSize(int64(len(data))) != m.Deleted {
 			t.Fatalf("%s does not read back: %v", data, err)
 		}
 	})
@@ -99,7 +123,7 @@ func FuzzRecords(f *testing.F) {
 		f.Add(w.body(key))
 	}
 	f.Fuzz(func(t *testing.T, record []byte) {
-		data := wrap(formatVersion, record)
+		data := wrap(format.Newest, record)
 		hash := sha256.Sum256(data)
 		link := Link{ledgerKey("fuzzed"), hash[:]}
 		if err := w.memory.Put(t.Context(), link.Key, data); err != nil {

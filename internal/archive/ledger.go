@@ -67,7 +67,7 @@ func (a *Archive) readLedger(ctx context.Context, name string) (*ledger, error) 
 		return l, nil
 	}
 	if err == nil {
-		err = decodeRecord(data, l)
+		err = a.decodeRecord(data, l)
 	}
 	if err != nil {
 		return nil, &KeyError{key, err}
@@ -97,7 +97,7 @@ func (a *Archive) updateLedger(ctx context.Context, name string, change func(*le
 			return l, err
 		}
 		l.Nonce = rand.Uint64()
-		data, err := encodeRecord(l)
+		data, err := a.encodeRecord(l)
 		if err != nil {
 			return nil, err
 		}

@@ -44,8 +44,8 @@ func (m *Manifest) Exists() bool { return !m.Lineage.Empty() && !m.Deleted }
 
 // encodeManifest gives a deleted object's manifest an even size, and any other
 // an odd one, so that a listing tells them apart.
-func encodeManifest(m *Manifest) ([]byte, error) {
-	data, err := encodeRecord(m)
+func (a *Archive) encodeManifest(m *Manifest) ([]byte, error) {
+	data, err := a.encodeRecord(m)
 	if deletedSize(int64(len(data))) != m.Deleted {
 		data = append(data, '\n')
 	}
@@ -54,9 +54,9 @@ func encodeManifest(m *Manifest) ([]byte, error) {
 
 func deletedSize(bytes int64) bool { return bytes%2 == 0 }
 
-func decodeManifest(name string, data []byte) (*Manifest, error) {
+func (a *Archive) decodeManifest(name string, data []byte) (*Manifest, error) {
 	m := new(Manifest)
-	if err := decodeRecord(data, m); err != nil {
+	if err := a.decodeRecord(data, m); err != nil {
 		return nil, err
 	}
 	if m.Name != name {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/format"
 )
 
 // Settings configure one node. docs/settings.md describes each.
@@ -19,6 +20,8 @@ type Settings struct {
 	// Bucket is a URL. Resolve fills in the default.
 	Bucket     string
 	AutoCreate bool
+	// MaxFormatLevel may be one that only a later release knows.
+	MaxFormatLevel int
 
 	// Placement is empty when etcd is embedded.
 	Placement, Join                  []string
@@ -50,6 +53,11 @@ type Settings struct {
 	Limits                engine.Limits
 }
 
+// FormatHold is the highest format level that the node lets its cluster rise to.
+func (s *Settings) FormatHold() format.Level {
+	return min(format.Newest, format.Level(s.MaxFormatLevel))
+}
+
 const (
 	kibibyte = 1 << 10
 	mebibyte = 1 << 20
@@ -64,6 +72,7 @@ func Default() *Settings {
 		Listen:          "127.0.0.1:8080",
 		PeerListen:      "127.0.0.1:8081",
 		AutoCreate:      true,
+		MaxFormatLevel:  int(format.Newest),
 		PlacementPrefix: "/covey",
 		Replicas:        3,
 		ReplicaFsync:    true,

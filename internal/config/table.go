@@ -54,6 +54,7 @@ func (s *Settings) nodeSettings() []setting {
 		{"COVEY_BUCKET", text("url", &s.Bucket, isBucket), "file:///path, which the processes of one machine may share, or s3://bucket/prefix. By default, under the data directory."},
 		{"COVEY_DOMAIN", text("name", &s.Domain, isName), "Also serve the object NAME at the host NAME.DOMAIN."},
 		{"COVEY_NO_AUTO_CREATE", toggle(&s.AutoCreate, false), "Do not create an object on its first call."},
+		{"COVEY_MAX_FORMAT_LEVEL", count(&s.MaxFormatLevel, maxCount), "Keep the cluster's format level from rising past this, so that an older release can still run. The default is the newest level."},
 		{"COVEY_LOG_LEVEL", level(&s.LogLevel), "debug, info, warn or error."},
 		{"COVEY_LOG_FORMAT", choice(&s.LogJSON, "text", "json"), "text or json. Logs go to standard error."},
 	}

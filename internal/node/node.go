@@ -21,6 +21,7 @@ import (
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/owner"
 	"github.com/coveydb/covey/internal/peer"
 	"github.com/coveydb/covey/internal/placement"
@@ -42,10 +43,12 @@ const (
 
 // Options are what a node is made from. Their owner closes Store and Placement.
 type Options struct {
-	Settings     *config.Settings
-	Store        *store.Store
-	Bucket       bucket.Bucket
-	Placement    *placement.Store
+	Settings  *config.Settings
+	Store     *store.Store
+	Bucket    bucket.Bucket
+	Placement *placement.Store
+	// Level is the cluster's format level.
+	Level        *format.Current
 	PeerListener net.Listener
 	// PeerServerTLS and PeerClientTLS are nil for plain TCP.
 	PeerServerTLS, PeerClientTLS *tls.Config
@@ -94,7 +97,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	}
 	n := assemble(o)
 	n.network.Start(peerHandler{n})
-	self := placement.Node{ID: n.id, Name: o.Settings.Name, ClientURL: o.ClientURL, Version: o.Version}
+	self := placement.Node{ID: n.id, Name: o.Settings.Name, ClientURL: o.ClientURL, Version: o.Version, Format: format.Newest, FormatHold: o.Settings.FormatHold()}
 	self.PeerAddr = cmp.Or(o.Settings.Advertise, o.PeerListener.Addr().String())
 	register := func() error {
 		return errors.Join(n.placement.Register(ctx, self, o.Settings.NodeTTL), n.placement.Refresh(ctx))
@@ -133,7 +136,7 @@ func assemble(o Options) *Node {
 	n.members.init()
 	n.metrics = newMetrics(n, o.Metrics)
 	n.bucket = bucket.Counted(o.Bucket, n.bucketAnswered)
-	n.archive = archive.New(n.bucket)
+	n.archive = archive.NewAt(n.bucket, o.Level)
 	n.engine = engine.New(engine.Options{Node: string(n.id), Limits: s.Limits, TempDir: o.Store.TempDir(), Log: o.Log})
 	n.network = peer.New(peer.Options{
 		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS,

@@ -10,6 +10,7 @@ import (
 	"github.com/coveydb/covey/internal/bucket/buckettest"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/disk"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/store"
@@ -48,6 +49,7 @@ func TestStartOutlastsAnOutageOfEtcd(t *testing.T) {
 		t.Cleanup(etcd.Close)
 	})
 	n, err := node.Start(t.Context(), node.Options{
+		Level:    format.At(format.Newest),
 		Settings: config.Default(), Store: copies, Bucket: buckettest.NewMemory(), Placement: places,
 		PeerListener: listener, Log: slog.New(slog.NewTextHandler(onWaitingLine(startEtcd), nil)),
 	})

@@ -113,7 +113,7 @@ func (s *Store) claim(object string, self Node, from Lease) clientv3.Op {
 	// of its nodes is dead. That saves each claim of a failover a second round.
 	known := s.snapshot.Load()
 	if known.lists(self) && len(known.listed) <= maxComparedNodes {
-		dead := conditions{clientv3.Compare(clientv3.ModRevision(s.nodesPrefix()), "<", known.revision+1).WithPrefix()}
+		dead := conditions{s.noneRegisteredSince(known)}
 		for _, node := range known.listed {
 			dead = append(dead, clientv3.Compare(clientv3.Value(key), "!=", leaseValue(node.ID, node.Registration)))
 		}

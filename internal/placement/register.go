@@ -128,14 +128,7 @@ func (s *Store) Deregister(ctx context.Context) error {
 	}
 	r.wanted = false
 	s.self.Store(&r)
-	err := s.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) error {
-		_, err := etcd.Revoke(ctx, clientv3.LeaseID(r.node.Registration))
-		return err
-	})
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return nil
-	}
-	return err
+	return s.Expel(ctx, r.node)
 }
 
 var errNotRegistered = errors.New("this node is not registered in the placement store")

@@ -20,6 +20,7 @@ const (
 type snapshot struct {
 	// listed is what etcd held at revision. nodes may have more: see install.
 	listed, nodes []Node
+	cluster       clusterRecord
 	revision      int64
 	changed       chan struct{}
 }
@@ -56,11 +57,13 @@ func (s *Store) Refresh(ctx context.Context) error {
 		return nil
 	}
 	began, self := time.Now(), s.self.Load()
-	resp, err := s.txn(ctx, together(s.getNodes()))
+	resp, err := s.txn(ctx, together(s.getNodes(), clientv3.OpGet(s.clusterKey())))
 	if err != nil {
 		return err
 	}
 	next := &snapshot{revision: resp.Header.Revision}
+	// A record that is not this cluster's counts as none. Adopt says what is wrong with it.
+	next.cluster, _ = s.parseCluster(resp.Responses[1].GetResponseRange().Kvs)
 	for _, kv := range resp.Responses[0].GetResponseRange().Kvs {
 		var node Node
 		if err := json.Unmarshal(kv.Value, &node); err != nil {
@@ -79,6 +82,10 @@ func (s *Store) Refresh(ctx context.Context) error {
 }
 
 func (s *Store) getNodes() clientv3.Op { return clientv3.OpGet(s.nodesPrefix(), clientv3.WithPrefix()) }
+
+func (s *Store) noneRegisteredSince(known *snapshot) clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(s.nodesPrefix()), "<", known.revision+1).WithPrefix()
+}
 
 // install keeps absent nodes in Nodes for a while if all have gone at once. Then
 // it is etcd that has lost them, and they are about to register again: dropping

@@ -4,11 +4,10 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -17,12 +16,13 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
 // The keys, under a prefix:
 //
-//	cluster           {"version", "id"}
+//	cluster           {"version", "id"}, of which the first is the format level
 //	v1/nodes/ID       a Node as JSON, held by that node's one etcd lease
 //	v1/leases/NAME    "ID REGISTRATION"
 //	v1/sequences/ID   "SEQUENCE UNIX_SECONDS"
@@ -42,12 +42,24 @@ type Node struct {
 	Registration int64     `json:"registration"`
 	Started      time.Time `json:"started"`
 	Version      string    `json:"version"`
+	// Format is the newest level that the node reads, and FormatHold the highest
+	// that it lets the cluster rise to. The first release gives neither.
+	Format     format.Level `json:"format,omitempty"`
+	FormatHold format.Level `json:"format_hold,omitempty"`
 }
+
+// Reads returns the newest format level that the node can read.
+func (n Node) Reads() format.Level { return cmp.Or(n.Format, format.First) }
+
+// Allows returns the highest format level that the node lets the cluster rise to.
+func (n Node) Allows() format.Level { return min(n.Reads(), cmp.Or(n.FormatHold, n.Reads())) }
 
 // Options are what every kind of Store needs.
 type Options struct {
 	// Cluster is the cluster's id. An etcd that holds another is refused.
 	Cluster string
+	// Level is the cluster's format level. The default is the newest.
+	Level *format.Current
 	// Prefix starts every key. The default is "/covey".
 	Prefix string
 	Log    *slog.Logger
@@ -69,6 +81,7 @@ var ErrRefused = errors.New("cannot use this placement store")
 type Store struct {
 	pool    *pool
 	cluster string
+	level   *format.Current
 	prefix  string
 	log     *slog.Logger
 
@@ -107,6 +120,7 @@ func newStore(options Options, connections *pool) *Store {
 	s := &Store{
 		pool:        connections,
 		cluster:     options.Cluster,
+		level:       cmp.Or(options.Level, format.At(format.Newest)),
 		prefix:      strings.TrimSuffix(options.Prefix, "/") + "/",
 		log:         options.Log,
 		registering: make(turn, 1),
@@ -142,38 +156,6 @@ func (s *Store) noteHealth(err error) {
 	case !was && err == nil:
 		s.log.Info("placement store is reachable again")
 	}
-}
-
-type clusterRecord struct {
-	Version int    `json:"version"`
-	ID      string `json:"id"`
-}
-
-// Adopt marks an empty etcd as this cluster's, and refuses another cluster's.
-func (s *Store) Adopt(ctx context.Context) error {
-	key := s.prefix + "cluster"
-	own, _ := json.Marshal(clusterRecord{layoutVersion, s.cluster})
-	resp, err := s.txn(ctx, clientv3.OpTxn(
-		conditions{clientv3.Compare(clientv3.CreateRevision(key), "=", 0)},
-		steps{clientv3.OpPut(key, string(own))},
-		steps{clientv3.OpGet(key)}))
-	if answered(err) {
-		return fmt.Errorf("%w: %w", ErrRefused, err)
-	}
-	if err != nil || resp.Succeeded {
-		return err
-	}
-	var found clusterRecord
-	switch err := json.Unmarshal(resp.Responses[0].GetResponseRange().Kvs[0].Value, &found); {
-	case err != nil:
-		return fmt.Errorf("%w: its key %s is not Covey's: %w", ErrRefused, key, err)
-	case found.Version > layoutVersion:
-		return fmt.Errorf("%w: its keys have version %d, and this Covey reads up to %d: upgrade it", ErrRefused, found.Version, layoutVersion)
-	case found.ID != s.cluster:
-		return fmt.Errorf("%w: it belongs to cluster %s, but the bucket to cluster %s; the nodes of a cluster share one --bucket, and clusters that share an etcd differ in --placement-prefix",
-			ErrRefused, found.ID, s.cluster)
-	}
-	return nil
 }
 
 func (s *Store) nodesPrefix() string     { return s.prefix + "v1/nodes/" }

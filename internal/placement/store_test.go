@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -237,7 +238,7 @@ func TestRegistersAgainWhenEtcdLosesEverything(t *testing.T) {
 func TestNewerLayoutIsRefused(t *testing.T) {
 	t.Parallel()
 	s := dial(t, startLocal(t, "127.0.0.1:0").Endpoint)
-	must(s.txn(t.Context(), together(clientv3.OpPut("/covey/cluster", `{"version":2,"id":"c"}`))))
+	must(s.txn(t.Context(), together(clientv3.OpPut("/covey/cluster", fmt.Sprintf(`{"version":%d,"id":"c"}`, format.Newest+1)))))
 	if err := s.Adopt(t.Context()); !errors.Is(err, ErrRefused) {
 		t.Fatal(err)
 	}

@@ -1,9 +1,7 @@
 package server
 
 import (
-	"context"
 	"net/http"
-	"sync"
 
 	"github.com/coveydb/covey/internal/admin"
 	"github.com/coveydb/covey/internal/history"
@@ -15,9 +13,6 @@ func (s *Server) startAdmin() http.Handler {
 		Cluster: s.node, Archive: s.node.Archive(), Retention: s.settings.Retention,
 		CollectInterval: s.settings.CollectInterval, TempDir: s.store.TempDir(), Log: s.log,
 	})
-	ctx, stop := context.WithCancel(context.Background())
-	var collector sync.WaitGroup
-	collector.Go(func() { service.Run(ctx) })
-	s.closers = append(s.closers, func() { stop(); collector.Wait() })
-	return admin.New(admin.Options{Cluster: s.node, History: service, Limits: s.settings.Limits, Auth: s.access.tokens, Log: s.log})
+	s.background(service.Run)
+	return admin.New(admin.Options{Cluster: s.node, History: service, Level: s.level, Limits: s.settings.Limits, Auth: s.access.tokens, Log: s.log})
 }

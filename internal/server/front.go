@@ -69,7 +69,7 @@ func openFront(listener net.Listener, maxConnections int, config *tls.Config, lo
 			err = f.server.Serve(f.listener)
 		}
 		if !errors.Is(err, http.ErrServerClosed) {
-			f.failed <- err
+			f.fail(err)
 		}
 	}()
 	return f
@@ -129,6 +129,14 @@ func (b *impatientBody) Read(data []byte) (int, error) {
 	b.hurry()
 	defer func() { _ = b.control.SetReadDeadline(time.Time{}) }()
 	return b.ReadCloser.Read(data)
+}
+
+// fail reports why the node cannot go on. Only the first cause is kept.
+func (f *front) fail(err error) {
+	select {
+	case f.failed <- err:
+	default:
+	}
 }
 
 // httpErrors keeps what any stranger can cause, such as a failed handshake, out of the log.

@@ -12,29 +12,33 @@ import (
 	"path/filepath"
 
 	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/format"
 )
 
 const (
-	clusterKey     = "cluster"
-	clusterFile    = "cluster.json"
-	clusterVersion = 1
-	secretBytes    = 32
+	clusterKey  = "cluster"
+	clusterFile = "cluster.json"
+	// clusterFileVersion is that of the copy in a data directory.
+	clusterFileVersion = 1
+	secretBytes        = 32
 )
 
 // cluster is made once, by the first node to see an empty bucket. The data
 // directories and the placement store hold a copy of its id.
 type cluster struct {
-	Version int    `json:"version"`
-	ID      string `json:"id"`
+	// In the bucket, the version is the cluster's format level: that is the field
+	// at which every release refuses to start.
+	Version format.Level `json:"version"`
+	ID      string       `json:"id"`
 	// Secret signs batons. It is kept only in the bucket.
 	Secret []byte `json:"secret,omitempty"`
 }
 
-func parseCluster(data []byte) (cluster, error) {
+func parseCluster(data []byte, newest format.Level) (cluster, error) {
 	var c cluster
 	switch err := json.Unmarshal(data, &c); {
-	case c.Version > clusterVersion:
-		return cluster{}, fmt.Errorf("has version %d, and this Covey reads up to %d: upgrade it", c.Version, clusterVersion)
+	case c.Version > newest:
+		return cluster{}, fmt.Errorf("has version %d, and this Covey reads up to %d: upgrade it", c.Version, newest)
 	case err != nil || c.ID == "":
 		return cluster{}, errors.New("is damaged, or is not Covey's")
 	}
@@ -42,7 +46,8 @@ func parseCluster(data []byte) (cluster, error) {
 }
 
 // identify returns the bucket's cluster, unless the data directory is another's.
-func identify(ctx context.Context, b bucket.Bucket, dataDir string) (cluster, error) {
+// A new cluster starts at the given level.
+func identify(ctx context.Context, b bucket.Bucket, dataDir string, level format.Level) (cluster, error) {
 	own, err := readClusterFile(dataDir)
 	if err != nil {
 		return cluster{}, err
@@ -52,12 +57,12 @@ func identify(ctx context.Context, b bucket.Bucket, dataDir string) (cluster, er
 		if own.ID != "" {
 			return cluster{}, fmt.Errorf("it holds no cluster, but the data directory %s belongs to cluster %s: name that cluster's bucket, or use an empty data directory", dataDir, own.ID)
 		}
-		data, err = createCluster(ctx, b)
+		data, err = createCluster(ctx, b, level)
 	}
 	if err != nil {
 		return cluster{}, err
 	}
-	c, err := parseCluster(data)
+	c, err := parseCluster(data, format.Newest)
 	switch {
 	case err != nil:
 		return cluster{}, fmt.Errorf("its key %q %w", clusterKey, err)
@@ -70,16 +75,38 @@ func identify(ctx context.Context, b bucket.Bucket, dataDir string) (cluster, er
 }
 
 // createCluster returns what the key holds afterwards, which is another node's if that was first.
-func createCluster(ctx context.Context, b bucket.Bucket) ([]byte, error) {
+func createCluster(ctx context.Context, b bucket.Bucket, level format.Level) ([]byte, error) {
 	random := make([]byte, secretBytes+8)
 	rand.Read(random)
-	data, _ := json.Marshal(cluster{clusterVersion, hex.EncodeToString(random[secretBytes:]), random[:secretBytes]})
+	data, _ := json.Marshal(cluster{level, hex.EncodeToString(random[secretBytes:]), random[:secretBytes]})
 	_, swapErr := b.Swap(ctx, clusterKey, data, "")
 	data, _, err := b.Get(ctx, clusterKey)
 	if err != nil {
 		return nil, errors.Join(swapErr, err)
 	}
 	return data, nil
+}
+
+// recordLevel raises the level in the bucket. After an error it is safe to call again.
+func recordLevel(ctx context.Context, b bucket.Bucket, level format.Level) error {
+	for {
+		data, revision, err := b.Get(ctx, clusterKey)
+		if err != nil {
+			return err
+		}
+		c, err := parseCluster(data, format.Newest)
+		if err != nil {
+			return fmt.Errorf("the bucket's key %q %w", clusterKey, err)
+		}
+		if c.Version >= level {
+			return nil
+		}
+		c.Version = level
+		data, _ = json.Marshal(c)
+		if _, err := b.Swap(ctx, clusterKey, data, revision); !errors.Is(err, bucket.ErrConflict) {
+			return err
+		}
+	}
 }
 
 func readClusterFile(dataDir string) (cluster, error) {
@@ -90,7 +117,7 @@ func readClusterFile(dataDir string) (cluster, error) {
 	} else if err != nil {
 		return cluster{}, err
 	}
-	c, err := parseCluster(data)
+	c, err := parseCluster(data, clusterFileVersion)
 	if err != nil {
 		return cluster{}, fmt.Errorf("%s %w", path, err)
 	}
@@ -103,7 +130,7 @@ func (c cluster) bind(dataDir string) error {
 		return err
 	}
 	path := filepath.Join(dataDir, clusterFile)
-	data, _ := json.Marshal(cluster{Version: clusterVersion, ID: c.ID})
+	data, _ := json.Marshal(cluster{Version: clusterFileVersion, ID: c.ID})
 	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ func (s *Server) newMetrics() *prometheus.Registry {
 	}
 
 	gauge("covey_build_info", "1, labelled with the node's version.", prometheus.Labels{"version": s.version}, func() float64 { return 1 })
+	gauge("covey_format_level", "The format level that this node writes.", nil, func() float64 { return float64(s.level.Level()) })
 	gauge("covey_client_connections", "Open client connections.", nil, func() float64 { return float64(s.front.listener.open.Load()) })
 	add.NewCounterFunc(prometheus.CounterOpts{Name: "covey_client_connections_refused_total", Help: "Connections past LIMIT_CONNECTIONS."},
 		func() float64 { return float64(s.front.listener.refused.Load()) })

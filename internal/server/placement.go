@@ -14,7 +14,7 @@ import (
 )
 
 func (s *Server) openPlacement(ctx context.Context) (err error) {
-	options := placement.Options{Cluster: s.cluster.ID, Prefix: s.settings.PlacementPrefix, Log: s.log}
+	options := placement.Options{Cluster: s.cluster.ID, Level: s.level, Prefix: s.settings.PlacementPrefix, Log: s.log}
 	if s.settings.Placement != nil {
 		s.placement, err = s.dialPlacement(options)
 	} else {

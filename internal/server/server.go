@@ -16,6 +16,7 @@ import (
 
 	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/store"
@@ -40,6 +41,7 @@ type Server struct {
 	store     *store.Store
 	bucket    bucket.Bucket
 	cluster   cluster
+	level     *format.Current
 	placement *placement.Store
 	node      *node.Node
 
@@ -53,21 +55,21 @@ type Server struct {
 // until ctx ends, and meanwhile answers /healthz. The settings must be resolved.
 func Start(ctx context.Context, settings *config.Settings, version string, log *slog.Logger) (*Server, error) {
 	s := &Server{settings: new(*settings), version: version, log: log}
-	for _, step := range []func(context.Context) error{s.loadAccess, s.openStore, s.listen, s.openBucket, s.openPlacement, s.startNode} {
+	for _, step := range []func(context.Context) error{s.loadAccess, s.openStore, s.listen, s.openBucket, s.openPlacement, s.startNode, s.keepLevel} {
 		if err := step(ctx); err != nil {
 			s.close()
 			return nil, err
 		}
 	}
 	log.Info("serving", "url", s.URL(), "peer", s.settings.Advertise, "id", s.placement.Self().ID.Short(),
-		"cluster", s.cluster.ID, "bucket", settings.Bucket, "replicas", settings.Replicas, "version", version)
+		"cluster", s.cluster.ID, "bucket", settings.Bucket, "replicas", settings.Replicas, "version", version, "format_level", s.level.Level())
 	return s, nil
 }
 
 // URL is where clients reach the node.
 func (s *Server) URL() string { return s.settings.ClientURL }
 
-// Failed yields the error that has stopped the node from accepting clients.
+// Failed yields the error that keeps the node from going on.
 func (s *Server) Failed() <-chan error { return s.front.failed }
 
 func (s *Server) close() {
@@ -135,18 +137,19 @@ func (s *Server) openBucket(ctx context.Context) (err error) {
 		err = bucket.Probe(ctx, s.bucket)
 	}
 	if err == nil {
-		s.cluster, err = identify(ctx, s.bucket, s.settings.DataDir)
+		s.cluster, err = identify(ctx, s.bucket, s.settings.DataDir, s.settings.FormatHold())
 	}
 	if err != nil {
 		return fmt.Errorf("--bucket %s: %w", s.settings.Bucket, err)
 	}
+	s.level = format.At(max(s.cluster.Version, format.First))
 	return nil
 }
 
 func (s *Server) startNode(ctx context.Context) (err error) {
 	s.metrics = s.newMetrics()
 	options := node.Options{
-		Settings: s.settings, Store: s.store, Bucket: s.bucket, Placement: s.placement, PeerListener: s.peerListener,
+		Settings: s.settings, Store: s.store, Bucket: s.bucket, Placement: s.placement, Level: s.level, PeerListener: s.peerListener,
 		ClientURL: s.settings.ClientURL, Version: s.version, Metrics: s.metrics, Log: s.log,
 	}
 	if peer := s.access.peer; peer != nil {

@@ -23,6 +23,7 @@ import (
 	"github.com/coveydb/covey/internal/auth"
 	"github.com/coveydb/covey/internal/bucket/buckettest"
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/pki"
 	"github.com/coveydb/covey/internal/placement"
 )
@@ -285,7 +286,7 @@ func FuzzParseCluster(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if c, err := parseCluster(data); err == nil && (c.ID == "" || c.Version > clusterVersion) {
+		if c, err := parseCluster(data, format.Newest); err == nil && (c.ID == "" || c.Version > format.Newest) {
 			t.Fatalf("accepted %+v", c)
 		}
 	})

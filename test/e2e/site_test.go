@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"os/exec"
@@ -43,7 +44,7 @@ func start(t *testing.T, env ...string) *site {
 
 func startWith(t *testing.T, options cluster.Options) *site {
 	t.Helper()
-	options.Binary, options.Dir, options.Env = binary(t), t.TempDir(), slices.Concat(patient, options.Env)
+	options.Binary, options.Dir, options.Env = cmp.Or(options.Binary, binary(t)), t.TempDir(), slices.Concat(patient, options.Env)
 	c, err := cluster.Start(t.Context(), options)
 	check(t, err)
 	s := &site{c, t}

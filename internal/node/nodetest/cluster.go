@@ -16,6 +16,7 @@ import (
 	"github.com/coveydb/covey/internal/bucket/buckettest"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/disk"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/store"
@@ -116,7 +117,7 @@ func (n *Node) Start() {
 	n.Placement = placement.Dial(placement.Options{Cluster: "test", Log: log}, placement.External{Endpoints: []string{c.etcd.Endpoint}})
 	c.check(n.Placement.Adopt(c.t.Context()))
 	n.Node, err = node.Start(c.t.Context(), node.Options{
-		Settings: &settings, Store: n.Store, Bucket: c.Bucket, Placement: n.Placement,
+		Settings: &settings, Store: n.Store, Bucket: c.Bucket, Placement: n.Placement, Level: format.At(format.Newest),
 		PeerListener: n.Inbound, Metrics: n.metrics, Log: log,
 	})
 	c.check(err)
