@@ -24,7 +24,7 @@ type guard struct {
 // touches is what preparing a statement showed of it.
 type touches struct {
 	writesMain, writesTemp bool
-	listsTables            bool
+	listsTables, checks    bool
 }
 
 // trust lifts the guard until the returned function is called.
@@ -50,6 +50,7 @@ func (g *guard) authorize(action sqlite3.AuthorizerActionCode, first, second, sc
 			return g.deny(fmt.Sprintf("PRAGMA %s cannot be used in this way", name))
 		}
 		g.touches.listsTables = g.touches.listsTables || name == "table_list"
+		g.touches.checks = g.touches.checks || checksIntegrity(name)
 		g.touchedTemp = g.touchedTemp || schema == "temp" && pragmas[name].class == pragmaStored
 	case sqlite3.AUTH_ANALYZE:
 		if isKeysTable(first) {
@@ -60,6 +61,7 @@ func (g *guard) authorize(action sqlite3.AuthorizerActionCode, first, second, sc
 			return g.deny(keysRefusal)
 		}
 		g.touches.listsTables = g.touches.listsTables || listsTables(first)
+		g.touches.checks = g.touches.checks || checksIntegrity(strings.TrimPrefix(strings.ToLower(first), "pragma_"))
 	case sqlite3.AUTH_INSERT, sqlite3.AUTH_UPDATE, sqlite3.AUTH_DELETE:
 		if isKeysTable(first) {
 			return g.deny(keysRefusal)
@@ -79,6 +81,10 @@ func (g *guard) deny(reason string) sqlite3.AuthorizerReturnCode {
 }
 
 func isKeysTable(name string) bool { return strings.EqualFold(name, KeysTable) }
+
+func checksIntegrity(pragma string) bool {
+	return pragma == "integrity_check" || pragma == "quick_check"
+}
 
 func listsTables(table string) bool {
 	return table == "sqlite_master" || table == "sqlite_schema" || strings.EqualFold(table, "pragma_table_list")

@@ -42,6 +42,12 @@ func (h *holding) undo() {
 	if c == nil || c.broken {
 		return
 	}
+	// When SQLite rolls back a write to an R*Tree by itself, it keeps its
+	// snapshot until another transaction ends. It could never move to a new view.
+	if c.file.locked && !c.inTransaction() && c.exec("BEGIN") != nil {
+		c.broken = true
+		return
+	}
 	if c.inTransaction() && (h.view == nil || c.exec("ROLLBACK") != nil) || c.file.fault != nil {
 		c.broken = true
 	}

@@ -76,7 +76,13 @@ func runTrial(t *testing.T, seed uint64, tally map[string]int) {
 		r.streams = append(r.streams, open(i))
 	}
 	r.send(r.streams[0], request(r.schema()...))
+	reader := r.stream().do("BEGIN")
+	// The reader keeps the freshest connection, so that the others get one that has fallen behind.
+	swapConnections := func() { reader.do("ROLLBACK", "BEGIN", "SELECT 1 FROM log WHERE false") }
 	for range trialRounds {
+		if r.IntN(4) == 0 {
+			swapConnections()
+		}
 		r.Shuffle(trialStreams, func(i, j int) { r.streams[i], r.streams[j] = r.streams[j], r.streams[i] })
 		switch s := r.streams[0]; r.IntN(12) {
 		case 0:
@@ -91,6 +97,7 @@ func runTrial(t *testing.T, seed uint64, tally map[string]int) {
 			r.share()
 		}
 	}
+	swapConnections()
 	r.compareContent(open(trialStreams))
 	r.takeOver() // so that no connection's cache can stand in for what was committed
 	r.compareContent(open(trialStreams + 1))

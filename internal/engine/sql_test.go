@@ -275,6 +275,27 @@ func TestAConnectionFollowsAnothersCommits(t *testing.T) {
 	wantEqual(t, o.engine.Stats().Connections, 2)
 }
 
+func TestARolledBackWriteToAnRTreeLeavesNoSnapshotBehind(t *testing.T) {
+	o := newObject(t, table+"CREATE VIRTUAL TABLE r USING rtree(id, low, high); INSERT INTO r VALUES (1, 0, 0)")
+	s := o.stream() // has the other connection whenever o needs one
+	s.send(s.request("BEGIN", count), "ok; 0")
+	o.want("INSERT OR ROLLBACK INTO r VALUES (2, 0, 0), (3, 9, 0)", "SQLITE_CONSTRAINT")
+	s.send(s.request(insert, "COMMIT", "BEGIN", count), "ok; ok; ok; 1")
+	o.want(count, "1")
+}
+
+func TestAnothersWriteToAFullTextIndexIsNoDamage(t *testing.T) {
+	for _, check := range []string{"PRAGMA integrity_check", "SELECT * FROM pragma_quick_check"} {
+		o := newObject(t, "CREATE VIRTUAL TABLE f USING fts5(body); INSERT INTO f VALUES ('word')")
+		s := o.stream().do("CREATE TEMP TABLE keeps_the_connection(x)")
+		for range 2 { // the second time, the statement is cached
+			s.want("SELECT count(*) > 0 FROM f('word')", "1")
+			o.want("INSERT INTO f VALUES ('word')", "ok")
+			s.want(check, "ok")
+		}
+	}
+}
+
 func TestAnOrdinaryCommitLeavesPageOneAlone(t *testing.T) {
 	o := newObject(t, "CREATE TABLE t(v)")
 	for range 3 {
