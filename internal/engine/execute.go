@@ -122,7 +122,7 @@ func (r *run) change(s *statement, with arguments) (rows *call.Rows, f *call.Fai
 		if rows, err = r.execute(s, with); err == nil && s.verb == "ANALYZE" && r.writing {
 			return c.announceSchema() // else other connections plan by the old statistics
 		}
-		return err
+		return c.dropWithoutModule(s, err)
 	})
 	return rows, f
 }

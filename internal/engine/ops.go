@@ -109,6 +109,8 @@ func (r *run) parse(text string) (statement, *call.Failure) {
 		return statement{}, call.Fail(call.CodeStreamExpired, "the stream has expired: an earlier failure took its TEMP objects with it")
 	case int64(len(text)) > e.limits.SQLBytes:
 		return statement{}, e.overLimit("the statement has %d bytes, more than %g KB (LIMIT_SQL_KB)", len(text), float64(e.limits.SQLBytes)/kibibyte)
+	case strings.IndexByte(text, 0) >= 0:
+		return statement{}, call.Fail(call.CodeParse, "the SQL has a NUL character: pass such text as an argument")
 	}
 	s := classify(text)
 	return s, s.failure
@@ -177,6 +179,10 @@ func (r *run) inspect(s *statement, look func(*prepared)) *call.Failure {
 	}
 	return r.guarded(s, false, func() error {
 		p, err := r.conn.prepare(s, false)
+		if dropLacksModule(s, err) {
+			look(&prepared{touches: touches{writesMain: true}})
+			return nil
+		}
 		if err != nil {
 			return err
 		}
