@@ -15,6 +15,7 @@ import (
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/wal"
 )
 
@@ -188,15 +189,11 @@ func checkIntegrity(ctx context.Context, d *draft) error {
 		if err := c.Exec("PRAGMA ignore_check_constraints=ON"); err != nil {
 			return err
 		}
-		var findings []string
-		err := eachRow(c, "PRAGMA integrity_check(5)", func(row *sqlite3.Stmt) error {
-			findings = append(findings, row.ColumnText(0))
-			return nil
-		})
+		findings, _, err := engine.CheckIntegrity(c)
 		if errors.Is(err, sqlite3.ERROR) {
 			findings, err = []string{err.Error()}, nil
 		}
-		if text := strings.Join(findings, "; "); err == nil && text != "ok" {
+		if text := strings.Join(findings, "; "); err == nil && text != "" {
 			return fmt.Errorf("%w: integrity_check says %q", wal.ErrDamaged, text)
 		}
 		return err
