@@ -19,6 +19,8 @@ import (
 // maxStatementBytes is far past what a server takes.
 const maxStatementBytes = 256 << 20
 
+const databaseMagic = "SQLite format 3\x00"
+
 var errTooLong = fmt.Errorf("the statement is longer than %d MB", maxStatementBytes>>20)
 
 // piece is a statement or a dot command.
@@ -40,7 +42,13 @@ func (p *splitter) add(line string) ([]piece, error) {
 	p.line++
 	trimmed := strings.TrimSpace(line)
 	switch {
-	case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
+	case strings.HasPrefix(line, databaseMagic):
+		return nil, errors.New("this is a SQLite database, not SQL: give it to `covey import`")
+	case sqltext.ResemblesUTF16(line):
+		return nil, errors.New("this is not UTF-8 text: it has a NUL in every other byte, as UTF-16 has. Save the file as UTF-8, or with a byte order mark")
+	case strings.ContainsRune(line, 0):
+		return nil, errors.New("there is a NUL character, which SQL text cannot hold: write char(0) for one in a value")
+	case !utf8.ValidString(line):
 		return nil, errors.New("this is not UTF-8 text: save the file as UTF-8, or as UTF-16 with a byte order mark")
 	case strings.Contains(trimmed, "\r"):
 		// If that was meant to end a line, a comment before it would hide the rest.
@@ -81,6 +89,15 @@ func (p *splitter) flush() (pieces []piece) {
 }
 
 func (s *Shell) runScript(ctx context.Context, script io.Reader) error {
+	var signs dumpSigns
+	err := s.runLines(ctx, script, &signs)
+	if err != nil && signs.found && ctx.Err() == nil && !errors.Is(err, errQuit) {
+		return fmt.Errorf("%w. If this is a dump, load it with `covey import %s FILE`", err, s.object)
+	}
+	return err
+}
+
+func (s *Shell) runLines(ctx context.Context, script io.Reader, signs *dumpSigns) error {
 	lines := bufio.NewScanner(transform.NewReader(script, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxStatementBytes)
 	var input splitter
@@ -89,7 +106,7 @@ func (s *Shell) runScript(ctx context.Context, script io.Reader) error {
 		if err != nil {
 			return fmt.Errorf("line %d: %w", input.line, err)
 		}
-		if err := s.runPieces(ctx, pieces); err != nil {
+		if err := s.runPieces(ctx, pieces, signs); err != nil {
 			return err
 		}
 	}
@@ -99,11 +116,12 @@ func (s *Shell) runScript(ctx context.Context, script io.Reader) error {
 	} else if err != nil {
 		return err
 	}
-	return s.runPieces(ctx, input.flush())
+	return s.runPieces(ctx, input.flush(), signs)
 }
 
-func (s *Shell) runPieces(ctx context.Context, pieces []piece) error {
+func (s *Shell) runPieces(ctx context.Context, pieces []piece, signs *dumpSigns) error {
 	for _, p := range pieces {
+		signs.note(p.text)
 		if err := s.runPiece(ctx, p); err != nil {
 			return fmt.Errorf("line %d: %w", p.line, err)
 		}

@@ -96,6 +96,26 @@ func TestScriptsAsEditorsSaveThem(t *testing.T) {
 	f.wantError(little[2:], "line 1: this is not UTF-8")
 }
 
+func TestNULIsNotBlamedOnTheEncoding(t *testing.T) {
+	f := newFixture(t)
+	f.wantError("SELECT 1;\nSELECT 'a\x00b';", "line 2: there is a NUL character")
+	f.wantError("SELECT 1;\n\x00\x00\x00\x00", "line 2: there is a NUL character")
+	f.wantError("SQLite format 3\x00\x10\x00", "this is a SQLite database, not SQL: give it to `covey import`")
+}
+
+func TestFailedDumpPointsToImport(t *testing.T) {
+	f := newFixture(t)
+	const preamble, hint = "PRAGMA foreign_keys=OFF;\r\nBEGIN TRANSACTION;\r\n", ". If this is a dump, load it with `covey import a FILE`"
+	f.wantError(preamble+"PRAGMA writable_schema=ON;", "line 3: SQLITE_AUTH: PRAGMA writable_schema is not allowed"+hint)
+	f.wantError(preamble+"DELETE FROM sqlite_sequence;", "no such table: sqlite_sequence"+hint)
+	f.wantError("BEGIN;\nPRAGMA writable_schema = on;", hint)
+	f.wantError(".dbconfig defensive off\nBEGIN;", hint)
+	f.want(preamble+"CREATE TABLE t (a); COMMIT; SELECT 1;", "1\n")
+	if _, err := f.run(strings.NewReader("PRAGMA foreign_keys=OFF; SELECT nope;")); err == nil || strings.Contains(err.Error(), "dump") {
+		t.Errorf("a script that is no dump: %v", err)
+	}
+}
+
 func TestAnErrorNamesItsLineAndEndsTheScript(t *testing.T) {
 	f := newFixture(t)
 	f.wantError("CREATE TABLE t (a);\nBEGIN; INSERT INTO t\nVALUES (1); /*\n*/ SELECT\nnope; COMMIT;", "line 4: ")
