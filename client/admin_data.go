@@ -10,36 +10,6 @@ import (
 	"time"
 )
 
-// ImportOptions adjusts [Admin.Import].
-type ImportOptions struct {
-	// Replace allows the name to be taken. What it held stays in its history.
-	Replace bool
-}
-
-// Imported describes the object that an import made.
-type Imported struct {
-	Name string `json:"name"`
-	// Format is "sqlite" or "dump".
-	Format    string `json:"format"`
-	SizeBytes int64  `json:"size_bytes"`
-	// Warnings name what was kept but cannot be used, such as an FTS4 table.
-	Warnings []string `json:"warnings"`
-}
-
-// Import makes an object of a SQLite file or a SQL dump, all or nothing. The
-// bytes are taken as they come: a database that is in use, or has a -wal beside
-// it, needs VACUUM INTO first, or `covey import`.
-func (a Admin) Import(ctx context.Context, name string, data io.Reader, options ImportOptions) (imported Imported, err error) {
-	request, err := about(http.MethodPost, name, "/import")
-	if err != nil {
-		return imported, err
-	}
-	request.query.Set("replace", strconv.FormatBool(options.Replace))
-	request.upload = &upload{source: data}
-	err = a.call(ctx, request, &imported)
-	return imported, err
-}
-
 // ExportOptions adjusts [Admin.Export].
 type ExportOptions struct {
 	// At asks for the last commit at or before a time. Zero means now.

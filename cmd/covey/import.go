@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,25 +18,35 @@ import (
 func importCommand() *cobra.Command {
 	c := newAdminCommand(&cobra.Command{
 		Use:   "import NAME FILE",
-		Short: "Make an object of a SQLite file or a SQL dump",
-		Long: `Make an object of a SQLite file, or of the output of sqlite3's .dump. A FILE of - is
-standard input.
+		Short: "Bring in a SQLite file, a SQL dump or a CSV file",
+		Long: `Make an object of a SQLite file, or of the output of sqlite3's .dump. With --table, add
+the rows of a CSV file to a table, which is made if it is not there, as is the object.
+A FILE of - is standard input.
 
-The file may be in use: it is read as of one moment, with what its -wal holds, and is
-never changed. The import is all or nothing.`,
+A SQLite file may be in use: it is read as of one moment, with what its -wal holds, and
+is never changed. The import is all or nothing.`,
 		Example: `  covey import acme acme.db
   covey import acme acme.sql --replace
+  covey import acme orders.csv --table orders
   gunzip -c acme.sql.gz | covey import acme -`,
 	})
 	var options client.ImportOptions
 	c.Flags().BoolVar(&options.Replace, "replace", false, "replace the object if it exists; a restore can undo that")
+	c.Flags().BoolVar(&options.SkipUnusable, "skip-unusable", false, "leave out indexes, triggers, views and virtual tables that need something Covey lacks")
+	c.Flags().StringVar(&options.Table, "table", "", "read FILE as CSV, into this `TABLE`")
+	c.Flags().StringVar(&options.Delimiter, "delimiter", "", "the `CHARACTER` between a CSV file's fields, or tab, if the file leaves it in doubt")
+	c.Flags().StringVar(&options.Decimal, "decimal", "", "a CSV file's decimal `MARK`, point or comma, if the file leaves it in doubt")
 	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
 		ctx, stop := interruptible(ctx)
 		defer stop()
 		imported, err := c.upload(ctx, admin, args[0], args[1], options)
 		switch code := client.ErrorCode(err); {
+		case options.Table == "" && namedAsCSV(args[1]) && (code == client.CodeExists || code == client.CodeBadRequest):
+			return fmt.Errorf("%s looks like a CSV file: name the table for its rows with --table", args[1])
 		case code == client.CodeExists:
-			return fmt.Errorf("%w\nAdd --replace to replace it", err)
+			return fmt.Errorf("%w\nAdd --replace to replace it, or --table to add the rows of a CSV file", err)
+		case code == client.CodeOutcomeUnknown && options.Table != "":
+			return fmt.Errorf("%w\nEither all of the rows were added or none: count them before you try again", err)
 		case code == client.CodeOutcomeUnknown:
 			return fmt.Errorf("%w\nThe import either took effect whole or not at all: see `covey inspect %s`", err, args[0])
 		case err != nil && ctx.Err() != nil:
@@ -42,11 +54,38 @@ never changed. The import is all or nothing.`,
 		case err != nil:
 			return err
 		}
-		for _, warning := range imported.Warnings {
-			fmt.Fprintln(c.ErrOrStderr(), "warning:", printable(warning))
-		}
-		return c.say(imported, "Imported %s (%s).", imported.Name, byteCount(uint64(imported.SizeBytes)))
+		return c.reportImport(imported)
 	})
+}
+
+func namedAsCSV(path string) bool {
+	extension := strings.ToLower(filepath.Ext(path))
+	return extension == ".csv" || extension == ".tsv"
+}
+
+func (c *adminCommand) reportImport(imported client.Imported) error {
+	for _, skipped := range imported.Skipped {
+		fmt.Fprintln(c.ErrOrStderr(), "left out:", printable(skipped))
+	}
+	for _, warning := range imported.Warnings {
+		fmt.Fprintln(c.ErrOrStderr(), "warning:", printable(warning))
+	}
+	table := imported.Table
+	if table == nil {
+		return c.say(imported, "Imported %s (%s).", imported.Name, byteCount(uint64(imported.SizeBytes)))
+	}
+	rows := fmt.Sprintf("%d rows", table.Rows)
+	if table.Rows == 1 {
+		rows = "1 row"
+	}
+	if !table.Created {
+		return c.say(imported, "Added %s to the table %s of %s.", rows, printable(table.Name), imported.Name)
+	}
+	var columns []string
+	for _, column := range table.Columns {
+		columns = append(columns, printable(column.Name)+" "+column.Type)
+	}
+	return c.say(imported, "Imported %s into %s, as the new table %s (%s).", rows, imported.Name, printable(table.Name), strings.Join(columns, ", "))
 }
 
 func (c *adminCommand) upload(ctx context.Context, admin client.Admin, name, path string, options client.ImportOptions) (none client.Imported, err error) {

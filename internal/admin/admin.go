@@ -28,6 +28,7 @@ const Path = "/admin/"
 
 // Cluster is what the routes ask of a [node.Node].
 type Cluster interface {
+	call.Caller
 	Archive() *archive.Archive
 	Nodes() []node.NodeStatus
 	NodeName(id protocol.NodeID) string

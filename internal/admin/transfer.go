@@ -6,12 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/dbfile"
 	"github.com/coveydb/covey/internal/httpx"
 )
 
@@ -52,35 +48,6 @@ func (s stream) Write(p []byte) (int, error) {
 	_ = control.SetWriteDeadline(time.Now().Add(stallTimeout))
 	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
 	return s.w.Write(p)
-}
-
-func (h *handler) importObject(w http.ResponseWriter, r *http.Request, name string) (any, error) {
-	q := readQuery(r)
-	replace := q.flag("replace")
-	if err := q.done(); err != nil {
-		return nil, err
-	}
-	if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
-		return nil, badRequest("the body is the file itself, not a form: use curl -T FILE")
-	}
-	// The import checks again when it takes effect. This spares the upload.
-	ctx := r.Context()
-	if m, err := h.Cluster.Archive().Manifest(ctx, name); err != nil {
-		return nil, unread(err)
-	} else if m.Exists() && !replace {
-		return nil, call.Fail(call.CodeExists, "there is already an object named %q", name)
-	}
-	imported := client.Imported{Name: name, Warnings: []string{}}
-	err := h.turns.run(ctx, func() error {
-		built, err := dbfile.Build(ctx, stream{w, r.Body}, h.History.TempDir, h.Limits)
-		if err != nil {
-			return err
-		}
-		defer built.Remove()
-		imported.Format, imported.SizeBytes, imported.Warnings = built.Format, built.SizeBytes, append(imported.Warnings, built.Warnings...)
-		return h.History.Import(ctx, name, built.Path, replace)
-	})
-	return imported, err
 }
 
 // export builds the whole file first, so that any failure is still an error with a cause.

@@ -13,6 +13,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/ncruces/go-sqlite3"
+
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/engine"
 )
@@ -28,47 +30,64 @@ const (
 	FormatDump = "dump"
 )
 
+// Options adjust Build.
+type Options struct {
+	// Limits has every field set.
+	Limits engine.Limits
+	// SkipUnusable leaves out the indexes, triggers, views and virtual tables that need something that Covey lacks.
+	SkipUnusable bool
+}
+
 // Result is a file with 4096-byte pages and a rollback-mode header, which has
-// passed integrity_check. The caller removes it.
+// no damage. The caller removes it.
 type Result struct {
 	Path      string
 	SizeBytes int64
 	Format    string
-	// Warnings name what was kept, but that an object cannot use.
+	// Warnings name what was changed, and what was kept but cannot be used.
 	Warnings []string
-	dir      string
+	// Skipped names what was left out, and why.
+	Skipped []string
+	leftOut []lack
+	dir     string
 }
 
 // Remove deletes the file.
 func (r *Result) Remove() { _ = os.RemoveAll(r.dir) }
 
-// Build reads an upload to its end, and makes a database of it below tempDir.
-// Every field of limits must be set. What is wrong with the upload is a
-// *call.Failure, and no error leaves anything behind.
-func Build(ctx context.Context, upload io.Reader, tempDir string, limits engine.Limits) (_ *Result, err error) {
+// Build reads an upload to its end, and makes a database of it below tempDir. What
+// is wrong with the upload is a *call.Failure, and no error leaves anything behind.
+func Build(ctx context.Context, upload io.Reader, tempDir string, options Options) (*Result, error) {
+	return produce(ctx, tempDir, options, func(result *Result) (err error) {
+		in := bufio.NewReaderSize(Upload(ctx, upload), bufferBytes)
+		if result.Format, err = identify(in); err != nil {
+			return err
+		}
+		if result.Format == FormatFile {
+			return spool(in, result.Path, options.Limits.DatabaseBytes)
+		}
+		return load(ctx, in, result, options)
+	})
+}
+
+// Fill makes a database below tempDir of what fill writes to an empty one, within the limits.
+func Fill(ctx context.Context, tempDir string, limits engine.Limits, fill func(*sqlite3.Conn) error) (*Result, error) {
+	return produce(ctx, tempDir, Options{Limits: limits}, func(result *Result) error {
+		return inSandbox(ctx, result.Path, limits, func(s *sandbox) error { return fill(s.Conn) })
+	})
+}
+
+func produce(ctx context.Context, tempDir string, options Options, write func(*Result) error) (*Result, error) {
 	dir, err := os.MkdirTemp(tempDir, "import-")
 	if err != nil {
 		return nil, err
 	}
 	result := &Result{Path: filepath.Join(dir, "upload"), dir: dir}
-	defer func() {
-		if err != nil {
-			result.Remove()
-		}
-	}()
-	in := bufio.NewReaderSize(cutOffReader{ctx, upload}, bufferBytes)
-	if result.Format, err = identify(in); err != nil {
-		return nil, err
-	}
-	if result.Format == FormatFile {
-		err = spool(in, result.Path, limits.DatabaseBytes)
-	} else {
-		err = load(ctx, in, result.Path, limits)
-	}
-	if err == nil {
-		err = finish(ctx, result, limits)
+	if err = write(result); err == nil {
+		err = finish(ctx, result, options)
 	}
 	if err != nil {
+		result.Remove()
 		return nil, err
 	}
 	return result, nil
@@ -87,7 +106,9 @@ func TooLarge(maxBytes int64) error {
 
 func megabytes(bytes int64) float64 { return float64(bytes) / mebibyte }
 
-// cutOffReader tells a failure of the sender from one of the node.
+// Upload reads a request's body, and tells a failure of the sender from one of the node.
+func Upload(ctx context.Context, body io.Reader) io.Reader { return cutOffReader{ctx, body} }
+
 type cutOffReader struct {
 	ctx context.Context
 	io.Reader
@@ -103,37 +124,6 @@ func (r cutOffReader) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
-
-// lookalikes are what people send by mistake, by their first bytes.
-var lookalikes = map[string]string{
-	"\x1f\x8b":         "it is compressed with gzip: pipe it through gunzip",
-	"\x28\xb5\x2f\xfd": "it is compressed with zstd: pipe it through unzstd",
-	"PK\x03\x04":       "it is a zip archive: unpack it",
-	"\x37\x7f\x06":     "it is a -wal file: give the database that lies beside it",
-}
-
-func identify(in *bufio.Reader) (string, error) {
-	start, err := in.Peek(headerBytes)
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return "", err
-	case len(start) == 0:
-		return "", refuse("the file is empty")
-	case bytes.HasPrefix(start, []byte(magic)), bytes.HasPrefix([]byte(magic), start):
-		return FormatFile, nil
-	}
-	for prefix, what := range lookalikes {
-		if bytes.HasPrefix(start, []byte(prefix)) {
-			return "", refuse("the file is neither a SQLite database nor a dump: %s", what)
-		}
-	}
-	if text, _ := io.ReadAll(decode(bytes.NewReader(start))); bytes.ContainsFunc(text, isBinary) {
-		return "", refuse("the file is neither a SQLite database nor a dump: it may be encrypted or damaged, or be UTF-16 with no byte order mark")
-	}
-	return FormatDump, nil
-}
-
-func isBinary(r rune) bool { return r < '\t' || '\r' < r && r < ' ' && r != '\x1b' }
 
 func spool(in io.Reader, path string, maxBytes int64) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

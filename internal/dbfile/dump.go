@@ -11,7 +11,6 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/sqltext"
 )
 
@@ -40,18 +39,22 @@ var absentInternalTable = regexp.MustCompile(`no such table: sqlite_(sequence|st
 // loader runs a dump.
 type loader struct {
 	*sandbox
-	script *script
+	script       *script
+	result       *Result
+	skipUnusable bool
 	// clock interrupts the statement that is running.
 	clock *time.Timer
 	// began is the line of the last BEGIN, or zero.
 	began int
 }
 
-func load(ctx context.Context, in io.Reader, path string, limits engine.Limits) error {
-	return inSandbox(ctx, path, limits, func(s *sandbox) error {
+func load(ctx context.Context, in io.Reader, result *Result, options Options) error {
+	limits := options.Limits
+	return inSandbox(ctx, result.Path, limits, func(s *sandbox) error {
 		running, interrupt := context.WithCancel(ctx)
 		defer interrupt()
 		l := &loader{sandbox: s, script: newScript(in, int(limits.SQLBytes+2*limits.ValueBytes)), clock: time.AfterFunc(time.Hour, interrupt)}
+		l.result, l.skipUnusable = result, options.SkipUnusable
 		l.clock.Stop()
 		s.SetInterrupt(running)
 		s.Limit(sqlite3.LIMIT_ATTACHED, 0)
@@ -114,7 +117,7 @@ func (l *loader) execute(st *statement) error {
 	outside := l.GetAutocommit()
 	allowed := l.limits.StatementTime + time.Duration(l.script.readBytes/mebibyte)*timePerMebibyte
 	l.clock.Reset(allowed)
-	err := l.Exec(st.text)
+	err := l.execAround(st.text)
 	switch inTime := l.clock.Stop(); {
 	case !inTime:
 		return overLimit("the statement ran for more than %v (LIMIT_STATEMENT_SECS, and a second for each MB of the dump)", allowed)
@@ -122,6 +125,8 @@ func (l *loader) execute(st *statement) error {
 		return refuse("a dump cannot attach or write other files")
 	case err != nil && absentInternalTable.MatchString(err.Error()):
 		return nil
+	case errors.Is(err, sqlite3.CONSTRAINT_NOTNULL), errors.Is(err, sqlite3.CONSTRAINT_CHECK):
+		return refuse("%s. If the database has such rows, as after libSQL's ALTER COLUMN, import its file, which keeps them", sqliteText(err))
 	case outside && !l.GetAutocommit():
 		l.began = st.line
 	}
@@ -145,7 +150,7 @@ func (l *loader) conclude() error {
 	switch {
 	case err != nil || len(created) > 0:
 		return err
-	case l.began == 0:
+	case l.began == 0 && len(l.result.leftOut) == 0:
 		return refuse("the dump creates nothing and has no transaction: it may be truncated")
 	}
 	// The dump of an empty database has written no page yet, not even the header.

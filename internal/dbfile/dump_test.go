@@ -55,19 +55,27 @@ func TestWhatDumpsHold(t *testing.T) {
 func TestBadDumps(t *testing.T) {
 	const start = "BEGIN;\nCREATE TABLE t(a UNIQUE);\n"
 	for name, c := range map[string]struct{ dump, cause string }{
-		"syntax":        {start + "-- fine\n\nINSRT INTO t VALUES(1);\nCOMMIT;", `line 5: near "INSRT"`},
-		"constraint":    {start + "INSERT INTO t VALUES('\n');\nINSERT INTO t VALUES('\n');\nCOMMIT;", "line 5: UNIQUE constraint failed: t.a"},
-		"far down":      {start + strings.Repeat("INSERT INTO t VALUES(NULL);\n", 20_000) + "oops;", "line 20003:"},
-		"no commit":     {start, "no COMMIT for the transaction that begins on line 1"},
-		"gave up":       {start + "ROLLBACK; -- due to errors\n", "line 3: the dump rolls back"},
-		"open comment":  {"CREATE TABLE t(a);\n/* and then", "within a comment"},
-		"only comments": {"-- nothing\n", "creates nothing"},
-		"shell command": {start + ".import t.csv t\nCOMMIT;", `line 3: ".import t.csv t" is a command of the sqlite3 shell`},
-		"CR alone":      {"CREATE TABLE t(a);\r-- and\rCREATE TABLE u(a);\r", "CR alone"},
-		"latin-1":       {start + "INSERT INTO t VALUES(\n'Zo\xeb');\nCOMMIT;", "line 4: the text is not UTF-8"},
-		"NUL":           {start + strings.Repeat(" ", 100) + "INSERT INTO t VALUES(1)\x00, (2);\nCOMMIT;", "line 3: there is a NUL"},
-		"forged schema": {start + "PRAGMA writable_schema=ON; INSERT INTO sqlite_schema VALUES('table','u','u',2,'CREATE TABLE u(a)'); COMMIT;", "corrupt"},
-		"nested":        {start + "SELECT " + strings.Repeat("(", 5000) + "1" + strings.Repeat(")", 5000) + ";", "line 3:"},
+		"syntax":         {start + "-- fine\n\nINSRT INTO t VALUES(1);\nCOMMIT;", `line 5: near "INSRT"`},
+		"constraint":     {start + "INSERT INTO t VALUES('\n');\nINSERT INTO t VALUES('\n');\nCOMMIT;", "line 5: UNIQUE constraint failed: t.a"},
+		"far down":       {start + strings.Repeat("INSERT INTO t VALUES(NULL);\n", 20_000) + "oops;", "line 20003:"},
+		"no commit":      {start, "no COMMIT for the transaction that begins on line 1"},
+		"gave up":        {start + "ROLLBACK; -- due to errors\n", "line 3: the dump rolls back"},
+		"open comment":   {"CREATE TABLE t(a);\n/* and then", "within a comment"},
+		"only comments":  {"-- nothing\n", "creates nothing"},
+		"shell command":  {start + ".import t.csv t\nCOMMIT;", `line 3: ".import t.csv t" is a command of the sqlite3 shell`},
+		"CR alone":       {"CREATE TABLE t(a);\r-- and\rCREATE TABLE u(a);\r", "CR alone"},
+		"latin-1":        {start + "INSERT INTO t VALUES(\n'Zo\xeb');\nCOMMIT;", "line 4: the text is not UTF-8"},
+		"NUL":            {start + strings.Repeat(" ", 100) + "INSERT INTO t VALUES(1)\x00, (2);\nCOMMIT;", "line 3: there is a NUL"},
+		"early NUL":      {start + "INSERT INTO t VALUES('a\x00b');\nCOMMIT;", "line 3: there is a NUL"},
+		"NUL, commented": {"-- a dump\nCREATE TABLE \x00t(a);", "line 2: there is a NUL"},
+		"NUL padding":    {start + "COMMIT;\n\x00\x00\x00\x00", "line 4: there is a NUL"},
+		"bare UTF-16":    {"B\x00E\x00G\x00I\x00N\x00;\x00", "UTF-16 with no byte order mark"},
+		"CSV":            {"order,total\n1,2\n", "looks like CSV, not a SQLite database or a dump: name the table for its rows with --table"},
+		"spreadsheet":    {"\ufeff\"a b\";c\r\n1;2,5\r\n", "--table"},
+		"CSV of verbs":   {"begin,end\n1,2\n", "--table"},
+		"first typo":     {"CRATE TABLE t(a, b);\nINSERT INTO t VALUES(1, 2);\n", `line 1: near "CRATE"`},
+		"forged schema":  {start + "PRAGMA writable_schema=ON; INSERT INTO sqlite_schema VALUES('table','u','u',2,'CREATE TABLE u(a)'); COMMIT;", "corrupt"},
+		"nested":         {start + "SELECT " + strings.Repeat("(", 5000) + "1" + strings.Repeat(")", 5000) + ";", "line 3:"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantRefusal(t, strings.NewReader(c.dump), engine.DefaultLimits(), call.CodeBadRequest, c.cause)
@@ -78,7 +86,7 @@ func TestBadDumps(t *testing.T) {
 func TestDumpCutAnywhereIsRefused(t *testing.T) {
 	dump := fixture("dump.sql")
 	for length := 1; length < len(dump)-len(";\n"); length += 1 + length/20 {
-		if _, err := dbfile.Build(t.Context(), bytes.NewReader(dump[:length]), t.TempDir(), engine.DefaultLimits()); !call.HasCode(err, call.CodeBadRequest) {
+		if _, err := dbfile.Build(t.Context(), bytes.NewReader(dump[:length]), t.TempDir(), dbfile.Options{Limits: engine.DefaultLimits()}); !call.HasCode(err, call.CodeBadRequest) {
 			t.Errorf("cut after %q: %v", dump[max(0, length-30):length], err)
 		}
 	}

@@ -48,7 +48,7 @@ func TestForeignIdempotencyKeysAreDropped(t *testing.T) {
 func TestMissingModuleIsAWarning(t *testing.T) {
 	data := database(t, `PRAGMA page_size=1024; CREATE TABLE t(a); PRAGMA writable_schema=ON;
 		INSERT INTO sqlite_schema VALUES ('table', 'old', 'old', 0, 'CREATE VIRTUAL TABLE old USING fts4(a)')`)
-	result := must(dbfile.Build(t.Context(), bytes.NewReader(data), t.TempDir(), engine.DefaultLimits()))
+	result := must(dbfile.Build(t.Context(), bytes.NewReader(data), t.TempDir(), dbfile.Options{Limits: engine.DefaultLimits()}))
 	if len(result.Warnings) != 1 || !strings.Contains(result.Warnings[0], `"old" cannot be used: no such module: fts4`) {
 		t.Errorf("warnings: %q", result.Warnings)
 	}
@@ -116,7 +116,7 @@ func FuzzBuild(f *testing.F) {
 	limits := engine.DefaultLimits()
 	limits.DatabaseBytes, limits.StatementTime = 1<<20, 1e9
 	f.Fuzz(func(t *testing.T, data []byte) {
-		result, err := dbfile.Build(t.Context(), bytes.NewReader(data), t.TempDir(), limits)
+		result, err := dbfile.Build(t.Context(), bytes.NewReader(data), t.TempDir(), dbfile.Options{Limits: limits})
 		if err == nil {
 			want(t, open(t, result.Path), "PRAGMA page_size; PRAGMA journal_mode; PRAGMA integrity_check", "4096\ndelete\nok")
 		} else if call.AsFailure(err).Code == call.CodeInternal {

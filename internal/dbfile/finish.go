@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,33 +14,37 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/coveydb/covey/internal/engine"
-	"github.com/coveydb/covey/internal/sqltext"
 	"github.com/coveydb/covey/internal/wal"
 )
 
-const (
-	repagedName = "repaged"
-	maxWarnings = 20
-)
+const repagedName = "repaged"
+
+// indexFinding is how integrity_check reports an index that disagrees with its table.
+var indexFinding = regexp.MustCompile(`^(row \d+ missing from|non-unique entry in) index `)
 
 // finish checks the database at result.Path, and gives it the form of a base. It
 // has a connection of its own, since a dump may have written any schema at all.
-func finish(ctx context.Context, result *Result, limits engine.Limits) error {
-	err := inSandbox(ctx, result.Path, limits, func(s *sandbox) (err error) {
-		if err := s.checkIntegrity(); err != nil {
+func finish(ctx context.Context, result *Result, options Options) error {
+	if err := surveySchema(ctx, result, options); err != nil {
+		return err
+	}
+	err := inSandbox(ctx, result.Path, options.Limits, func(s *sandbox) error {
+		warnings, err := s.checkIntegrity()
+		if err != nil {
 			return err
 		}
-		if result.Warnings, err = s.unusableTables(); err != nil {
-			return err
-		}
+		result.Warnings = abridge(append(result.Warnings, warnings...))
 		// Answers to another database's keyed requests must not be replayed by this one.
-		if err := s.Exec("PRAGMA journal_mode=DELETE; DROP TABLE IF EXISTS " + engine.KeysTable); err != nil {
+		if err := s.Exec("DROP TABLE IF EXISTS " + engine.KeysTable); err != nil {
 			return err
 		}
 		return s.repage(result.Path)
 	})
 	if err != nil {
 		return err
+	}
+	for _, l := range result.leftOut {
+		result.Skipped = append(result.Skipped, l.omission())
 	}
 	info, err := os.Stat(result.Path)
 	if err == nil {
@@ -48,32 +53,26 @@ func finish(ctx context.Context, result *Result, limits engine.Limits) error {
 	return err
 }
 
-func (s *sandbox) checkIntegrity() error {
-	problems, err := s.texts("PRAGMA integrity_check(3)")
+func (s *sandbox) checkIntegrity() (warnings []string, err error) {
+	var damage []string
+	var misfits map[string]int
+	err = s.withTrueError("", func() (err error) {
+		damage, misfits, err = engine.CheckIntegrity(s.Conn)
+		return err
+	})
+	text := strings.NewReplacer("*** in database main ***\n", "", "\n", "; ").Replace(strings.Join(damage, "\n"))
 	switch {
 	case errors.Is(err, sqlite3.ERROR):
-		return refuse("the database needs something that Covey's SQLite lacks: %s", sqliteText(err))
+		return nil, refuse("the database needs something that Covey's SQLite lacks: %s", sqliteText(err))
 	case err != nil:
-		return err
-	case !slices.Equal(problems, []string{"ok"}):
-		text := strings.NewReplacer("*** in database main ***\n", "", "\n", "; ").Replace(strings.Join(problems, "\n"))
-		return refuse("the database is corrupt: integrity_check says: %s", shorten(text, 500))
+		return nil, err
+	case len(damage) == 0:
+		return s.settleMisfits(misfits)
+	case slices.ContainsFunc(damage, func(finding string) bool { return !indexFinding.MatchString(finding) }):
+		return nil, refuse("the database is corrupt: integrity_check says: %s", shorten(text, 500))
 	}
-	return nil
-}
-
-// unusableTables finds virtual tables whose module is missing, such as FTS4.
-// Their content is safe in ordinary tables, so they are no reason to refuse the rest.
-func (s *sandbox) unusableTables() (warnings []string, err error) {
-	tables, err := s.texts("SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage = 0 LIMIT 10000")
-	for _, table := range tables {
-		stmt, _, err := s.Prepare("SELECT * FROM " + sqltext.QuoteName(table))
-		if err != nil && len(warnings) < maxWarnings {
-			warnings = append(warnings, fmt.Sprintf("the virtual table %q cannot be used: %s", shorten(table, 100), sqliteText(err)))
-		}
-		_ = stmt.Close()
-	}
-	return warnings, err
+	return nil, refuse("an index does not match its table: integrity_check says: %s. Either the file is damaged, or the index was built "+
+		"with another collation or function of the same name. If the rows are right, run REINDEX on a copy with sqlite3, and import that", shorten(text, 500))
 }
 
 func (s *sandbox) repage(path string) error {

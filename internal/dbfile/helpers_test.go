@@ -83,7 +83,7 @@ func seeded(t testing.TB) string {
 // imported builds an upload, checks the form of the result, and opens it.
 func imported(t testing.TB, upload io.Reader) *sqlite3.Conn {
 	t.Helper()
-	result, err := dbfile.Build(t.Context(), upload, t.TempDir(), engine.DefaultLimits())
+	result, err := dbfile.Build(t.Context(), upload, t.TempDir(), dbfile.Options{Limits: engine.DefaultLimits()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -106,7 +106,7 @@ func want(t testing.TB, conn *sqlite3.Conn, script, expected string) {
 func wantRefusal(t *testing.T, upload io.Reader, limits engine.Limits, code, cause string) {
 	t.Helper()
 	dir := t.TempDir()
-	_, err := dbfile.Build(t.Context(), upload, dir, limits)
+	_, err := dbfile.Build(t.Context(), upload, dir, dbfile.Options{Limits: limits})
 	if !call.HasCode(err, code) || !strings.Contains(err.Error(), cause) {
 		t.Errorf("got %.300v, want %s with %q", err, code, cause)
 	}

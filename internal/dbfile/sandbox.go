@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/ncruces/go-sqlite3"
@@ -20,6 +22,8 @@ const (
 	// The engine's, so that what is imported can be opened. More would overflow SQLite's stack.
 	maxExpressionDepth = 250
 	maxParserDepth     = 400
+	// The engine's too. A query that is too deep harms only itself.
+	maxQueryDepth = 1000
 
 	// A blob in a dump is in memory as hex three times, and then as a value and a row.
 	memoryPerValue = 10
@@ -28,16 +32,23 @@ const (
 	cacheKilobytes = 8 << 10
 	// Scratch files have overheads that the smallest of databases would not cover.
 	scratchSlackBytes = 64 * mebibyte
+	// SQLite's stack grows down to address zero, and a leaf function does not record its frame.
+	exhaustedStackBytes = 2 << 10
 )
+
+var errTooDeep = refuse("its SQL is nested too deeply (SQL depth limit)")
 
 // sandbox is a SQLite connection for what cannot be trusted. It has a cap on its
 // memory, and a file system of its own: databases in one directory, and nameless
 // scratch files, all bounded in size.
 type sandbox struct {
 	*sqlite3.Conn
-	dir    string
-	limits engine.Limits
-	files  map[*sandboxFile]bool
+	// machine is the memory and the stack that SQLite runs on, and handle is the connection there.
+	machine *sqlite3.ExtEnv
+	handle  int32
+	dir     string
+	limits  engine.Limits
+	files   map[*sandboxFile]bool
 	// scratchBytes is what the open journals and sorts hold together.
 	scratchBytes int64
 	// fault is the cause of a failed write, which SQLite reduces to a code.
@@ -50,11 +61,10 @@ func inSandbox(ctx context.Context, path string, limits engine.Limits, use func(
 	// The directory is this import's alone, so it can name the file system.
 	vfs.Register(s.dir, s)
 	defer vfs.Unregister(s.dir)
-	var machine *sqlite3.ExtEnv
 	defer func() {
 		// After a panic SQLite may be in any state, so its memory is freed without running it.
-		if machine != nil {
-			_ = machine.Close()
+		if s.machine != nil {
+			_ = s.machine.Close()
 		}
 		for file := range s.files {
 			_ = file.Close()
@@ -68,7 +78,7 @@ func inSandbox(ctx context.Context, path string, limits engine.Limits, use func(
 		if s.Conn, err = sqlite3.OpenContext(sqlite3.WithMaxMemory(ctx, s.memoryBytes()), uri); err != nil {
 			return err
 		}
-		keep := func(env *sqlite3.ExtEnv) emptyExtension { machine = env; return emptyExtension{} }
+		keep := func(env *sqlite3.ExtEnv) emptyExtension { s.machine = env; return emptyExtension{s} }
 		s.Limit(sqlite3.LIMIT_EXPR_DEPTH, maxExpressionDepth)
 		s.Limit(sqlite3.LIMIT_PARSER_DEPTH, maxParserDepth)
 		s.SetInterrupt(ctx)
@@ -76,21 +86,32 @@ func inSandbox(ctx context.Context, path string, limits engine.Limits, use func(
 		if err := sqlite3.ExtensionInit(s.Conn, keep, func() (_, _, _, _ int64) { return }); err != nil {
 			return err
 		}
-		// Before the first read: without exclusive locking, a file in WAL mode would need shared memory.
-		if err := s.Exec("PRAGMA locking_mode=EXCLUSIVE; PRAGMA foreign_keys=OFF; PRAGMA cell_size_check=ON"); err != nil {
-			return err
-		}
-		if err := cmp.Or(engine.Register(s.Conn), s.Exec(fmt.Sprintf("PRAGMA cache_size=-%d", cacheKilobytes))); err != nil {
+		if err := s.configure(); err != nil {
 			return err
 		}
 		return use(s)
 	})
 }
 
-// emptyExtension exists because only an extension is shown the connection's memory.
-type emptyExtension struct{}
+func (s *sandbox) configure() error {
+	// Some of what follows loads the schema, which it is too early to judge.
+	if _, err := s.Config(sqlite3.DBCONFIG_WRITABLE_SCHEMA, true); err != nil {
+		return err
+	}
+	// Before the first read: without exclusive locking, a file in WAL mode would need shared memory.
+	if err := s.Exec("PRAGMA locking_mode=EXCLUSIVE; PRAGMA foreign_keys=OFF; PRAGMA cell_size_check=ON"); err != nil {
+		return err
+	}
+	return cmp.Or(engine.Register(s.Conn), s.Exec(fmt.Sprintf("PRAGMA cache_size=-%d; PRAGMA writable_schema=RESET", cacheKilobytes)))
+}
 
-func (emptyExtension) Xsqlite3_extension_init(_, _, _ int32) int32 { return 0 }
+// emptyExtension exists because only an extension is shown the connection's memory.
+type emptyExtension struct{ *sandbox }
+
+func (e emptyExtension) Xsqlite3_extension_init(handle, _, _ int32) int32 {
+	e.handle = handle
+	return 0
+}
 
 func (s *sandbox) memoryBytes() int64 {
 	return min(max(s.limits.ObjectMemoryBytes, memoryPerValue*s.limits.ValueBytes, 64*mebibyte), maxMemoryBytes)
@@ -100,10 +121,15 @@ func (s *sandbox) memoryBytes() int64 {
 // out of memory or stack, and the sandbox is of no use afterwards.
 func (s *sandbox) run(do func() error) (err error) {
 	defer func() {
-		if cause := recover(); fmt.Sprint(cause) == sqlite3.NOMEM.Error() {
+		switch cause := recover(); {
+		case cause == nil:
+		case fmt.Sprint(cause) == sqlite3.NOMEM.Error():
 			err = overLimit("it needs more than %g MB of memory (LIMIT_OBJECT_MEMORY_MB)", megabytes(s.memoryBytes()))
-		} else if cause != nil {
-			err = refuse("SQLite cannot cope with it, as when SQL is nested too deeply: %v", cause)
+		case s.machine != nil && *s.machine.X__stack_pointer() < exhaustedStackBytes:
+			err = errTooDeep
+		default:
+			slog.Error("SQLite failed on an import", "cause", cause, "stack", string(debug.Stack()))
+			err = refuse("SQLite failed on it without giving a cause: the node's log has the details")
 		}
 	}()
 	switch err = do(); {
@@ -134,21 +160,6 @@ func shorten(text string, most int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:most], "") + "..."
-}
-
-// texts returns the first column of a query's rows.
-func (s *sandbox) texts(query string) (texts []string, err error) {
-	stmt, _, err := s.Prepare(query)
-	if err != nil {
-		return nil, err
-	}
-	for stmt.Step() {
-		texts = append(texts, stmt.ColumnText(0))
-	}
-	if err := stmt.Err(); err != nil {
-		return nil, err
-	}
-	return texts, stmt.Close()
 }
 
 // Open implements vfs.VFS.
