@@ -3,6 +3,8 @@ package csvfile_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -125,6 +127,50 @@ func TestTakeoverMidwayAddsEachRowOnce(t *testing.T) {
 		t.Errorf("%d rows", outcome.Rows)
 	}
 	o.want("SELECT count(*), sum(id) FROM t", "5000 12502500")
+}
+
+// hesitant turns its first call away, as a node does while it opens a large object.
+type hesitant struct {
+	call.Caller
+	asked bool
+}
+
+func (h *hesitant) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
+	if !h.asked {
+		h.asked = true
+		return nil, call.Fail(call.CodeUnavailable, "it is still being opened")
+	}
+	return h.Caller.Call(ctx, request, emit)
+}
+
+func TestUploadOutlastsAnObjectThatIsSlowToOpen(t *testing.T) {
+	o := object{t, &hesitant{Caller: enginetest.NewCaller(t)}}
+	o.add(numbered(3), csvfile.Options{})
+	o.want("SELECT sum(id) FROM t", "6")
+}
+
+func TestMemoryDoesNotGrowWithTheFile(t *testing.T) {
+	const rows, rowBytes = 4000, 8000
+	parts, line := []io.Reader{strings.NewReader("a\n")}, strings.Repeat("x", rowBytes)+"\n"
+	for range rows {
+		parts = append(parts, strings.NewReader(line))
+	}
+	liveBytes := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	o, before, grown := newObject(t, ""), liveBytes(), int64(0)
+	file, err := csvfile.Read(t.Context(), io.MultiReader(parts...), t.TempDir(), csvfile.Options{Table: "t", Limits: engine.DefaultLimits()})
+	check(t, err)
+	defer file.Close()
+	_, err = file.WriteTo(t.Context(), &interloper{Caller: o.caller, act: func() { grown = liveBytes() - before }}, "o")
+	check(t, err)
+	if grown == 0 || grown > rows*rowBytes/4 {
+		t.Errorf("the heap grew by %d bytes for a file of %d", grown, rows*rowBytes)
+	}
+	o.want("SELECT count(*) FROM t", "4000")
 }
 
 func TestCancelledImportLeavesNoTable(t *testing.T) {

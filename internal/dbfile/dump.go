@@ -36,6 +36,8 @@ var keptPragmas = map[string]bool{
 // Dumps write to sqlite_sequence after its last table was dropped, and to statistics that SQLite has given up.
 var absentInternalTable = regexp.MustCompile(`no such table: sqlite_(sequence|stat[234])$`)
 
+var notSQL = regexp.MustCompile(`syntax error$|^unrecognized token`)
+
 // loader runs a dump.
 type loader struct {
 	*sandbox
@@ -78,7 +80,7 @@ func authorize(action sqlite3.AuthorizerActionCode, name, value, _, _ string) sq
 }
 
 func (l *loader) runAll() error {
-	for {
+	for first := true; ; first = false {
 		st, err := l.script.next()
 		if errors.Is(err, io.EOF) {
 			return l.conclude()
@@ -90,7 +92,11 @@ func (l *loader) runAll() error {
 			err = l.run(func() error { return l.execute(&st) })
 		}
 		if failure, ok := errors.AsType[*call.Failure](err); ok {
-			return call.Fail(failure.Code, "line %d: %s", st.line, failure.Message)
+			hint := ""
+			if first && notSQL.MatchString(failure.Message) {
+				hint = ". If this is a CSV file, " + csvRemedy
+			}
+			return call.Fail(failure.Code, "line %d: %s%s", st.line, failure.Message, hint)
 		} else if err != nil {
 			return err
 		}

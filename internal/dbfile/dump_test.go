@@ -73,6 +73,8 @@ func TestBadDumps(t *testing.T) {
 		"CSV":            {"order,total\n1,2\n", "looks like CSV, not a SQLite database or a dump: name the table for its rows with --table"},
 		"spreadsheet":    {"\ufeff\"a b\";c\r\n1;2,5\r\n", "--table"},
 		"CSV of verbs":   {"begin,end\n1,2\n", "--table"},
+		"one column":     {"email\na@example.com\n", "If this is a CSV file, name the table"},
+		"verb in a name": {"Release date,title\n1,2\n", "If this is a CSV file, name the table"},
 		"first typo":     {"CRATE TABLE t(a, b);\nINSERT INTO t VALUES(1, 2);\n", `line 1: near "CRATE"`},
 		"forged schema":  {start + "PRAGMA writable_schema=ON; INSERT INTO sqlite_schema VALUES('table','u','u',2,'CREATE TABLE u(a)'); COMMIT;", "corrupt"},
 		"nested":         {start + "SELECT " + strings.Repeat("(", 5000) + "1" + strings.Repeat(")", 5000) + ";", "line 3:"},

@@ -56,7 +56,7 @@ func finish(ctx context.Context, result *Result, options Options) error {
 func (s *sandbox) checkIntegrity() (warnings []string, err error) {
 	var damage []string
 	var misfits map[string]int
-	err = s.withTrueError("", func() (err error) {
+	err = s.vm.Compile("", func() (err error) {
 		damage, misfits, err = engine.CheckIntegrity(s.Conn)
 		return err
 	})

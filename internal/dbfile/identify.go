@@ -16,6 +16,8 @@ import (
 // sampleBytes is enough for a few rows of a CSV file.
 const sampleBytes = 32 << 10
 
+const csvRemedy = "name the table for its rows with --table (table=NAME over HTTP)"
+
 // lookalikes are what people send by mistake, by their first bytes.
 var lookalikes = map[string]string{
 	"\x1f\x8b":         "it is compressed with gzip: pipe it through gunzip",
@@ -47,7 +49,7 @@ func identify(in *bufio.Reader) (string, error) {
 	case isBinary(shorten(text, headerBytes)):
 		return "", refuse("the file is neither a SQLite database nor a dump: it may be encrypted or damaged, or be UTF-16 with no byte order mark")
 	case !beginsAsSQL(text) && !firstLineEndsStatement(text) && csvfile.Resembles(text):
-		return "", refuse("the file looks like CSV, not a SQLite database or a dump: name the table for its rows with --table (table=NAME over HTTP)")
+		return "", refuse("the file looks like CSV, not a SQLite database or a dump: " + csvRemedy)
 	}
 	return FormatDump, nil
 }

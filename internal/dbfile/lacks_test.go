@@ -245,15 +245,22 @@ func TestErrorInAnotherStatementsTextIsNoPanic(t *testing.T) {
 }
 
 func TestViewThatOverflowsTheStackIsAWarning(t *testing.T) {
-	// Each table of the WITH clause selects from the one before, so the text itself is flat.
+	// Each compound begins with the one before, so the text itself is flat.
 	deep := "CREATE VIEW deep AS WITH c0 AS (SELECT 1 AS a)"
-	for i := range 5000 {
-		deep += fmt.Sprintf(", c%d AS (SELECT a FROM c%d)", i+1, i)
+	for i := range 10 {
+		deep += fmt.Sprintf(", c%d AS (SELECT max(a) AS a FROM c%d%s)", i+1, i, strings.Repeat(" UNION ALL SELECT 1", 499))
 	}
-	script := books + deep + " SELECT a FROM c5000; CREATE VIEW v AS SELECT title_sort(1);"
+	script := books + deep + " SELECT a FROM c10; CREATE VIEW v AS SELECT title_sort(1);"
 	result, _ := build(t, strings.NewReader(script), false)
 	wantLines(t, result.Warnings, `the view "deep" is nested more deeply`, `the view "v" needs`)
 	wantOnlyBooks(t, strings.NewReader(script), `"deep"`, `"v"`)
+}
+
+func TestLongCompoundIsUsable(t *testing.T) {
+	compound := "SELECT 1 AS a" + strings.Repeat(" UNION ALL SELECT 1", 499)
+	result, conn := build(t, strings.NewReader("CREATE VIEW v AS "+compound+"; CREATE TABLE t AS SELECT * FROM v;"), true)
+	wantLines(t, append(result.Warnings, result.Skipped...))
+	want(t, conn, "SELECT count(*) FROM t", "500")
 }
 
 func TestRefusalListsEveryObjectUpToABound(t *testing.T) {

@@ -9,17 +9,17 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
 
 	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/sqlitevm"
 )
 
 const (
-	// The engine's, so that what is imported can be opened. More would overflow SQLite's stack.
+	// The engine's, so that what is imported can be opened.
 	maxExpressionDepth = 250
 	maxParserDepth     = 400
 	// The engine's too. A query that is too deep harms only itself.
@@ -32,8 +32,6 @@ const (
 	cacheKilobytes = 8 << 10
 	// Scratch files have overheads that the smallest of databases would not cover.
 	scratchSlackBytes = 64 * mebibyte
-	// SQLite's stack grows down to address zero, and a leaf function does not record its frame.
-	exhaustedStackBytes = 2 << 10
 )
 
 var errTooDeep = refuse("its SQL is nested too deeply (SQL depth limit)")
@@ -43,12 +41,10 @@ var errTooDeep = refuse("its SQL is nested too deeply (SQL depth limit)")
 // scratch files, all bounded in size.
 type sandbox struct {
 	*sqlite3.Conn
-	// machine is the memory and the stack that SQLite runs on, and handle is the connection there.
-	machine *sqlite3.ExtEnv
-	handle  int32
-	dir     string
-	limits  engine.Limits
-	files   map[*sandboxFile]bool
+	vm     *sqlitevm.VM
+	dir    string
+	limits engine.Limits
+	files  map[*sandboxFile]bool
 	// scratchBytes is what the open journals and sorts hold together.
 	scratchBytes int64
 	// fault is the cause of a failed write, which SQLite reduces to a code.
@@ -63,8 +59,8 @@ func inSandbox(ctx context.Context, path string, limits engine.Limits, use func(
 	defer vfs.Unregister(s.dir)
 	defer func() {
 		// After a panic SQLite may be in any state, so its memory is freed without running it.
-		if s.machine != nil {
-			_ = s.machine.Close()
+		if s.vm != nil {
+			s.vm.Close()
 		}
 		for file := range s.files {
 			_ = file.Close()
@@ -73,19 +69,17 @@ func inSandbox(ctx context.Context, path string, limits engine.Limits, use func(
 			err = ctx.Err()
 		}
 	}()
-	return s.run(func() (err error) {
-		uri := "file:" + filepath.Base(path) + "?vfs=" + strings.ReplaceAll(url.QueryEscape(s.dir), "+", "%20")
-		if s.Conn, err = sqlite3.OpenContext(sqlite3.WithMaxMemory(ctx, s.memoryBytes()), uri); err != nil {
-			return err
-		}
-		keep := func(env *sqlite3.ExtEnv) emptyExtension { s.machine = env; return emptyExtension{s} }
+	uri := "file:" + filepath.Base(path) + "?vfs=" + strings.ReplaceAll(url.QueryEscape(s.dir), "+", "%20")
+	if s.Conn, err = sqlite3.OpenContext(sqlite3.WithMaxMemory(ctx, sqlitevm.Reserve(s.memoryBytes())), uri); err == nil {
+		s.vm, err = sqlitevm.Of(s.Conn)
+	}
+	if err != nil {
+		return s.explain(err)
+	}
+	return s.run(func() error {
 		s.Limit(sqlite3.LIMIT_EXPR_DEPTH, maxExpressionDepth)
 		s.Limit(sqlite3.LIMIT_PARSER_DEPTH, maxParserDepth)
 		s.SetInterrupt(ctx)
-		//nolint:staticcheck // Its replacement needs Go 1.27.
-		if err := sqlite3.ExtensionInit(s.Conn, keep, func() (_, _, _, _ int64) { return }); err != nil {
-			return err
-		}
 		if err := s.configure(); err != nil {
 			return err
 		}
@@ -105,36 +99,25 @@ func (s *sandbox) configure() error {
 	return cmp.Or(engine.Register(s.Conn), s.Exec(fmt.Sprintf("PRAGMA cache_size=-%d; PRAGMA writable_schema=RESET", cacheKilobytes)))
 }
 
-// emptyExtension exists because only an extension is shown the connection's memory.
-type emptyExtension struct{ *sandbox }
-
-func (e emptyExtension) Xsqlite3_extension_init(handle, _, _ int32) int32 {
-	e.handle = handle
-	return 0
-}
-
 func (s *sandbox) memoryBytes() int64 {
 	return min(max(s.limits.ObjectMemoryBytes, memoryPerValue*s.limits.ValueBytes, 64*mebibyte), maxMemoryBytes)
 }
 
-// run turns SQLite's errors into refusals. The library panics when SQLite runs
-// out of memory or stack, and the sandbox is of no use afterwards.
-func (s *sandbox) run(do func() error) (err error) {
-	defer func() {
-		switch cause := recover(); {
-		case cause == nil:
-		case fmt.Sprint(cause) == sqlite3.NOMEM.Error():
-			err = overLimit("it needs more than %g MB of memory (LIMIT_OBJECT_MEMORY_MB)", megabytes(s.memoryBytes()))
-		case s.machine != nil && *s.machine.X__stack_pointer() < exhaustedStackBytes:
-			err = errTooDeep
-		default:
-			slog.Error("SQLite failed on an import", "cause", cause, "stack", string(debug.Stack()))
-			err = refuse("SQLite failed on it without giving a cause: the node's log has the details")
-		}
-	}()
-	switch err = do(); {
+// run is the way into SQLite. Once that has run out of memory or stack, the sandbox is of no use.
+func (s *sandbox) run(do func() error) error { return s.explain(s.vm.Run(do)) }
+
+// explain turns SQLite's errors into refusals.
+func (s *sandbox) explain(err error) error {
+	switch crash, crashed := errors.AsType[*sqlitevm.Panic](err); {
 	case err == nil:
 		return nil
+	case crashed:
+		slog.Error("SQLite failed on an import", "cause", crash.Cause, "stack", string(crash.Stack))
+		return refuse("SQLite failed on it without giving a cause: the node's log has the details")
+	case errors.Is(err, sqlitevm.ErrNoMemory):
+		return overLimit("it needs more than %g MB of memory (LIMIT_OBJECT_MEMORY_MB)", megabytes(s.memoryBytes()))
+	case errors.Is(err, sqlitevm.ErrTooDeep):
+		return errTooDeep
 	case s.fault != nil && errors.Is(err, sqlite3.IOERR):
 		return s.fault
 	case errors.Is(err, sqlite3.TOOBIG):

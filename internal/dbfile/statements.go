@@ -1,38 +1,14 @@
 package dbfile
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
 
 	"github.com/ncruces/go-sqlite3"
 )
 
-// withTrueError runs a call that compiles text, and returns the error that SQLite gave.
-//
-// For an unknown function in an index, a CHECK or a generated column, SQLite gives the
-// error's offset within that object's CREATE statement. The library cuts text at
-// that offset, and panics if text is shorter. SQLite has returned by then, and is sound.
-func (s *sandbox) withTrueError(text string, compile func() error) (err error) {
-	stack := *s.machine.X__stack_pointer()
-	defer func() {
-		cause := recover()
-		if cause == nil {
-			return
-		}
-		if *s.machine.X__stack_pointer() != stack || int(s.machine.Xsqlite3_error_offset(s.handle)) <= len(text) {
-			panic(cause)
-		}
-		message := s.machine.Buf[s.machine.Xsqlite3_errmsg(s.handle):]
-		message, _, _ = bytes.Cut(message, []byte{0})
-		err = fmt.Errorf("%w: %s", sqlite3.ERROR, message)
-	}()
-	return compile()
-}
-
 // Exec runs a script.
 func (s *sandbox) Exec(script string) error {
-	return s.withTrueError(script, func() error { return s.Conn.Exec(script) })
+	return s.vm.Compile(script, func() error { return s.Conn.Exec(script) })
 }
 
 func (s *sandbox) execEach(statements []string) error {
@@ -45,7 +21,7 @@ func (s *sandbox) execEach(statements []string) error {
 }
 
 func (s *sandbox) prepare(text string) (stmt *sqlite3.Stmt, err error) {
-	err = s.withTrueError(text, func() (err error) {
+	err = s.vm.Compile(text, func() (err error) {
 		stmt, _, err = s.Prepare(text)
 		return err
 	})
