@@ -149,7 +149,7 @@ func affinityOf(declared string) string {
 		return typeText
 	case has("blob"), declared == "":
 		return typeAny
-	case has("real", "floa", "doub"):
+	case has("real", "floa", "doub"): //nolint:misspell // SQLite looks for these four letters.
 		return typeReal
 	}
 	return typeNumeric

@@ -52,6 +52,12 @@ func TestFilesOfOtherApplications(t *testing.T) {
 	s.wantRows("libsql-altered-not-null", "SELECT count(*) FROM items WHERE typeof(name) = 'null'", "1")
 	imports(0, "libsql-random-rowid", "warning: ", "RANDOM ROWID")
 	s.wantRows("libsql-random-rowid", "SELECT rowid FROM events", "2881087300784686607\n3373191651980258189")
+	s.wantCommand(0, []string{"import", "kept", applicationFile("fts4-with-trigger.db")})
+	for _, name := range []string{"kept", "libsql-altered-not-null"} {
+		exported := filepath.Join(s.Dir, name+".db")
+		s.wantCommand(0, []string{"export", name, exported})
+		s.wantCommand(0, []string{"import", name + "-again", exported}, "warning: ")
+	}
 	s.wantCommand(0, []string{"verify"}, " 0 problems")
 
 	dump := applicationFile("fts5-dump.sql")
