@@ -44,7 +44,7 @@ func parseAlterColumn(s *statement) (a alteration, ok bool) {
 func (a alteration) definition() (string, error) {
 	l := sqltext.NewLexer(a.rest)
 	name := l.Peek()
-	if !isName(name) || strings.IndexByte(a.rest, 0) >= 0 {
+	if !isName(name) {
 		return "", syntaxError(name)
 	}
 	if foldName(name.Name()) != foldName(a.column) {
@@ -150,17 +150,9 @@ func (c *conn) alterColumn(a alteration) error {
 	if err != nil {
 		return err
 	}
-	if err := c.exec("SAVEPOINT alter_column"); err != nil {
-		return err
-	}
-	err = c.withOption(sqlite3.DBCONFIG_ENABLE_TRIGGER, false, func() error { return c.redefine(a, before, definition) })
-	if err == nil {
-		return c.exec("RELEASE alter_column")
-	}
-	if c.watch.disarm(); !c.broken && c.inTransaction() {
-		c.broken = cmp.Or(c.exec("ROLLBACK TO alter_column"), c.exec("RELEASE alter_column"), c.resetSchema()) != nil
-	}
-	return err
+	return c.atomically(func() error {
+		return c.withOption(sqlite3.DBCONFIG_ENABLE_TRIGGER, false, func() error { return c.redefine(a, before, definition) })
+	})
 }
 
 func (c *conn) redefine(a alteration, before columnFacts, definition string) error {
@@ -176,7 +168,7 @@ func (c *conn) redefine(a alteration, before columnFacts, definition string) err
 			return err
 		}
 	}
-	if err := c.storeSchema(before.table, create); err != nil {
+	if err := c.editSchema("UPDATE main.sqlite_schema SET sql = " + sqlite3.Quote(create) + " WHERE type = 'table' AND name = " + sqlite3.Quote(before.table)); err != nil {
 		return err
 	}
 	after, err := c.columnFacts(a)
@@ -199,21 +191,6 @@ func (c *conn) compiles(text string) error {
 	defer c.trust()()
 	stmt, _, err := c.sql.Prepare(text)
 	return cmp.Or(err, stmt.Close())
-}
-
-func (c *conn) storeSchema(table, create string) error {
-	err := c.withOption(sqlite3.DBCONFIG_DEFENSIVE, false, func() error {
-		return c.withOption(sqlite3.DBCONFIG_WRITABLE_SCHEMA, true, func() error {
-			return c.execOnce("UPDATE main.sqlite_schema SET sql = " + sqlite3.Quote(create) + " WHERE type = 'table' AND name = " + sqlite3.Quote(table))
-		})
-	})
-	if err == nil {
-		err = c.announceSchema()
-	}
-	if err == nil {
-		err = c.resetSchema()
-	}
-	return err
 }
 
 func (c *conn) checkRows(table string) error {

@@ -55,10 +55,16 @@ func openConn(db *DB) (*conn, error) {
 	c.file.written = scratch{dir: e.tempDir, maxBytes: 2*e.limits.DatabaseBytes + 64*mebibyte, fault: &c.file.fault}
 	c.statements, _ = simplelru.NewLRU(cachedStatements, func(_ string, p *prepared) { p.close() })
 	vfs.Register(c.vfsName, fileSystem{&c.file})
+	started := false
+	defer func() {
+		if !started { // the library panics when it cannot map memory
+			c.close()
+		}
+	}()
 	if err := c.start(); err != nil {
-		c.close()
 		return nil, err
 	}
+	started = true
 	return c, nil
 }
 
@@ -144,33 +150,6 @@ func (c *conn) attach(view wal.View, writable bool) error {
 		return c.resetSchema()
 	}
 	return nil
-}
-
-func (c *conn) resetSchema() error { return c.execOnce("PRAGMA writable_schema=RESET") }
-
-// announceSchema makes every connection read the schema again, after a change
-// that SQLite does not count as one.
-func (c *conn) announceSchema() error {
-	var version int64
-	if err := c.query("PRAGMA main.schema_version", nil, func(s *sqlite3.Stmt) { version = s.ColumnInt64(0) }); err != nil {
-		return err
-	}
-	return c.withOption(sqlite3.DBCONFIG_DEFENSIVE, false, func() error {
-		return c.execOnce("PRAGMA main.schema_version=" + strconv.FormatInt(version+1, 10))
-	})
-}
-
-// withOption runs do with an option switched away from its usual value.
-func (c *conn) withOption(option sqlite3.DBConfig, value bool, do func() error) error {
-	if _, err := c.sql.Config(option, value); err != nil {
-		return err
-	}
-	err := do()
-	if !c.broken {
-		_, undone := c.sql.Config(option, !value)
-		c.broken = undone != nil
-	}
-	return err
 }
 
 // limitPages bounds the database's growth. A database that is larger already

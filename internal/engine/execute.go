@@ -226,10 +226,8 @@ func (r *run) execute(s *statement, with arguments) (*call.Rows, error) {
 	} else {
 		err = p.bind(with.Statement, r.db.engine.limits.ValueBytes, s.verb == "EXPLAIN")
 	}
-	// FTS5 checks its index by what this connection last saw of it, and would call
-	// another's commits damage. Within a write, it may have more to flush.
-	if err == nil && p.touches.checks && c.mayUseFullText && c.sql.TxnState("") != sqlite3.TXN_WRITE {
-		err = c.resetSchema()
+	if err == nil && p.touches.checks && c.mayUseFullText {
+		err = c.refreshFullText()
 	}
 	if err != nil {
 		_ = p.done() // it has not run

@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/ncruces/go-sqlite3"
+
+	"github.com/coveydb/covey/internal/sqltext"
 )
 
 const maxDamageFindings = 5
@@ -24,6 +26,24 @@ func CheckIntegrity(c *sqlite3.Conn) (damage []string, misfits map[string]int, e
 		return integrityFindings(c, math.MaxInt32)
 	}
 	return damage, misfits, err
+}
+
+// FullTextTables is a query for the names of the FTS5 tables.
+const FullTextTables = `SELECT name FROM main.sqlite_schema WHERE type = 'table' AND rootpage = 0 AND sql LIKE '%fts5%'
+	AND name || '_idx' IN (SELECT name FROM main.sqlite_schema)`
+
+// refreshFullText reads each FTS5 table. FTS5 checks its index by what the
+// connection last read of it, and would call another's commits damage.
+func (c *conn) refreshFullText() error {
+	var tables []string
+	err := c.query(FullTextTables, nil, func(s *sqlite3.Stmt) { tables = append(tables, s.ColumnText(0)) })
+	for _, table := range tables {
+		// What is wrong with a table is for the check to say.
+		if failed := c.execOnce("SELECT 1 FROM main." + sqltext.QuoteName(table) + " WHERE rowid = 0"); c.broken {
+			return failed
+		}
+	}
+	return err
 }
 
 func integrityFindings(c *sqlite3.Conn, most int) (damage []string, misfits map[string]int, err error) {

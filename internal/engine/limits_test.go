@@ -22,8 +22,8 @@ const (
 	endlessRows = forever + "SELECT n FROM c"
 )
 
-func nested(open, core, closer string, depth int) string {
-	return strings.Repeat(open, depth) + core + strings.Repeat(closer, depth)
+func nested(open, core string, depth int) string {
+	return strings.Repeat(open, depth) + core + strings.Repeat(")", depth)
 }
 
 func TestCarelessSQLGetsAnErrorWhileANeighbourWrites(t *testing.T) {
@@ -40,9 +40,9 @@ func TestCarelessSQLGetsAnErrorWhileANeighbourWrites(t *testing.T) {
 		{execute("INSERT INTO t(v) VALUES (?)", make([]byte, 5<<20)), "LIMIT_VALUE_MB"},
 		{execute("SELECT length(max(" + strings.Repeat("randomblob(3000000), ", 20) + "1))"), "LIMIT_OBJECT_MEMORY_MB"},
 		{execute("SELECT '" + strings.Repeat("x", 100<<10) + "'"), "LIMIT_SQL_KB"},
-		{execute("SELECT " + nested("(", "1", ")", 5000)), "depth"},
-		{execute("SELECT " + nested("(SELECT ", "1", ")", 5000)), "depth"},
-		{execute("SELECT " + nested("abs(", "1", ")", 5000)), "depth"},
+		{execute("SELECT " + nested("(", "1", 5000)), "depth"},
+		{execute("SELECT " + nested("(SELECT ", "1", 5000)), "depth"},
+		{execute("SELECT " + nested("abs(", "1", 5000)), "depth"},
 		{execute("SELECT v" + strings.Repeat(" || v", 1000) + " FROM t"), "depth"},
 		{execute("CREATE TABLE deep(v CHECK (v" + strings.Repeat(" || v", 300) + "))"), "depth"},
 		{execute("SELECT 1" + strings.Repeat(" + id", 5000) + " FROM t"), "depth"},
@@ -85,7 +85,7 @@ func TestSQLIsAsDeepAsSQLiteAllows(t *testing.T) {
 		o.wantFailure(execute(terms(501, operator)), "SQLITE_ERROR", "too many terms in compound SELECT")
 	}
 	o.want("SELECT length(id"+strings.Repeat(" || id", 990)+") FROM t WHERE id = 1", "991")
-	o.want("SELECT "+nested("abs(", "-id", ")", 800)+" FROM t WHERE id = 1", "1")
+	o.want("SELECT "+nested("abs(", "-id", 800)+" FROM t WHERE id = 1", "1")
 	o.want("CREATE VIEW wide AS "+terms(500, "UNION ALL"), "ok")
 	o.takeOver()
 	o.want("SELECT count(*) FROM wide", "500")

@@ -35,15 +35,17 @@ func (c *conn) prepare(s *statement, cache bool) (*prepared, error) {
 			return p, nil
 		}
 	}
-	if strings.IndexByte(s.text, 0) >= 0 {
-		return nil, call.Fail(call.CodeParse, "the SQL has a NUL character: pass such text as an argument")
-	}
 	text, flags := s.text, sqlite3.PrepareFlag(0)
 	if cache {
 		text, flags = strings.Clone(text), sqlite3.PREPARE_PERSISTENT
 	}
 	c.touches = touches{}
-	stmt, tail, err := c.sql.PrepareFlags(text, flags)
+	var stmt *sqlite3.Stmt
+	var tail string
+	err := c.vm.Compile(text, func() (err error) {
+		stmt, tail, err = c.sql.PrepareFlags(text, flags)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -293,6 +293,8 @@ func TestAnothersWriteToAFullTextIndexIsNoDamage(t *testing.T) {
 			o.want("INSERT INTO f VALUES ('word')", "ok")
 			s.want(check, "ok")
 		}
+		o.want("INSERT INTO f VALUES ('word')", "ok")
+		s.do("BEGIN", "CREATE TABLE migrated(x)", check, "COMMIT")
 	}
 }
 

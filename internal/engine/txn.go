@@ -2,7 +2,6 @@ package engine
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -120,9 +119,6 @@ func (r *run) leaveSavepoint(s *statement) *call.Failure {
 }
 
 func (r *run) execSavepoint(s *statement, verb string) *call.Failure {
-	if strings.IndexByte(s.name, 0) >= 0 {
-		return call.Fail(call.CodeParse, "a savepoint's name has a NUL character")
-	}
 	if f := r.openForRead(); f != nil {
 		return f
 	}

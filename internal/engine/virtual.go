@@ -79,16 +79,7 @@ func (c *conn) dropWithoutModule(s *statement, outcome error) error {
 	if err != nil || create == "" {
 		return cmp.Or(err, outcome)
 	}
-	if err := c.exec("SAVEPOINT drop_virtual"); err != nil {
-		return err
-	}
-	if err = c.forgetVirtual(table, create); err == nil {
-		return c.exec("RELEASE drop_virtual")
-	}
-	if c.watch.disarm(); !c.broken && c.inTransaction() {
-		c.broken = cmp.Or(c.exec("ROLLBACK TO drop_virtual"), c.exec("RELEASE drop_virtual"), c.resetSchema()) != nil
-	}
-	return err
+	return c.atomically(func() error { return c.forgetVirtual(table, create) })
 }
 
 func (c *conn) forgetVirtual(table, create string) error {
@@ -97,16 +88,5 @@ func (c *conn) forgetVirtual(table, create string) error {
 			return err
 		}
 	}
-	err := c.withOption(sqlite3.DBCONFIG_DEFENSIVE, false, func() error {
-		return c.withOption(sqlite3.DBCONFIG_WRITABLE_SCHEMA, true, func() error {
-			return c.execOnce("DELETE FROM main.sqlite_schema WHERE type = 'table' AND name = " + sqlite3.Quote(table))
-		})
-	})
-	if err == nil {
-		err = c.announceSchema()
-	}
-	if err == nil {
-		err = c.resetSchema()
-	}
-	return err
+	return c.editSchema("DELETE FROM main.sqlite_schema WHERE type = 'table' AND name = " + sqlite3.Quote(table))
 }

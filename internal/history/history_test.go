@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -133,6 +134,34 @@ func TestExportAndForkHaveNoTraceOfDeletedRows(t *testing.T) {
 		w.wantPlain(path, "SELECT rowid FROM f('kept')", "9")
 		w.wantPlain(path, "PRAGMA integrity_check", "ok")
 	}
+}
+
+// The first release imported such files, so they are in buckets.
+func TestASchemaThatNeedsItsApplicationIsExportedAsItIs(t *testing.T) {
+	w := newWorld(t, 1)
+	s, n, path := w.on(w.Nodes[0]), w.Nodes[0], w.path()
+	w.plain(path, "CREATE TABLE t(a COLLATE NOCASE)", "CREATE TABLE u(a, b AS (lower(a)) STORED, c AS (upper(a)))", "INSERT INTO t VALUES ('b'), ('A')", "INSERT INTO u VALUES ('X')",
+		"PRAGMA writable_schema = on", "UPDATE sqlite_schema SET sql = replace(replace(replace(sql, 'NOCASE', 'localized'), 'lower', 'fold'), 'upper', 'shout')")
+	w.check(s.Import(t.Context(), "a", path, false))
+	n.Want("a", "SELECT * FROM t", "b A")
+	_, err := n.Try("a", "INSERT INTO u VALUES ('Y')")
+	w.wantCode(err, "SQLITE_ERROR", "function")
+	const schema = "SELECT sql FROM sqlite_schema"
+	exported := w.export(s, "a", now)
+	w.wantPlain(exported, schema, w.plain(path, schema))
+	w.wantPlain(exported, "SELECT t.a, b FROM t, u", "b x A x")
+}
+
+func TestASchemaThatNeedsADeepStackIsExported(t *testing.T) {
+	w := newWorld(t, 1)
+	columns := "g0"
+	for i := range 6 {
+		columns += fmt.Sprintf(", g%d AS (g%d%s)", i+1, i, strings.Repeat(" + 1", 60))
+	}
+	w.Nodes[0].Exec("a", "CREATE TABLE t("+columns+")", "CREATE INDEX i ON t(g6)", "INSERT INTO t VALUES (1)")
+	w.check(w.on(w.Nodes[0]).Fork(t.Context(), "a", "b", now))
+	w.Nodes[0].Want("b", "SELECT g6 FROM t", "361")
+	w.wantSound()
 }
 
 func TestARestoredWriteHasItsKey(t *testing.T) {

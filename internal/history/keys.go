@@ -12,7 +12,7 @@ import (
 )
 
 // keysSchema returns the statement that made the table of idempotency keys, if there is one.
-func keysSchema(c *sqlite3.Conn) (schema string, err error) {
+func keysSchema(c *database) (schema string, err error) {
 	err = eachRow(c, "SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = '"+engine.KeysTable+"'", func(row *sqlite3.Stmt) error {
 		schema = row.ColumnText(0)
 		return nil
@@ -24,12 +24,12 @@ func keysSchema(c *sqlite3.Conn) (schema string, err error) {
 // already tells of a write in that data, so it gives way only once it has
 // expired. A second pass thus leaves most chunks as they were.
 func copyKeys(ctx context.Context, to, from *draft) error {
-	return withSQLite(ctx, from, nil, func(source *sqlite3.Conn) error {
+	return withSQLite(ctx, from, nil, func(source *database) error {
 		schema, err := keysSchema(source)
 		if err != nil || schema == "" {
 			return err
 		}
-		return withSQLite(ctx, to, nil, func(target *sqlite3.Conn) error {
+		return withSQLite(ctx, to, nil, func(target *database) error {
 			existing, err := keysSchema(target)
 			if err != nil {
 				return err
@@ -48,7 +48,7 @@ func copyKeys(ctx context.Context, to, from *draft) error {
 	})
 }
 
-func upsertKeys(target, source *sqlite3.Conn) error {
+func upsertKeys(target, source *database) error {
 	upsert, _, err := target.Prepare("INSERT INTO " + engine.KeysTable + `(key, expires, record) VALUES (?1, ?2, ?3)
 		ON CONFLICT DO UPDATE SET expires = ?2, record = ?3 WHERE expires <= ?4 AND expires < ?2`)
 	if err != nil {

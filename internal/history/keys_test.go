@@ -4,8 +4,6 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/ncruces/go-sqlite3"
-
 	"github.com/coveydb/covey/internal/engine"
 )
 
@@ -18,7 +16,7 @@ func BenchmarkCopy100kKeysAgain(b *testing.B) {
 	}
 	defer present.remove()
 	defer past.remove()
-	err := withSQLite(b.Context(), present, nil, func(c *sqlite3.Conn) error {
+	err := withSQLite(b.Context(), present, nil, func(c *database) error {
 		return c.Exec(forWriting + "CREATE TABLE " + engine.KeysTable + "(key BLOB PRIMARY KEY, expires, record) WITHOUT ROWID;" +
 			"INSERT INTO " + engine.KeysTable + " SELECT randomblob(16), value, randomblob(60) FROM generate_series(1, 100000)")
 	})

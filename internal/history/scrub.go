@@ -3,6 +3,8 @@ package history
 import (
 	"context"
 	"errors"
+	"fmt"
+	"regexp"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -15,7 +17,7 @@ import (
 // and the two change places. VACUUM INTO keeps rowids, as VACUUM does not, and
 // gives an empty file the header without which many tools refuse it.
 func scrub(ctx context.Context, d, spare *draft) error {
-	err := withSQLite(ctx, d, spare, func(c *sqlite3.Conn) error {
+	err := withSQLite(ctx, d, spare, func(c *database) error {
 		if err := c.Exec(forWriting + "DROP TABLE IF EXISTS " + engine.KeysTable); err != nil {
 			return err
 		}
@@ -25,7 +27,7 @@ func scrub(ctx context.Context, d, spare *draft) error {
 		if err := forgetDeletedWords(c); err != nil {
 			return err
 		}
-		return c.Exec("VACUUM INTO '" + copyName + "'")
+		return rebuild(c, spare)
 	})
 	if err != nil {
 		return err
@@ -34,8 +36,31 @@ func scrub(ctx context.Context, d, spare *draft) error {
 	return spare.Truncate(0)
 }
 
+var unknownFunction = regexp.MustCompile(`(?s)no such function: (.+)$`)
+
+// rebuild runs each CREATE again, and an imported table may name a collation or
+// a function of its application. Rows are copied as they are, so stand-ins will do.
+func rebuild(c *database, into *draft) error {
+	const vacuum = "VACUUM INTO '" + copyName + "'"
+	if err := c.AnyCollationNeeded(); err != nil {
+		return err
+	}
+	for stoodIn := map[string]bool{}; ; {
+		err := c.vm.Compile(vacuum, func() error { return c.Exec(vacuum) })
+		unknown := unknownFunction.FindStringSubmatch(fmt.Sprint(err))
+		if unknown == nil || stoodIn[unknown[1]] {
+			return err
+		}
+		stoodIn[unknown[1]] = true
+		refuse := func(ctx sqlite3.Context, _ ...sqlite3.Value) { ctx.ResultError(err) }
+		if err := errors.Join(c.CreateFunction(unknown[1], -1, sqlite3.DETERMINISTIC|sqlite3.INNOCUOUS, refuse), into.Truncate(0)); err != nil {
+			return err
+		}
+	}
+}
+
 // forgetSamples deletes the index entries that ANALYZE has copied, which outlive their rows.
-func forgetSamples(c *sqlite3.Conn) error {
+func forgetSamples(c *database) error {
 	tables, err := names(c, "SELECT name FROM sqlite_schema WHERE name IN ('sqlite_stat3', 'sqlite_stat4')")
 	for _, table := range tables {
 		err = errors.Join(err, c.Exec("DELETE FROM "+table))
@@ -44,9 +69,8 @@ func forgetSamples(c *sqlite3.Conn) error {
 }
 
 // forgetDeletedWords merges each FTS5 index, which until then holds the words of deleted rows.
-func forgetDeletedWords(c *sqlite3.Conn) error {
-	tables, err := names(c, `SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage = 0 AND sql LIKE '%fts5%'
-		AND name || '_idx' IN (SELECT name FROM sqlite_schema)`)
+func forgetDeletedWords(c *database) error {
+	tables, err := names(c, engine.FullTextTables)
 	if err != nil {
 		return err
 	}
@@ -60,7 +84,7 @@ func forgetDeletedWords(c *sqlite3.Conn) error {
 	return nil
 }
 
-func names(c *sqlite3.Conn, query string) (found []string, err error) {
+func names(c *database, query string) (found []string, err error) {
 	err = eachRow(c, query, func(row *sqlite3.Stmt) error {
 		found = append(found, row.ColumnText(0))
 		return nil

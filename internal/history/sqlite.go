@@ -12,6 +12,7 @@ import (
 	"github.com/ncruces/go-sqlite3/vfs"
 
 	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/sqlitevm"
 	"github.com/coveydb/covey/internal/wal"
 )
 
@@ -23,30 +24,37 @@ const (
 
 // withSQLite opens a draft, and into as copyName unless that is nil. It takes
 // no lock and syncs nothing: a draft is private, and is thrown away on failure.
-func withSQLite(ctx context.Context, d, into *draft, use func(*sqlite3.Conn) error) (err error) {
+func withSQLite(ctx context.Context, d, into *draft, use func(*database) error) error {
 	name := "covey-draft-" + rand.Text()
 	vfs.Register(name, draftFS{d, into})
 	defer vfs.Unregister(name)
-	// The library panics when SQLite runs out of memory or stack.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("SQLite failed: %v", cause)
-		}
-		if errors.Is(err, sqlite3.CORRUPT) || errors.Is(err, sqlite3.NOTADB) {
-			err = fmt.Errorf("%w: %w", wal.ErrDamaged, err)
-		}
-	}()
 	c, err := sqlite3.OpenContext(ctx, "file:"+mainName+"?vfs="+name)
 	if err != nil {
 		return err
 	}
-	defer c.Close()
-	c.SetInterrupt(ctx)
-	// Exclusive, or a file that was imported in WAL mode would need shared memory.
-	if err := errors.Join(c.Exec("PRAGMA locking_mode=EXCLUSIVE"), engine.Register(c)); err != nil {
+	vm, err := sqlitevm.Of(c)
+	if err != nil {
 		return err
 	}
-	return use(c)
+	defer vm.Close()
+	c.SetInterrupt(ctx)
+	err = vm.Run(func() error {
+		// Exclusive, or a file that was imported in WAL mode would need shared memory.
+		if err := errors.Join(c.Exec("PRAGMA locking_mode=EXCLUSIVE"), engine.Register(c)); err != nil {
+			return err
+		}
+		return use(&database{c, vm})
+	})
+	if errors.Is(err, sqlite3.CORRUPT) || errors.Is(err, sqlite3.NOTADB) {
+		return fmt.Errorf("%w: %w", wal.ErrDamaged, err)
+	}
+	return err
+}
+
+// database is a draft that is open in SQLite.
+type database struct {
+	*sqlite3.Conn
+	vm *sqlitevm.VM
 }
 
 // forWriting also takes a file out of WAL mode.
@@ -94,7 +102,7 @@ func (draftFile) SectorSize() int                                 { return wal.P
 func (draftFile) DeviceCharacteristics() vfs.DeviceCharacteristic { return 0 }
 
 // eachRow runs a query, and calls visit on each row.
-func eachRow(c *sqlite3.Conn, query string, visit func(*sqlite3.Stmt) error) error {
+func eachRow(c *database, query string, visit func(*sqlite3.Stmt) error) error {
 	rows, _, err := c.Prepare(query)
 	if err != nil {
 		return err

@@ -184,12 +184,12 @@ func (v *verification) checkContent(ctx context.Context, t timeline) {
 }
 
 func checkIntegrity(ctx context.Context, d *draft) error {
-	return withSQLite(ctx, d, nil, func(c *sqlite3.Conn) error {
+	return withSQLite(ctx, d, nil, func(c *database) error {
 		// A CHECK constraint that rows break is the user's business, not damage.
 		if err := c.Exec("PRAGMA ignore_check_constraints=ON"); err != nil {
 			return err
 		}
-		findings, _, err := engine.CheckIntegrity(c)
+		findings, _, err := engine.CheckIntegrity(c.Conn)
 		if errors.Is(err, sqlite3.ERROR) {
 			findings, err = []string{err.Error()}, nil
 		}
