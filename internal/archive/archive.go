@@ -21,13 +21,15 @@ const parallelRequests = 4
 type Archive struct {
 	bucket bucket.Bucket
 	level  *format.Current
+	// newestRead is the level of the newest record read, which this node may not have heard of yet.
+	newestRead format.Current
 }
 
 // New returns the archive in b. It writes no format that is newer than one it has read.
 func New(b bucket.Bucket) *Archive { return NewAt(b, format.At(format.First)) }
 
 // NewAt returns the archive in b, which writes the formats of the cluster's level.
-func NewAt(b bucket.Bucket, level *format.Current) *Archive { return &Archive{b, level} }
+func NewAt(b bucket.Bucket, level *format.Current) *Archive { return &Archive{bucket: b, level: level} }
 
 // Manifest reads an object's manifest. That of an object that has never
 // existed is empty, and has no revision.

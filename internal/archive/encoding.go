@@ -52,7 +52,9 @@ func (a *Archive) encodeRecord(record any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"record":%s}`, a.level.Level(), crc32.Checksum(body, castagnoli), body), nil
+	// A record must never be written back as an older one (U4).
+	level := max(a.level.Level(), a.newestRead.Level())
+	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"record":%s}`, level, crc32.Checksum(body, castagnoli), body), nil
 }
 
 func (a *Archive) decodeRecord(data []byte, record any) error {
@@ -69,8 +71,7 @@ func (a *Archive) decodeRecord(data []byte, record any) error {
 	if err := json.Unmarshal(e.Record, record); err != nil {
 		return fmt.Errorf("%w: %w", wal.ErrDamaged, err)
 	}
-	// This node may not have heard of a rise yet, and must not write the record back as an older one.
-	a.level.Raise(format.Level(e.Version))
+	a.newestRead.Raise(format.Level(e.Version))
 	return nil
 }
 

@@ -71,13 +71,17 @@ func TestARecordHasTheClustersLevelAndNeverALowerOne(t *testing.T) {
 		w.check(json.Unmarshal(data, &e))
 		return format.Level(e.Version)
 	}
-	informed, behind := NewAt(w.memory, level), NewAt(w.memory, format.At(format.First))
+	unaware := format.At(format.First)
+	informed, behind := NewAt(w.memory, level), NewAt(w.memory, unaware)
 	if got := rewrite(informed); got != format.First {
 		t.Errorf("before the rise, a manifest has version %d", got)
 	}
 	level.Raise(format.Newest)
 	if first, second := rewrite(informed), rewrite(behind); first != format.Newest || second != format.Newest {
 		t.Errorf("after it, version %d, and %d from a node that had not heard of it", first, second)
+	}
+	if unaware.Level() != format.First {
+		t.Error("one record raised the cluster's level, which would pass over a hold")
 	}
 }
 
