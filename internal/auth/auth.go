@@ -3,17 +3,14 @@ package auth
 
 import (
 	"crypto/ed25519"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/golang-jwt/jwt/v5"
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/coveydb/covey/internal/call"
@@ -31,12 +28,14 @@ type Verifier struct {
 	path string
 	// verified saves a signature check, which costs more than a small query.
 	verified *lru.Cache[string, Grant]
-	keys     atomic.Pointer[keySet]
+	keys     atomic.Pointer[loadedKeys]
 	reload   sync.Mutex
+	// checkSignature lets tests count what a token costs.
+	checkSignature signatureCheck
 }
 
-type keySet struct {
-	keys []ed25519.PublicKey
+type loadedKeys struct {
+	ring *keyring
 	read time.Time
 	// stale is set while the file cannot be read, so that it is logged once.
 	stale bool
@@ -44,84 +43,74 @@ type keySet struct {
 
 // Load returns a Verifier for a file of one or more public keys.
 func Load(path string) (*Verifier, error) {
-	keys, err := readPublicKeys(path)
+	ring, err := readKeyring(path, nil)
 	if err != nil {
 		return nil, err
 	}
-	if len(keys) == 0 {
+	if len(ring.byID) == 0 {
 		return nil, fmt.Errorf("token keys in %s: the file has no key", path)
 	}
-	verified, err := lru.New[string, Grant](maxCachedTokens)
-	if err != nil {
-		return nil, err
-	}
-	v := &Verifier{path: path, verified: verified}
-	v.keys.Store(&keySet{keys: keys, read: time.Now()})
+	v := &Verifier{path: path, verified: newCache[string, Grant](), checkSignature: ed25519.Verify}
+	v.keys.Store(&loadedKeys{ring: ring, read: time.Now()})
 	return v, nil
+}
+
+func newCache[K comparable, V any]() *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](maxCachedTokens) // Only a size below one fails.
+	return cache
 }
 
 // currentKeys keeps the last good keys when the file is unreadable or garbled:
 // a slip while editing it must not lock every client out.
-func (v *Verifier) currentKeys(now time.Time) []ed25519.PublicKey {
-	if set := v.keys.Load(); now.Sub(set.read) < reloadInterval {
-		return set.keys
+func (v *Verifier) currentKeys(now time.Time) *keyring {
+	if last := v.keys.Load(); now.Sub(last.read) < reloadInterval {
+		return last.ring
 	}
 	v.reload.Lock()
 	defer v.reload.Unlock()
-	set := v.keys.Load()
-	if now.Sub(set.read) < reloadInterval {
-		return set.keys
+	last := v.keys.Load()
+	if now.Sub(last.read) < reloadInterval {
+		return last.ring
 	}
-	keys, err := readPublicKeys(v.path)
+	ring, err := readKeyring(v.path, last.ring)
 	if err != nil {
-		keys = set.keys
-		if !set.stale {
+		ring = last.ring
+		if !last.stale {
 			slog.Error("keeping the previous token keys", "error", err)
 		}
 	}
-	v.keys.Store(&keySet{keys: keys, read: now, stale: err != nil})
-	return keys
+	v.keys.Store(&loadedKeys{ring: ring, read: now, stale: err != nil})
+	return ring
 }
 
 // Verify returns what a token allows, or an UNAUTHORIZED failure.
-func (v *Verifier) Verify(token string) (Grant, error) {
+func (v *Verifier) Verify(text string) (Grant, error) {
 	switch {
 	case v == nil:
 		return everything, nil
-	case token == "":
+	case text == "":
 		return Grant{}, errNoToken()
-	case len(token) > maxTokenBytes:
+	case len(text) > maxTokenBytes:
 		return Grant{}, call.Fail(call.CodeUnauthorized, "the token is longer than %d bytes", maxTokenBytes)
 	}
-	if grant, ok := v.verified.Get(token); ok {
-		if err := grant.check(); err != nil {
-			return Grant{}, err
-		}
-		return grant, nil
-	}
-	grant, err := v.verifySignature(token)
-	if err == nil {
-		// The token may be a slice of a large message.
-		v.verified.Add(strings.Clone(token), grant)
-	}
-	return grant, err
-}
-
-func (v *Verifier) verifySignature(token string) (Grant, error) {
-	for _, key := range v.currentKeys(time.Now()) {
-		c := new(claims)
-		_, err := jwt.ParseWithClaims(token, c, func(*jwt.Token) (any, error) { return key, nil },
-			jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}))
-		switch {
-		case err == nil:
-			return Grant{verifier: v, key: key, claims: c}, nil
-		case errors.Is(err, jwt.ErrTokenExpired):
-			return Grant{}, errExpired(c)
-		case !errors.Is(err, jwt.ErrTokenSignatureInvalid):
+	grant, known := v.verified.Get(text)
+	if !known {
+		t, err := parseToken(text)
+		if err != nil {
 			return Grant{}, call.Fail(call.CodeUnauthorized, "the token is not valid: %v", err)
 		}
+		signer := v.currentKeys(time.Now()).signerOf(t, v.checkSignature)
+		if signer == nil {
+			return Grant{}, call.Fail(call.CodeUnauthorized, "the token was not signed with EdDSA by a key that this node trusts")
+		}
+		grant = Grant{verifier: v, keyID: signer.id, readings: t.readings}
+		// The text may be a slice of a large message.
+		v.verified.Add(strings.Clone(text), grant)
 	}
-	return Grant{}, call.Fail(call.CodeUnauthorized, "the token was not signed with EdDSA by a key that this node trusts")
+	if err := grant.check(); err != nil {
+		return Grant{}, err
+	}
+	return grant, nil
 }
 
 // Grant is what a verified token allows. Each use checks the token's expiry and
@@ -129,20 +118,23 @@ func (v *Verifier) verifySignature(token string) (Grant, error) {
 // allows nothing.
 type Grant struct {
 	verifier *Verifier
-	key      ed25519.PublicKey
-	claims   *claims
+	keyID    string
+	readings *readings
 }
 
-var everything = Grant{claims: &claims{Admin: true}}
+var everything = Grant{readings: &readings{{Admin: true}, {Admin: true}}}
 
 // Object says whether the grant covers an object, and if only for reading.
 func (g Grant) Object(name string) (readOnly bool, err error) {
 	if err := g.check(); err != nil {
 		return true, err
 	}
-	readOnly, ok := g.claims.allow(name)
-	if !ok {
-		return true, call.Fail(call.CodeForbidden, "the token does not cover object %q", name)
+	for _, c := range g.readings {
+		onlyReads, ok := c.allow(name)
+		if !ok {
+			return true, call.Fail(call.CodeForbidden, "the token does not cover object %q", name)
+		}
+		readOnly = readOnly || onlyReads
 	}
 	return readOnly, nil
 }
@@ -152,24 +144,32 @@ func (g Grant) Admin() error {
 	if err := g.check(); err != nil {
 		return err
 	}
-	if !g.claims.Admin {
-		return call.Fail(call.CodeForbidden, "this needs an admin token")
+	for _, c := range g.readings {
+		switch {
+		case c.isAdmin():
+		case c.Admin:
+			return call.Fail(call.CodeForbidden, `this needs an admin token, and "admin" counts only with no "id", "p" or "a": "ro"`)
+		default:
+			return call.Fail(call.CodeForbidden, "this needs an admin token")
+		}
 	}
 	return nil
 }
 
 func (g Grant) check() error {
-	if g.claims == nil {
+	if g.readings == nil {
 		return errNoToken()
 	}
 	if g.verifier == nil {
 		return nil
 	}
 	now := time.Now()
-	if expiry := g.claims.ExpiresAt; expiry != nil && !now.Before(expiry.Time) {
-		return errExpired(g.claims)
+	for _, c := range g.readings {
+		if err := c.checkTime(now); err != nil {
+			return err
+		}
 	}
-	if !slices.ContainsFunc(g.verifier.currentKeys(now), func(key ed25519.PublicKey) bool { return slices.Equal(key, g.key) }) {
+	if g.verifier.currentKeys(now).byID[g.keyID] == nil {
 		return call.Fail(call.CodeUnauthorized, "the key that signed the token has been withdrawn")
 	}
 	return nil
@@ -177,10 +177,6 @@ func (g Grant) check() error {
 
 func errNoToken() error {
 	return call.Fail(call.CodeUnauthorized, "this node needs a token, and the request has none")
-}
-
-func errExpired(c *claims) error {
-	return call.Fail(call.CodeUnauthorized, "the token expired at %s", c.ExpiresAt.UTC().Format(time.RFC3339))
 }
 
 // Bearer returns the token in a request's Authorization header, or "".

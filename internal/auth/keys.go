@@ -3,6 +3,7 @@ package auth
 import (
 	"bytes"
 	"crypto/ed25519"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
@@ -45,16 +46,11 @@ func LoadPrivateKey(path string) (ed25519.PrivateKey, error) {
 	return key.(ed25519.PrivateKey), nil
 }
 
-func readPublicKeys(path string) ([]ed25519.PublicKey, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("token keys: %w", err)
-	}
-	keys, err := parsePublicKeys(text)
-	if err != nil {
-		return nil, fmt.Errorf("token keys in %s: %w", path, err)
-	}
-	return keys, nil
+// keyID is a key's JWK thumbprint (RFC 7638), so that other JWT libraries can compute it too.
+func keyID(key ed25519.PublicKey) string {
+	encode := base64.RawURLEncoding.EncodeToString
+	sum := sha256.Sum256([]byte(`{"crv":"Ed25519","kty":"OKP","x":"` + encode(key) + `"}`))
+	return encode(sum[:])
 }
 
 // parsePublicKeys reads any mix of the two forms that libSQL takes: PEM blocks,
