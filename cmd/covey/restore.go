@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -120,9 +121,22 @@ its history from the bucket now, and works on an object that is already deleted.
 		if err := c.confirm(deed, args[0]); err != nil {
 			return err
 		}
-		if err := c.await("deleting", func() error { return admin.Delete(ctx, args[0], options) }); err != nil {
+		var purged client.Purged
+		err := c.await("deleting", func() (err error) {
+			if options.Purge {
+				purged, err = admin.Purge(ctx, args[0])
+				return err
+			}
+			return admin.Delete(ctx, args[0], options)
+		})
+		if err != nil {
 			return err
 		}
-		return c.say(map[string]any{"name": args[0], "deleted": true, "purged": options.Purge}, done, args[0])
+		result := map[string]any{"name": args[0], "deleted": true, "purged": options.Purge}
+		if purged.Warning != "" {
+			result["warning"] = purged.Warning
+			fmt.Fprintf(c.ErrOrStderr(), "Warning: %s.\n", purged.Warning)
+		}
+		return c.say(result, done, args[0])
 	})
 }

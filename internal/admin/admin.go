@@ -14,6 +14,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/auth"
+	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/format"
@@ -43,6 +44,8 @@ type Options struct {
 	Cluster Cluster
 	History *history.Service
 	Level   *format.Current
+	// Bucket is asked whether it keeps what a purge deletes.
+	Bucket bucket.Bucket
 	// Limits bound an import.
 	Limits engine.Limits
 	// Auth is nil if the node asks for no token.

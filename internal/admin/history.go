@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/history"
 	"github.com/coveydb/covey/internal/httpx"
@@ -72,7 +73,15 @@ func (h *handler) delete(_ http.ResponseWriter, r *http.Request, name string) (a
 	if r.ContentLength != 0 {
 		return nil, badRequest("this route takes no body: to purge, add ?purge=true")
 	}
-	return map[string]any{"name": name, "deleted": true, "purged": purge}, h.History.Delete(r.Context(), name, purge)
+	answer := map[string]any{"name": name, "deleted": true, "purged": purge}
+	if err := h.History.Delete(r.Context(), name, purge); err != nil || !purge {
+		return answer, err
+	}
+	if warning := bucket.CheckVersioning(r.Context(), h.Bucket).Warning; warning != "" {
+		h.Log.Warn(warning, "purged", name)
+		answer["warning"] = warning
+	}
+	return answer, nil
 }
 
 func (h *handler) collect(_ http.ResponseWriter, r *http.Request) (any, error) {

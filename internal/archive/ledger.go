@@ -104,7 +104,7 @@ func (a *Archive) updateLedger(ctx context.Context, name string, change func(*le
 		if _, err = a.bucket.Swap(ctx, ledgerKey(name), data, l.revision); err == nil {
 			return l, nil
 		}
-		if try == maxLedgerTries || !errors.Is(err, bucket.ErrConflict) && !errors.Is(err, bucket.ErrOutcomeUnknown) {
+		if try == maxLedgerTries || !errors.Is(err, bucket.ErrConflict) && !errors.Is(err, bucket.ErrOutcomeUnknown) && !errors.Is(err, bucket.ErrThrottled) {
 			// Not wrapped: the outcome that callers ask about is the manifest's.
 			return nil, &KeyError{ledgerKey(name), errors.New(err.Error())}
 		}

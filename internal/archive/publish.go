@@ -16,6 +16,8 @@ const (
 	maxPublishTries = 4
 	publishTimeout  = 30 * time.Second
 	publishPause    = 50 * time.Millisecond
+	// maxThrottledTries, as the bucket paces them, outlast a store that takes one write to a key each second.
+	maxThrottledTries = 7
 )
 
 // Replacement is what an operation makes of an object.
@@ -86,6 +88,9 @@ func (o *Operation) land(ctx context.Context, settled, next *Manifest) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout)
 	defer cancel()
 	first := o.archive.swap(ctx, next, settled.Revision)
+	for try := 1; try < maxThrottledTries && errors.Is(first, bucket.ErrThrottled); try++ {
+		first = o.archive.swap(ctx, next, settled.Revision)
+	}
 	if !errors.Is(first, bucket.ErrOutcomeUnknown) {
 		return first
 	}

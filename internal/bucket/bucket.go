@@ -69,6 +69,8 @@ var (
 	ErrNotFound       = errors.New("no such key in the bucket")
 	ErrConflict       = errors.New("the key is not at the expected revision")
 	ErrOutcomeUnknown = errors.New("the write may have reached the bucket")
+	// ErrThrottled says that a request was turned away for now, and wrote nothing.
+	ErrThrottled = errors.New("the store is throttling or failing")
 )
 
 // Location is a parsed bucket URL. Either Dir or S3Bucket is set.
@@ -91,6 +93,9 @@ func ParseURL(raw string) (Location, error) {
 	case u.Scheme == "s3" && u.Host != "":
 		if u.Port() != "" {
 			return Location{}, fmt.Errorf("%q has a port where the bucket's name belongs: set AWS_ENDPOINT_URL", raw)
+		}
+		if strings.HasSuffix(u.Host, "--x-s3") {
+			return Location{}, fmt.Errorf("%q is an S3 Express directory bucket, which does not list keys in order: use a general purpose bucket", raw)
 		}
 		prefix := strings.Trim(u.Path, "/")
 		if prefix != "" {

@@ -3,30 +3,25 @@ package bucket
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
 	"golang.org/x/sync/errgroup"
 )
 
 const (
-	s3Attempts        = 4
-	s3MaxBackoff      = 2 * time.Second
 	s3DialTimeout     = 5 * time.Second
 	s3AnswerTimeout   = 15 * time.Second
 	s3CallTimeout     = 2 * time.Minute
@@ -40,6 +35,12 @@ type S3 struct {
 	client *s3.Client
 	bucket *string
 	prefix string
+	// Stores throttle reads and writes apart, so a read's answer must not vouch for writes.
+	reads, writes *pacer
+	// bareETags sends If-Match with no quotes. Probe sets it.
+	bareETags atomic.Bool
+	// leftDeleteMarker shows a versioned bucket to credentials that may not ask.
+	leftDeleteMarker atomic.Bool
 }
 
 func openS3(ctx context.Context, at Location) (Bucket, error) {
@@ -72,14 +73,9 @@ func NewS3(cfg aws.Config, bucket, prefix string) *S3 {
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.Logger = logging.Nop{}
 		o.RetryMaxAttempts = 0
-		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
-			r.MaxAttempts, r.MaxBackoff, r.RateLimiter = s3Attempts, s3MaxBackoff, ratelimit.None
-			r.Retryables = append(r.Retryables, retry.RetryableHTTPStatusCode{
-				Codes: map[int]struct{}{http.StatusTooManyRequests: {}, http.StatusConflict: {}},
-			})
-		})
+		o.Retryer = newRetryer()
 	})
-	return &S3{client: client, bucket: &bucket, prefix: prefix}
+	return &S3{client: client, bucket: &bucket, prefix: prefix, reads: newPacer(), writes: newPacer()}
 }
 
 func (b *S3) key(key string) *string { return aws.String(b.prefix + key) }
@@ -94,7 +90,7 @@ func (b *S3) Get(ctx context.Context, key string) (data []byte, revision Revisio
 	// The SDK retries up to an answer's headers; a body that breaks off is ours to fetch again.
 	for range s3Attempts {
 		var out *s3.GetObjectOutput
-		out, err = b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.bucket, Key: b.key(key)})
+		out, err = b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.bucket, Key: b.key(key)}, paced(b.reads, key))
 		if errorCode(err) == "NoSuchKey" {
 			err = ErrNotFound
 		}
@@ -128,7 +124,8 @@ func (b *S3) Put(ctx context.Context, key string, data []byte) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, s3CallTimeout)
 	defer cancel()
-	if _, err := b.client.PutObject(ctx, &s3.PutObjectInput{Bucket: b.bucket, Key: b.key(key), Body: bytes.NewReader(data)}); err != nil {
+	in := &s3.PutObjectInput{Bucket: b.bucket, Key: b.key(key), Body: bytes.NewReader(data)}
+	if _, err := b.client.PutObject(ctx, in, paced(b.writes, key)); err != nil {
 		return fmt.Errorf("%s: %w", key, err)
 	}
 	return nil
@@ -142,15 +139,15 @@ func (b *S3) Swap(ctx context.Context, key string, data []byte, expected Revisio
 	ctx, cancel := context.WithTimeout(ctx, s3CallTimeout)
 	defer cancel()
 	in := &s3.PutObjectInput{Bucket: b.bucket, Key: b.key(key), Body: bytes.NewReader(data)}
-	if expected == "" {
+	switch {
+	case expected == "":
 		in.IfNoneMatch = aws.String("*")
-	} else {
+	case b.bareETags.Load():
+		in.IfMatch = aws.String(strings.Trim(string(expected), `"`))
+	default:
 		in.IfMatch = aws.String(string(expected))
 	}
-	// A retry after a lost answer would report this very write as a conflict.
-	out, err := b.client.PutObject(ctx, in, func(o *s3.Options) {
-		o.Retryer, o.HTTPClient = aws.NopRetryer{}, hangUpOnConflict{o.HTTPClient}
-	})
+	out, err := b.client.PutObject(ctx, in, sentOnce, paced(b.writes, key))
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", key, swapOutcome(err))
 	}
@@ -158,44 +155,6 @@ func (b *S3) Swap(ctx context.Context, key string, data []byte, expected Revisio
 		return "", fmt.Errorf("%s: %w: the store sent no ETag", key, ErrOutcomeUnknown)
 	}
 	return Revision(*out.ETag), nil
-}
-
-// hangUpOnConflict leaves the body of a 412 unread, which keeps its connection
-// out of the pool. MinIO closes that connection unannounced, and the next Swap
-// to take it would have an unknown outcome.
-type hangUpOnConflict struct{ s3.HTTPClient }
-
-func (c hangUpOnConflict) Do(request *http.Request) (*http.Response, error) {
-	response, err := c.HTTPClient.Do(request)
-	if err == nil && response.StatusCode == http.StatusPreconditionFailed {
-		response.Body.Close()
-		response.Body = http.NoBody
-	}
-	return response, err
-}
-
-// swapOutcome says what a failed conditional write means. Only the store's own
-// refusal, or a connection that was never made, shows that nothing was written.
-func swapOutcome(err error) error {
-	status := 0
-	if response, ok := errors.AsType[*awshttp.ResponseError](err); ok {
-		status = response.HTTPStatusCode()
-	}
-	dial, _ := errors.AsType[*net.OpError](err)
-	switch {
-	case status == http.StatusPreconditionFailed, status == http.StatusConflict, errorCode(err) == "NoSuchKey":
-		return ErrConflict
-	case status >= 400 && status < 500 && status != http.StatusRequestTimeout, dial != nil && dial.Op == "dial":
-		return err
-	}
-	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
-}
-
-func errorCode(err error) string {
-	if api, ok := errors.AsType[smithy.APIError](err); ok {
-		return api.ErrorCode()
-	}
-	return ""
 }
 
 // Delete implements Bucket. It sends a request for each key, which AWS does not
@@ -210,9 +169,12 @@ func (b *S3) Delete(ctx context.Context, keys ...string) error {
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, s3CallTimeout)
 			defer cancel()
-			_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.bucket, Key: b.key(key)})
+			out, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.bucket, Key: b.key(key)}, paced(b.writes, key))
 			if err != nil && errorCode(err) != "NoSuchKey" {
 				return fmt.Errorf("%s: %w", key, err)
+			}
+			if err == nil && aws.ToBool(out.DeleteMarker) {
+				b.leftDeleteMarker.Store(true)
 			}
 			return nil
 		})
@@ -236,7 +198,7 @@ func (b *S3) List(ctx context.Context, q Query) ([]Item, bool, error) {
 	var items []Item
 	for len(items) <= q.limit() {
 		in.MaxKeys = aws.Int32(int32(min(q.limit()-len(items), s3PageKeys-1) + 1))
-		out, err := b.client.ListObjectsV2(ctx, in)
+		out, err := b.client.ListObjectsV2(ctx, in, paced(b.reads, q.Prefix))
 		if err != nil {
 			return nil, false, fmt.Errorf("list %q: %w", q.Prefix, err)
 		}

@@ -37,12 +37,7 @@ func TestMinIOContract(t *testing.T) {
 	buckettest.Run(t, func(*testing.T) bucket.Bucket { return minio.Open(rand.Text()) })
 }
 
-func refuse(status int, code string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(status)
-		fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", code)
-	}
-}
+var refuse = buckettest.Refusal
 
 func wantOutcome(t *testing.T, err, want error) {
 	t.Helper()

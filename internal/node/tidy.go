@@ -106,7 +106,7 @@ func (n *Node) bucketTakesWrites() bool {
 	}
 	ctx, cancel := context.WithTimeout(n.ctx, n.settings.AckGate)
 	defer cancel()
-	return bucket.Probe(ctx, n.bucket) == nil
+	return bucket.TakesWrites(ctx, n.bucket)
 }
 
 // bucketAnswered sees the outcome of every request to the bucket.

@@ -14,5 +14,7 @@ func (s *Server) startAdmin() http.Handler {
 		CollectInterval: s.settings.CollectInterval, TempDir: s.store.TempDir(), Log: s.log,
 	})
 	s.background(service.Run)
-	return admin.New(admin.Options{Cluster: s.node, History: service, Level: s.level, Limits: s.settings.Limits, Auth: s.access.tokens, Log: s.log})
+	return admin.New(admin.Options{
+		Cluster: s.node, History: service, Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, Auth: s.access.tokens, Log: s.log,
+	})
 }

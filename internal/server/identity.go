@@ -79,7 +79,7 @@ func createCluster(ctx context.Context, b bucket.Bucket, level format.Level) ([]
 	random := make([]byte, secretBytes+8)
 	rand.Read(random)
 	data, _ := json.Marshal(cluster{level, hex.EncodeToString(random[secretBytes:]), random[:secretBytes]})
-	_, swapErr := b.Swap(ctx, clusterKey, data, "")
+	_, swapErr := bucket.SwapPersistently(ctx, b, clusterKey, data, "")
 	data, _, err := b.Get(ctx, clusterKey)
 	if err != nil {
 		return nil, errors.Join(swapErr, err)

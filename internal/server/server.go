@@ -143,6 +143,11 @@ func (s *Server) openBucket(ctx context.Context) (err error) {
 		return fmt.Errorf("--bucket %s: %w", s.settings.Bucket, err)
 	}
 	s.level = format.At(max(s.cluster.Version, format.First))
+	if versioning := bucket.CheckVersioning(ctx, s.bucket); versioning.Expires {
+		s.log.Info(versioning.Warning)
+	} else if versioning.Warning != "" {
+		s.log.Warn(versioning.Warning)
+	}
 	return nil
 }
 

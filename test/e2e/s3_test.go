@@ -5,8 +5,13 @@ package e2e_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/coveydb/covey/internal/bucket/buckettest"
 	"github.com/coveydb/covey/test/cluster"
@@ -15,6 +20,24 @@ import (
 func startOnMinIO(t *testing.T) (*site, *buckettest.MinIO) {
 	minio := buckettest.StartMinIO(t)
 	return startWith(t, cluster.Options{Nodes: 3, Bucket: minio.URL("e2e"), Env: append(minio.Env(), slowBucket, oftenRotate)}), minio
+}
+
+// serveS3 runs a store. A request goes to the handler that intercept returns, if any.
+func serveS3(t *testing.T, intercept func(*http.Request) http.Handler) buckettest.Endpoint {
+	s3 := buckettest.FakeS3(t)
+	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if other := intercept(r); other != nil {
+			other.ServeHTTP(w, r)
+		} else {
+			s3.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(store.Close)
+	return buckettest.Endpoint(store.URL)
+}
+
+func startOnS3(t *testing.T, store buckettest.Endpoint, env ...string) *site {
+	return startWith(t, cluster.Options{Nodes: 1, Bucket: store.URL("e2e"), Env: append(store.Env(), append(env, "OBJECT_REPLICAS=1")...)})
 }
 
 func TestOwnerIsKilledAndWipedOnMinIO(t *testing.T) {
@@ -44,14 +67,79 @@ func TestOwnerIsKilledAndWipedWhileMinIOIsFrozen(t *testing.T) {
 func TestStoreThatIgnoresAConditionIsRefusedAtStart(t *testing.T) {
 	t.Parallel()
 	for _, ignored := range []string{"If-Match", "If-None-Match"} {
-		s3 := buckettest.FakeS3(t)
-		store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		endpoint := serveS3(t, func(r *http.Request) http.Handler {
 			r.Header.Del(ignored)
-			s3.ServeHTTP(w, r)
-		}))
-		t.Cleanup(store.Close)
-		endpoint := buckettest.Endpoint(store.URL)
+			return nil
+		})
 		s := startWith(t, cluster.Options{Embedded: true, Bucket: endpoint.URL("e2e"), Env: endpoint.Env()})
 		s.wantRefusedStart(s.Add(), "ignores conditional writes")
 	}
+}
+
+func TestNodeWorksOnAStoreThatThrottlesAndWantsBareETags(t *testing.T) {
+	t.Parallel()
+	var written sync.Map
+	s := startOnS3(t, serveS3(t, func(r *http.Request) http.Handler {
+		switch {
+		case r.URL.Query().Has("versioning"):
+			return buckettest.Refusal(http.StatusForbidden, "AccessDenied")
+		case strings.HasPrefix(r.Header.Get("If-Match"), `"`):
+			return buckettest.Refusal(http.StatusPreconditionFailed, "PreconditionFailed")
+		case r.Header.Get("If-Match") != "" || r.Header.Get("If-None-Match") != "":
+			// Every conditional write is turned away once.
+			if _, again := written.LoadOrStore(r.URL.Path+r.Header.Get("If-Match"), true); !again {
+				return buckettest.Refusal(http.StatusTooManyRequests, "TooManyRequests")
+			}
+		}
+		return nil
+	}))
+	s.wantCommand(0, []string{"sql", "acme", "CREATE TABLE t (x); INSERT INTO t VALUES ('kept')"})
+	s.wantCommand(0, []string{"fork", "acme", "copy"})
+	s.wantCommand(0, []string{"sql", "copy", "SELECT x FROM t"}, "kept")
+	if output, status := s.covey("delete", "acme", "--purge", "--yes"); status != 0 || strings.Contains(output+s.Nodes[0].Log(), "old versions") {
+		t.Fatalf("exit status %d: %s", status, output)
+	}
+}
+
+func TestOpenUnderSlowDownSendsFewPutsAndRecovers(t *testing.T) {
+	t.Parallel()
+	var slow atomic.Bool
+	var puts atomic.Int64
+	s := startOnS3(t, serveS3(t, func(r *http.Request) http.Handler {
+		if r.Method != http.MethodPut || !slow.Load() {
+			return nil
+		}
+		puts.Add(1)
+		return buckettest.Refusal(http.StatusServiceUnavailable, "SlowDown")
+	}), "OBJECT_ACK_GATE_MS=2000")
+	create := func() answer {
+		return send(s.Nodes[0], must(http.NewRequest(http.MethodPost, s.Nodes[0].URL+"/db/acme/sql", strings.NewReader(`{"sql": "CREATE TABLE IF NOT EXISTS t (x)"}`))))
+	}
+	slow.Store(true)
+	if refused := create(); refused.Code != "UNAVAILABLE" {
+		t.Fatal(refused)
+	}
+	await(t, "the node has tried again", func() bool { return puts.Load() >= 2 })
+	// One takeover has eight tries, and outlasts the call.
+	if sent := puts.Load(); sent > 8 {
+		t.Fatalf("%d PUTs", sent)
+	}
+	slow.Store(false)
+	await(t, "the object opens", func() bool { return create().ok() })
+}
+
+func TestOperatorIsToldOfAVersionedBucket(t *testing.T) {
+	t.Parallel()
+	store := serveS3(t, func(*http.Request) http.Handler { return nil })
+	store.SetVersioning(t, types.BucketVersioningStatusEnabled)
+	s := startOnS3(t, store)
+	words := []string{"keeps old versions", "e2e/", "NoncurrentVersionExpiration", "ExpiredObjectDeleteMarker"}
+	wantWords(t, "the log", s.Nodes[0].Log(), append(words, "WARN")...)
+	s.wantCommand(0, []string{"sql", "acme", "CREATE TABLE t (x)"})
+	if output, status := s.covey("delete", "acme", "--yes"); status != 0 || strings.Contains(output, "old versions") {
+		t.Fatalf("exit status %d: %s", status, output)
+	}
+	s.wantCommand(0, []string{"delete", "acme", "--purge", "--yes"}, append(words, "Warning: ", "Deleted acme")...)
+	s.wantCommand(0, []string{"sql", "other", "CREATE TABLE t (x)"})
+	s.wantCommand(0, []string{"delete", "other", "--purge", "--yes", "--json"}, `"warning":`)
 }

@@ -2,6 +2,7 @@ package buckettest
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
@@ -46,6 +48,20 @@ func (e Endpoint) Open(prefix string) bucket.Bucket {
 	return bucket.NewS3(e.Config(), S3Bucket, prefix+"/")
 }
 
+// Client is for setting the store up. It does not retry.
+func (e Endpoint) Client() *s3.Client {
+	return s3.NewFromConfig(e.Config(), func(o *s3.Options) { o.UsePathStyle, o.Retryer = true, aws.NopRetryer{} })
+}
+
+// SetVersioning turns the versioning of the store's bucket on, or suspends it.
+func (e Endpoint) SetVersioning(t testing.TB, status types.BucketVersioningStatus) {
+	t.Helper()
+	in := &s3.PutBucketVersioningInput{Bucket: aws.String(S3Bucket), VersioningConfiguration: &types.VersioningConfiguration{Status: status}}
+	if _, err := e.Client().PutBucketVersioning(t.Context(), in); err != nil {
+		t.Fatal(err)
+	}
+}
+
 // URL is the --bucket of a node that has Env.
 func (e Endpoint) URL(prefix string) string { return "s3://" + S3Bucket + "/" + prefix }
 
@@ -65,6 +81,14 @@ func FakeS3(t testing.TB) http.Handler {
 		t.Fatal(err)
 	}
 	return gofakes3.New(backend).Server()
+}
+
+// Refusal answers every request with one of S3's errors.
+func Refusal(status int, code string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", code)
+	}
 }
 
 // MinIO is a running MinIO server.
@@ -104,7 +128,7 @@ func StartMinIO(t testing.TB) *MinIO {
 func (e Endpoint) createBucket(t testing.TB) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	client := s3.NewFromConfig(e.Config(), func(o *s3.Options) { o.UsePathStyle, o.Retryer = true, aws.NopRetryer{} })
+	client := e.Client()
 	for range time.Tick(50 * time.Millisecond) {
 		if _, err := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: aws.String(S3Bucket)}); err == nil {
 			return
