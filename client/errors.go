@@ -58,6 +58,8 @@ type Error struct {
 	ExtendedCode int
 
 	cause error
+	// forGORM gives the error the JSON that GORM's SQLite dialector translates.
+	forGORM bool
 }
 
 func (e *Error) Error() string { return e.Code + ": " + e.Message }

@@ -68,7 +68,7 @@ func (c *sqlConn) IsValid() bool                      { return true }
 func (c *sqlConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	rows, err := c.session.exec(ctx, query, nativeArgs(args), true)
 	if err != nil {
-		return nil, err
+		return nil, translatable(err)
 	}
 	return sqlResult{rows.GetLastInsertRowid(), int64(rows.GetAffected())}, nil
 }
@@ -76,7 +76,7 @@ func (c *sqlConn) ExecContext(ctx context.Context, query string, args []driver.N
 func (c *sqlConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	rows, err := c.session.Query(ctx, query, nativeArgs(args)...)
 	if err != nil {
-		return nil, err
+		return nil, translatable(err)
 	}
 	return newSQLRows(rows), nil
 }
@@ -114,7 +114,7 @@ type sqlTx struct {
 	session *Session
 }
 
-func (t sqlTx) Commit() error { return t.session.commit(t.ctx) }
+func (t sqlTx) Commit() error { return translatable(t.session.commit(t.ctx)) }
 
 func (t sqlTx) Rollback() error {
 	t.session.rollback()

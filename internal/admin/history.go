@@ -116,8 +116,7 @@ func (h *handler) verify(w http.ResponseWriter, r *http.Request) (any, error) {
 	case lines.last.IsZero():
 		return report, err
 	case err != nil:
-		failure := httpx.Failure(err)
-		lines.write(httpx.ErrorBody{Message: failure.Message, Code: failure.Code})
+		lines.write(httpx.NewErrorBody(httpx.Failure(err)))
 	default:
 		lines.write(report)
 	}

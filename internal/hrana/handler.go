@@ -197,6 +197,9 @@ func (h *Handler) noRoute(r *http.Request, name, endpoint string, inPath bool) e
 	if _, isVersion := h.protocolAt(name); inPath && isVersion && (endpoint == "pipeline" || endpoint == "cursor") {
 		return badRequest("the database URL needs a trailing slash, as in /db/NAME/: without it, the client drops the name and asks for %s", r.URL.Path)
 	}
+	if endpoint == "" && r.Header.Get("Sec-WebSocket-Key") != "" {
+		return httpx.UpgradeDropped("websocket")
+	}
 	return call.Fail(call.CodeNotFound,
 		"no route for %.200q: give a libSQL client the URL /db/NAME/, or POST {\"sql\": ...} to /db/NAME/sql", r.URL.Path)
 }

@@ -27,6 +27,19 @@ const (
 type ErrorBody struct {
 	Message string `json:"message"`
 	Code    string `json:"code"`
+	// Error repeats both for libsql-client-go, which reads nothing else.
+	Error string `json:"error"`
+}
+
+// NewErrorBody returns the JSON form of a failure.
+func NewErrorBody(f *call.Failure) ErrorBody {
+	return ErrorBody{Message: f.GetMessage(), Code: f.GetCode(), Error: f.GetCode() + ": " + f.GetMessage()}
+}
+
+// UpgradeDropped is the failure for a handshake that arrived with no Upgrade header.
+func UpgradeDropped(protocol string) error {
+	return call.Fail(call.CodeBadRequest,
+		`the request came without "Upgrade: %s", so a proxy on the way dropped it: have the proxy use HTTP/1.1 and pass Upgrade and Connection on, or connect to a node directly`, protocol)
 }
 
 // Failure returns the failure that a client is shown for err.
@@ -69,7 +82,7 @@ func Status(err error) int {
 	return http.StatusBadRequest
 }
 
-// WriteError answers with err's status and {"message", "code"}.
+// WriteError answers with err's status and an ErrorBody.
 func WriteError(w http.ResponseWriter, err error) {
 	failure, status := Failure(err), Status(err)
 	switch {
@@ -78,7 +91,7 @@ func WriteError(w http.ResponseWriter, err error) {
 	case failure.GetCode() == call.CodeUnavailable:
 		w.Header().Set("Retry-After", "1")
 	}
-	WriteJSON(w, status, ErrorBody{Message: failure.GetMessage(), Code: failure.GetCode()})
+	WriteJSON(w, status, NewErrorBody(failure))
 }
 
 // WriteJSON answers with a value as one line of JSON.

@@ -32,7 +32,7 @@ func TestWriteError(t *testing.T) {
 		if err := json.Unmarshal(w.Body.Bytes(), &body); err != nil {
 			t.Fatal(err)
 		}
-		if w.Code != c.status || body.Code != c.code || body.Message == "" || w.Header().Get("Content-Type") != "application/json" {
+		if w.Code != c.status || body.Code != c.code || body.Message == "" || body.Error != c.code+": "+body.Message || w.Header().Get("Content-Type") != "application/json" {
 			t.Errorf("%v: got %d %v %+v", c.err, w.Code, w.Header(), body)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -103,8 +104,8 @@ func (s *Server) admit(r *http.Request) (auth.Grant, error) {
 	if err != nil {
 		return grant, err
 	}
-	if asked := r.Header.Get("Upgrade"); r.Method != http.MethodGet || asked != wire.Protocol {
-		return grant, call.Fail(call.CodeBadRequest, "this node takes a GET with Upgrade: %s, not %q; a newer driver needs a newer node", wire.Protocol, asked)
+	if err := checkUpgrade(r); err != nil {
+		return grant, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -115,6 +116,22 @@ func (s *Server) admit(r *http.Request) (auth.Grant, error) {
 		return grant, call.Fail(call.CodeUnavailable, "this node has its limit of %d driver connections", maxConnections)
 	}
 	return grant, nil
+}
+
+func checkUpgrade(r *http.Request) error {
+	family, _, _ := strings.Cut(wire.Protocol, "/")
+	switch asked := r.Header.Get("Upgrade"); {
+	case r.Method != http.MethodGet:
+		return call.Fail(call.CodeBadRequest, "%s takes a GET, not %.20q", Path, r.Method)
+	case asked == wire.Protocol:
+		return nil
+	case asked == "":
+		return httpx.UpgradeDropped(wire.Protocol)
+	case strings.HasPrefix(asked, family+"/"):
+		return call.Fail(call.CodeBadRequest, "this node takes Upgrade: %s, not %.40q; a newer driver needs a newer node", wire.Protocol, asked)
+	default:
+		return call.Fail(call.CodeBadRequest, "this node takes Upgrade: %s, not %.40q; a proxy must pass that header on unchanged", wire.Protocol, asked)
+	}
 }
 
 func (s *Server) upgrade(socket net.Conn) error {

@@ -51,6 +51,9 @@ func Dial(ctx context.Context, client *http.Client, base, token string) (*Link, 
 }
 
 func refusal(response *http.Response) error {
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return call.Fail(call.CodeBadRequest, "the answer came without its Upgrade or Connection header, so a proxy on the way dropped it: have the proxy pass both on")
+	}
 	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
 		return call.Fail(call.CodeUnavailable, "%s", explain(response).Message)
 	}
