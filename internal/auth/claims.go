@@ -44,7 +44,7 @@ func (n names) has(object string) bool {
 		})
 }
 
-// isAdmin takes "admin" beside a claim that narrows for an application's own.
+// isAdmin ignores "admin" in a narrowed token, where it is the application's own claim.
 func (c *claims) isAdmin() bool {
 	return c.Admin && c.Object == nil && c.Permissions == nil && c.Access != "ro"
 }
