@@ -1,14 +1,14 @@
 package client
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 )
 
 // GORM's SQLite dialector knows no driver's error type. It marshals an error to
 // JSON and looks up ExtendedCode, but gives up unless Code is a number. Only the
-// errors that it translates take that form, and only through database/sql.
+// errors that it translates take that form, and only through database/sql. They
+// stay an *Error, since applications assert that type to find a duplicate key.
 
 // SQLite's result codes.
 const (
@@ -35,21 +35,6 @@ func (e *Error) MarshalJSON() ([]byte, error) {
 		return json.Marshal(gormError{sqliteConstraint, e.Code, e.Message, e.ExtendedCode})
 	}
 	return json.Marshal((*errorFields)(e))
-}
-
-// UnmarshalJSON reads either form of [Error.MarshalJSON].
-func (e *Error) UnmarshalJSON(text []byte) error {
-	either := struct {
-		*errorFields
-		Code     any
-		CodeName string
-	}{errorFields: (*errorFields)(e)}
-	if err := json.Unmarshal(text, &either); err != nil {
-		return err
-	}
-	name, _ := either.Code.(string)
-	e.Code = cmp.Or(either.CodeName, name, e.Code)
-	return nil
 }
 
 // translatable returns err in a form that GORM's TranslateError recognizes.

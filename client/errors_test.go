@@ -16,7 +16,7 @@ import (
 	"github.com/coveydb/covey/internal/mux/muxtest"
 )
 
-func TestErrorKeepsItsTypeAndSurvivesJSON(t *testing.T) {
+func TestErrorKeepsItsTypeAndChangesItsJSONOnlyForGORM(t *testing.T) {
 	const duplicate, message = "INSERT INTO u VALUES (1)", `"Message":"UNIQUE constraint failed: u.x","ExtendedCode":2067}`
 	object := newCluster(t, client.Config{}).Object("a")
 	db := object.DB()
@@ -34,13 +34,22 @@ func TestErrorKeepsItsTypeAndSurvivesJSON(t *testing.T) {
 		if !ok || e.Code != "SQLITE_CONSTRAINT" {
 			t.Fatalf("got %#v", err)
 		}
-		text, back := must(json.Marshal(err)), new(client.Error)
-		if err := json.Unmarshal(text, back); err != nil || string(text) != want || back.Error() != e.Error() || back.ExtendedCode != e.ExtendedCode {
-			t.Errorf("got %s, read as %+v, %v; want %s", text, back, err, want)
+		if text := must(json.Marshal(err)); string(text) != want {
+			t.Errorf("got %s, want %s", text, want)
 		}
 	}
 	if _, err := db.Exec("SELECT 1; " + duplicate); client.ErrorCode(err) != "SQLITE_CONSTRAINT" || !strings.HasPrefix(err.Error(), "statement 2: ") {
 		t.Errorf("a script gave %v", err)
+	}
+}
+
+func TestStructThatEmbedsErrorDecodesItsOwnFields(t *testing.T) {
+	var answer struct {
+		client.Error
+		Baton string
+	}
+	if err := json.Unmarshal([]byte(`{"code":"NOT_FOUND","baton":"b"}`), &answer); err != nil || answer.Code != client.CodeNotFound || answer.Baton != "b" {
+		t.Fatalf("%+v, %v", answer, err)
 	}
 }
 
