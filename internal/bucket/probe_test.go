@@ -3,9 +3,12 @@ package bucket_test
 import (
 	"errors"
 	"io"
+	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,6 +66,27 @@ func TestProbeOutlastsALimitOfOneWriteASecond(t *testing.T) {
 			return r.Method != http.MethodGet && early
 		}, tooMany))
 		check(t, bucket.Probe(t.Context(), s.Bucket))
+	})
+}
+
+// lateRoute fails its first requests as a dial does while the network comes up.
+type lateRoute struct {
+	*store
+	failures int
+}
+
+func (l *lateRoute) Do(r *http.Request) (*http.Response, error) {
+	if l.failures--; l.failures >= 0 {
+		return nil, &net.OpError{Op: "dial", Err: os.NewSyscallError("connect", syscall.EHOSTUNREACH)}
+	}
+	return l.store.Do(r)
+}
+
+func TestProbeWaitsForARouteToTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := buckettest.Endpoint("http://127.0.0.1:1").Config()
+		config.HTTPClient = &lateRoute{newStore(t, nil), 5}
+		check(t, bucket.Probe(t.Context(), bucket.NewS3(config, buckettest.S3Bucket, "p/")))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"syscall"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -102,6 +103,10 @@ func isConflict(err error) bool {
 
 // mayPass says that the same request may work a moment later.
 func mayPass(err error) bool {
+	// A machine that has just come up may have no route for a few seconds.
+	if errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH) {
+		return true
+	}
 	status := httpStatus(err)
 	return status != http.StatusNotImplemented &&
 		(status >= 500 || status == http.StatusTooManyRequests || errors.Is(err, ErrThrottled) || errors.Is(err, ErrOutcomeUnknown))
