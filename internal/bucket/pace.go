@@ -29,18 +29,43 @@ const (
 // pacer holds requests back from a store that fails them. It spans calls,
 // because a takeover, and the call that waits for it, have retries of their own.
 //
-// A key that failed rests for a time that doubles. All keys share a budget:
-// once failures have spent it, requests queue, and leave at a trickle until
-// answers come again.
+// A key that failed rests for a time that doubles. Keys share a budget: once
+// failures have spent it, requests queue, and leave at a trickle until answers
+// come again. Keys that have not failed have a budget apart, which only their
+// own failures spend, so that a few failing objects hold up no others.
 type pacer struct {
-	mu     sync.Mutex
-	paused *simplelru.LRU[string, keyPause]
-	budget int
-	queue  []chan struct{}
+	mu             sync.Mutex
+	paused         *simplelru.LRU[string, keyPause]
+	sound, failing lane
 	// trickling is set while the timer for the next turn runs.
 	trickling   bool
 	lastFailure error
 }
+
+// lane is a budget, and the requests that wait because it is spent.
+type lane struct {
+	budget int
+	queue  []chan struct{}
+}
+
+func (l *lane) giveTurn() bool {
+	if len(l.queue) == 0 {
+		return false
+	}
+	close(l.queue[0])
+	l.queue = l.queue[1:]
+	return true
+}
+
+func (l *lane) earn() {
+	for range turnsPerAnswer {
+		if !l.giveTurn() {
+			l.budget = min(l.budget+1, failureBudget)
+		}
+	}
+}
+
+func (l *lane) spend() { l.budget = max(l.budget-1, 0) }
 
 type keyPause struct {
 	length time.Duration
@@ -49,14 +74,18 @@ type keyPause struct {
 
 func newPacer() *pacer {
 	paused, _ := simplelru.NewLRU[string, keyPause](maxPausedKeys, nil) // Only a size below one fails.
-	return &pacer{paused: paused, budget: failureBudget}
+	return &pacer{paused: paused, sound: lane{budget: failureBudget}, failing: lane{budget: failureBudget}}
 }
 
 // wait returns nil when a request for key may be sent.
 func (p *pacer) wait(ctx context.Context, key string) error {
 	p.mu.Lock()
-	pause, _ := p.paused.Peek(key)
+	pause, hasFailed := p.paused.Peek(key)
 	p.mu.Unlock()
+	l := &p.sound
+	if hasFailed {
+		l = &p.failing
+	}
 	if rest := time.Until(pause.until); rest > 0 {
 		select {
 		case <-time.After(rest):
@@ -64,7 +93,7 @@ func (p *pacer) wait(ctx context.Context, key string) error {
 			return p.heldBack(ctx)
 		}
 	}
-	turn := p.enqueue()
+	turn := p.enqueue(l)
 	if turn == nil {
 		return nil
 	}
@@ -74,7 +103,7 @@ func (p *pacer) wait(ctx context.Context, key string) error {
 	case <-time.After(maxTurnWait):
 	case <-ctx.Done():
 	}
-	if !p.leave(turn) {
+	if !p.leave(l, turn) {
 		return nil
 	}
 	return p.heldBack(ctx)
@@ -92,31 +121,31 @@ func (p *pacer) heldBack(ctx context.Context) error {
 }
 
 // enqueue returns nil if there is no need to wait.
-func (p *pacer) enqueue() chan struct{} {
+func (p *pacer) enqueue(l *lane) chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.budget > 0 {
+	if l.budget > 0 {
 		return nil
 	}
 	turn := make(chan struct{})
-	p.queue = append(p.queue, turn)
+	l.queue = append(l.queue, turn)
 	p.scheduleTrickle()
 	return turn
 }
 
 // leave reports false if the turn has come meanwhile.
-func (p *pacer) leave(turn chan struct{}) bool {
+func (p *pacer) leave(l *lane, turn chan struct{}) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i := slices.Index(p.queue, turn)
+	i := slices.Index(l.queue, turn)
 	if i >= 0 {
-		p.queue = slices.Delete(p.queue, i, i+1)
+		l.queue = slices.Delete(l.queue, i, i+1)
 	}
 	return i >= 0
 }
 
 func (p *pacer) scheduleTrickle() {
-	if p.trickling || len(p.queue) == 0 {
+	if p.trickling || len(p.sound.queue)+len(p.failing.queue) == 0 {
 		return
 	}
 	p.trickling = true
@@ -124,36 +153,30 @@ func (p *pacer) scheduleTrickle() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.trickling = false
-		p.giveTurn()
+		_ = p.sound.giveTurn() || p.failing.giveTurn()
 		p.scheduleTrickle()
 	})
-}
-
-func (p *pacer) giveTurn() bool {
-	if len(p.queue) == 0 {
-		return false
-	}
-	close(p.queue[0])
-	p.queue = p.queue[1:]
-	return true
 }
 
 func (p *pacer) answered(key string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.paused.Remove(key)
-	for range turnsPerAnswer {
-		if !p.giveTurn() {
-			p.budget = min(p.budget+1, failureBudget)
-		}
+	p.sound.earn()
+	// One key's answer says nothing of others that have failed, unless it had failed too.
+	if p.paused.Remove(key) || len(p.failing.queue) == 0 {
+		p.failing.earn()
 	}
 }
 
 func (p *pacer) failed(key string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.budget, p.lastFailure = max(p.budget-1, 0), err
-	last, _ := p.paused.Peek(key)
+	last, hadFailed := p.paused.Peek(key)
+	if !hadFailed {
+		p.sound.spend()
+	}
+	p.failing.spend()
+	p.lastFailure = err
 	length := min(max(2*last.length, firstKeyPause), lastKeyPause)
 	p.paused.Add(key, keyPause{length, time.Now().Add(length/2 + rand.N(length/2))})
 }

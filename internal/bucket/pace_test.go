@@ -141,6 +141,41 @@ func TestOneThrottledKeyDelaysNoOther(t *testing.T) {
 	})
 }
 
+func TestManyFailingObjectsDelayNoOther(t *testing.T) {
+	for name, fail := range map[string]func(ctx context.Context, b bucket.Bucket, object, try int){
+		"manifests": func(ctx context.Context, b bucket.Bucket, object, _ int) {
+			_, _ = b.Swap(ctx, fmt.Sprint("manifests/bad", object), nil, "")
+		},
+		"new data keys": func(ctx context.Context, b bucket.Bucket, object, try int) {
+			_ = b.Put(ctx, fmt.Sprint("data/bad", object, "/", try), nil)
+		},
+		"deletes": func(ctx context.Context, b bucket.Bucket, object, try int) {
+			_ = b.Delete(ctx, fmt.Sprint("data/bad", object, "-", try, "/old"))
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newStore(t, when(func(r *http.Request) bool { return strings.Contains(r.URL.Path, "/bad") }, slowDown))
+			var failing sync.WaitGroup
+			t.Cleanup(failing.Wait)
+			for object := range 30 {
+				failing.Go(func() {
+					for try := 0; try < maxOpenTries && t.Context().Err() == nil; try++ {
+						fail(t.Context(), s, object, try)
+					}
+				})
+			}
+			for i := range 40 {
+				time.Sleep(time.Second)
+				began := time.Now()
+				// The first learns that the store still works.
+				if _, err := s.Swap(t.Context(), fmt.Sprint("manifests/good", i), nil, ""); err != nil || i > 0 && time.Since(began) != 0 {
+					t.Fatalf("beside failing %s, write %d got %v after %v", name, i, err, time.Since(began))
+				}
+			}
+		})
+	}
+}
+
 func TestStoreWithARateLimitIsKeptBusy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const objects, perSecond = 300, 50

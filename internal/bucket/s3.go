@@ -36,7 +36,8 @@ type S3 struct {
 	bucket *string
 	prefix string
 	// Stores throttle reads and writes apart, so a read's answer must not vouch for writes.
-	reads, writes *pacer
+	// Nor must a collection's deletes hold those up.
+	reads, writes, deletes *pacer
 	// bareETags sends If-Match with no quotes. Probe sets it.
 	bareETags atomic.Bool
 	// leftDeleteMarker shows a versioned bucket to credentials that may not ask.
@@ -75,7 +76,7 @@ func NewS3(cfg aws.Config, bucket, prefix string) *S3 {
 		o.RetryMaxAttempts = 0
 		o.Retryer = newRetryer()
 	})
-	return &S3{client: client, bucket: &bucket, prefix: prefix, reads: newPacer(), writes: newPacer()}
+	return &S3{client: client, bucket: &bucket, prefix: prefix, reads: newPacer(), writes: newPacer(), deletes: newPacer()}
 }
 
 func (b *S3) key(key string) *string { return aws.String(b.prefix + key) }
@@ -169,7 +170,7 @@ func (b *S3) Delete(ctx context.Context, keys ...string) error {
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, s3CallTimeout)
 			defer cancel()
-			out, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.bucket, Key: b.key(key)}, paced(b.writes, key))
+			out, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.bucket, Key: b.key(key)}, paced(b.deletes, key))
 			if err != nil && errorCode(err) != "NoSuchKey" {
 				return fmt.Errorf("%s: %w", key, err)
 			}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"path"
+	"strings"
 	"syscall"
 	"time"
 
@@ -32,8 +34,12 @@ func newRetryer() aws.Retryer {
 	})
 }
 
-// paced puts each attempt of one call through a pacer.
+// paced puts each attempt of one call through a pacer. An object's data keys are
+// new each time, so the directory that they share stands for them.
 func paced(p *pacer, key string) func(*s3.Options) {
+	if strings.Count(key, "/") > 1 {
+		key = path.Dir(key)
+	}
 	return func(o *s3.Options) { o.Retryer = pacedRetryer{o.Retryer, p, key} }
 }
 
