@@ -88,17 +88,23 @@ func TestBadClaimsAreNamed(t *testing.T) {
 	key, public := newKey(t)
 	v := newVerifier(t, public)
 	for payload, want := range map[string]string{
-		`null`:                       "not a JSON object",
-		`[]`:                         "not a JSON object",
-		`{"id":7}`:                   `claim "id" is 7, not an object's name`,
-		`{"a":"roa"}`:                `claim "a" is "roa", not "ro" or "rw"`,
-		`{"p":"all"}`:                `claim "p" is "all", not an object`,
-		`{"p":{"rw":["acme"]}}`:      `claim "rw" is ["acme"], not an object`,
-		`{"p":{"rw":{"ns":"acme"}}}`: `claim "ns" is "acme", not a list of names`,
-		`{"exp":"soon"}`:             `claim "exp" is "soon", not a time in seconds`,
-		`{"exp":1,"EXP":9999999999}`: "expired at 1970",
-		`{"Exp":1}`:                  "expired at 1970",
-		`{"nbf":9999999999}`:         "not valid before 2286",
+		`null`:                             "not a JSON object",
+		`[]`:                               "not a JSON object",
+		`{"id":7}`:                         `claim "id" is 7, not an object's name`,
+		`{"a":"roa"}`:                      `claim "a" is "roa", not "ro" or "rw"`,
+		`{"p":"all"}`:                      `claim "p" is "all", not an object`,
+		`{"p":{"rw":["acme"]}}`:            `claim "rw" is ["acme"], not an object`,
+		`{"p":{"rw":{"ns":"acme"}}}`:       `claim "ns" is "acme", not a list of names`,
+		`{"exp":"soon"}`:                   `claim "exp" is "soon", not a time in seconds`,
+		`{"exp":1,"EXP":9999999999}`:       "expired at 1970",
+		`{"Exp":1}`:                        "expired at 1970",
+		`{"ID":42}`:                        `"id" in another case`,
+		`{"Id":42,"admin":true}`:           `"id" in another case`,
+		`{"P":{"ro":{"ns":"acme"}}}`:       `"p" in another case`,
+		`{"id":"acme","A":"RO"}`:           `"a" in another case`,
+		`{"id":"acme","Exp":"2020-01-01"}`: `"exp" in another case`,
+		`{"id":"acme","NBF":"2099-01-01"}`: `"nbf" in another case`,
+		`{"nbf":9999999999}`:               "not valid before 2286",
 	} {
 		if _, err := v.Verify(sign(key, plainHeader, payload)); !call.HasCode(err, call.CodeUnauthorized) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", payload, err, want)

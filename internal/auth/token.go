@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -44,6 +45,9 @@ func parseToken(text string) (*token, error) {
 	}
 	exact, err := p.members.claims()
 	if err != nil {
+		return nil, err
+	}
+	if err := p.anyCase.checkBeside(exact); err != nil {
 		return nil, err
 	}
 	keyID, _ := parsed.Header["kid"].(string)
@@ -125,12 +129,39 @@ func (a anyCaseClaims) claims() *claims {
 	}
 }
 
-// ifFits skips a value of another type, which can only be an application's own claim.
-type ifFits[T any] struct{ value T }
+// checkBeside refuses a claim such as "ID": 42, whose issuer may have meant it to
+// narrow the token. Beside the real claim, it can only be the application's own.
+func (a anyCaseClaims) checkBeside(exact *claims) error {
+	unscoped := exact.Object == nil && exact.Permissions == nil
+	badAccess := a.Access.misfit || !slices.Contains([]string{"", "ro", "rw"}, a.Access.value)
+	var name string
+	switch {
+	case a.Object.misfit && unscoped:
+		name = "id"
+	case a.Permissions.misfit && unscoped:
+		name = "p"
+	case badAccess && exact.Access == "":
+		name = "a"
+	case a.ExpiresAt.misfit && exact.ExpiresAt == nil:
+		name = "exp"
+	case a.NotBefore.misfit && exact.NotBefore == nil:
+		name = "nbf"
+	default:
+		return nil
+	}
+	return fmt.Errorf("a claim is %q in another case, with a value that does not fit: rename it, or give %[1]q too", name)
+}
+
+// ifFits notes a value of another type, and skips it.
+type ifFits[T any] struct {
+	value  T
+	misfit bool
+}
 
 func (f *ifFits[T]) UnmarshalJSON(text []byte) error {
 	if fits := json.Unmarshal(text, new(T)) == nil; fits {
 		return json.Unmarshal(text, &f.value)
 	}
+	f.misfit = true
 	return nil
 }
