@@ -52,7 +52,11 @@ func (f *File) attempt(s *stream) (Outcome, error) {
 	// With a key, the node asks again if the owner dies with the answer.
 	commit := execute("COMMIT")
 	commit.IdempotencyKey, commit.Close = rand.Text(), true
+	sent := time.Now()
 	_, err = s.send(commit)
+	if call.HasCode(err, call.CodeStreamExpired) && time.Since(sent) > f.options.Limits.KeyLifetime/2 {
+		err = call.Fail(call.CodeOutcomeUnknown, "the rows may have been imported: the owner changed during the commit, and its key may have expired (IDEMPOTENCY_KEY_HOURS)")
+	}
 	return outcome, err
 }
 

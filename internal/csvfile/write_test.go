@@ -129,6 +129,24 @@ func TestTakeoverMidwayAddsEachRowOnce(t *testing.T) {
 	o.want("SELECT count(*), sum(id) FROM t", "5000 12502500")
 }
 
+// forgetful commits, and then answers as a new owner does once the commit's key has expired.
+type forgetful struct{ call.Caller }
+
+func (f forgetful) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
+	response, err := f.Caller.Call(ctx, request, emit)
+	if request.GetIdempotencyKey() != "" {
+		return nil, call.Fail(call.CodeStreamExpired, "the stream has expired")
+	}
+	return response, err
+}
+
+func TestACommitThatOutlastsItsKeyIsNotRepeated(t *testing.T) {
+	o, limits := object{t, forgetful{enginetest.NewCaller(t)}}, engine.DefaultLimits()
+	limits.KeyLifetime = 1
+	o.wantRefusal(numbered(3), csvfile.Options{Limits: limits}, "may have been imported")
+	o.want("SELECT count(*) FROM t", "3")
+}
+
 // hesitant turns its first call away, as a node does while it opens a large object.
 type hesitant struct {
 	call.Caller
