@@ -134,7 +134,7 @@ its history from the bucket now, and works on an object that is already deleted.
 		}
 		result := map[string]any{"name": args[0], "deleted": true, "purged": options.Purge}
 		if purged.Warning != "" {
-			result["warning"] = purged.Warning
+			result["warning"], done = purged.Warning, "Deleted %s and its history, but for the bucket's old versions."
 			fmt.Fprintf(c.ErrOrStderr(), "Warning: %s.\n", purged.Warning)
 		}
 		return c.say(result, done, args[0])

@@ -27,7 +27,7 @@ func TestImportSkipsWhatIsUnusableOnlyIfAsked(t *testing.T) {
 func TestImportCSVThroughAnyNode(t *testing.T) {
 	c := nodetest.New(t, 2, func(s *config.Settings) { s.AutoCreate = false })
 	f := serve(t, c.Nodes[0], nil)
-	f.want("PUT objects/a/import?table=t id,zip\n1,00501\n2", http.StatusBadRequest, "line 3: the row has 1 fields")
+	f.want("PUT objects/a/import?table=t id,zip\n1,00501\n2", http.StatusBadRequest, "line 3: the row ends with field 1,")
 	f.want("PUT objects/a/import id,zip\n1,00501", http.StatusBadRequest, "table=NAME")
 	f.want("PUT objects/a/import?table=t&replace=true id\n1", http.StatusBadRequest, "leave out --replace")
 	f.want("PUT objects/a/import?table=t&skip_unusable id\n1", http.StatusBadRequest, "not for a CSV file")

@@ -23,12 +23,14 @@ type column struct {
 	name  string
 	index int
 
-	hasText, notInteger, notReal bool
-	point, comma                 markUse
+	hasText, notInteger bool
+	point, comma        markUse
 	// values counts the fields that are not empty, and numberLike those that a person would take for numbers.
 	values, numberLike int64
 	// odd is the first field that is neither a number nor a code.
 	odd sighting
+	// inexact is the first number that no float holds.
+	inexact sighting
 	// mark is the decimal mark that its numbers are read with, or zero if the file does not tell.
 	mark byte
 }
@@ -75,7 +77,10 @@ func (c *column) note(field string, line int) {
 		}
 		return
 	}
-	c.notInteger, c.notReal = c.notInteger || !n.isInteger, c.notReal || !n.isReal
+	c.notInteger = c.notInteger || !n.isInteger
+	if !n.isReal {
+		c.inexact.see(field, line)
+	}
 	if n.mark != 0 {
 		use := c.use(n.mark)
 		use.see(field, line)
@@ -98,7 +103,8 @@ func (f *File) chooseMarks() {
 		case c.comma.decimal, commas && !points:
 			c.mark = ','
 		// Spreadsheets use semicolons where the comma is the decimal mark, so only there is 1.234 in doubt.
-		case points && !commas, c.comma.line == 0 && (c.point.line == 0 || delimiter != ';'):
+		// A point in another column does not settle that: it may be in a version or a date.
+		case points && !commas && (delimiter != ';' || c.point.line == 0), c.comma.line == 0 && (c.point.line == 0 || delimiter != ';'):
 			c.mark = '.'
 		}
 	}
@@ -120,6 +126,9 @@ func (c *column) spoiler() sighting {
 	if 2*c.numberLike < c.values {
 		return sighting{}
 	}
+	if c.notInteger {
+		return cmp.Or(c.odd, c.foreign(), c.inexact)
+	}
 	return cmp.Or(c.odd, c.foreign())
 }
 
@@ -130,7 +139,7 @@ func (c *column) inferredType() string {
 		return typeText
 	case !c.notInteger:
 		return typeInteger
-	case !c.notReal:
+	case c.inexact.line == 0:
 		return typeReal
 	}
 	return typeText

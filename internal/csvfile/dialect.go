@@ -109,7 +109,7 @@ func dialectOf(sample string, delimiter byte) (dialect, error) {
 	}
 	for _, s := range others {
 		if s.wide > s.rows/2 {
-			return dialect{}, refuseLine(s.header.line, "the header has one column, but most rows have %q: remove any title above the header, or give a --delimiter that the file does not use", s.delimiter)
+			return dialect{}, refuseLine(s.header.line, "the header has one column, but most rows have %q: remove any title above the header, or, if there is only one column, give a --delimiter that the file does not use, such as ';'", s.delimiter)
 		}
 	}
 	return others[0].dialect, nil

@@ -50,7 +50,7 @@ func (f *File) checkRow(r row) error {
 }
 
 func (f *File) wrongWidth(r row) error {
-	return refuseLine(r.line, "the row has %d fields, and the header on line %d has %d: give each row as many, put quotes around a value that has %q, and remove any title or footer",
+	return refuseLine(r.line, "the row ends with field %d, and the header on line %d with field %d: give each row as many, put quotes around a value that has %q, and remove any title or footer",
 		len(r.fields), f.header.line, len(f.header.fields), f.dialect.delimiter)
 }
 

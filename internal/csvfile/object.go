@@ -3,6 +3,7 @@ package csvfile
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"time"
 
@@ -49,6 +50,9 @@ func (f *File) attempt(s *stream) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
+	if passed := outcome.Rows - s.inserted; passed > 0 {
+		outcome.Warnings = append(outcome.Warnings, fmt.Sprintf("the table did not take %d of the file's %d rows, because of a trigger or ON CONFLICT IGNORE", passed, outcome.Rows))
+	}
 	// With a key, the node asks again if the owner dies with the answer.
 	commit := execute("COMMIT")
 	commit.IdempotencyKey, commit.Close = rand.Text(), true
@@ -66,6 +70,8 @@ type stream struct {
 	caller call.Caller
 	object string
 	state  *call.Stream
+	// inserted counts the rows that the table took.
+	inserted int64
 }
 
 func execute(sql string, args ...*call.Value) *call.Request {
@@ -110,6 +116,7 @@ func (s *stream) insert(sql string, b *batch) error {
 		if failure := step.GetFailure(); failure != nil {
 			return call.Fail(failure.GetCode(), "line %d: %s", b.lines[i], failure.GetMessage())
 		}
+		s.inserted += int64(step.GetRows().GetAffected())
 	}
 	return err
 }

@@ -72,7 +72,7 @@ func TestDecimalMarks(t *testing.T) {
 	for _, c := range []struct{ text, decimal, want string }{
 		{"a;b\n1,234;x\n0,5;x", "", "real(1.234)\nreal(0.5)"},
 		{"a;b\n1,234;2,5", "", "real(1.234)"},
-		{"a;b\n1.234;2.5", "", "real(1.234)"},
+		{"a;b\n1.234;2.5", "point", "real(1.234)"},
 		{"a;b\n1.234;2,5", "", "'1.234'"},
 		{"a;b\n1,5;x\n2.5;x", "", "'1,5'\n'2.5'"},
 		{"a;b\n1,234;x\nsome;x", "", "'1,234'\n'some'"},
@@ -107,11 +107,12 @@ func TestDoubtfulFilesGetTheirLine(t *testing.T) {
 		"\ufeff\n,,\n":                        "the file is empty",
 		"\na,b;c\n1,2;3":                      "line 2: either ',' or ';' may separate the columns: say which with --delimiter",
 		"a;b\n1;x\n1,234;x":                   `line 3: "1,234" in the column "a" may have decimals or thousands`,
+		"a;b\n1.200;24.12":                    `line 2: "1.200" in the column "a" may have decimals or thousands`,
 		"a;b\n1.234;x":                        `line 2: "1.234" in the column "a" may have decimals or thousands`,
 		"Orders\n\na;b\n1;2":                  "line 1: the header has one column, but most rows have ';'",
 		"Orders,,\na,b,c\n1,2,3":              `line 1: column 2 has no name, but has the value "b" on line 2`,
-		"a,b\n\"x\ny\",2\n3":                  "line 4: the row has 1 fields, and the header on line 1 has 2",
-		"a,b\r1,2\r3,4,5":                     "line 3: the row has 3 fields",
+		"a,b\n\"x\ny\",2\n3":                  "line 4: the row ends with field 1, and the header on line 1 with field 2",
+		"a,b\r1,2\r3,4,5":                     "line 3: the row ends with field 3",
 		"a,b\n1,2\n\ufeffa,b\n3,4":            "line 3: the header of line 1 comes again",
 		"id,Name, name\n1,2,3":                `line 1: columns 2 and 3 are both named "name"`,
 		"a,b\n1,2\n3,\"open\n4,5\n":           "line 3: a quoted value is not closed",
@@ -140,6 +141,7 @@ func TestDoubtfulFilesGetTheirLine(t *testing.T) {
 func TestWarningsOfANewTable(t *testing.T) {
 	o := newObject(t, "")
 	for text, want := range map[string]string{
+		"a\n9007199254740993\n1.5": `[the column "a" looks like numbers, but is TEXT so that "9007199254740993" on line 2 stays as it is]`,
 		"a,b\n1,x\nn/a,x\n3,x":     `[the column "a" looks like numbers, but is TEXT so that "n/a" on line 3 stays as it is]`,
 		"a,b\n\"$1,200.50\",x":     `[the column "a" looks like numbers, but is TEXT so that "$1,200.50" on line 2 stays as it is]`,
 		"a,b\n5,x\n\"1,200\",x":    `[the column "a" looks like numbers, but is TEXT so that "1,200" on line 3 stays as it is]`,

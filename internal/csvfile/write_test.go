@@ -129,6 +129,13 @@ func TestTakeoverMidwayAddsEachRowOnce(t *testing.T) {
 	o.want("SELECT count(*), sum(id) FROM t", "5000 12502500")
 }
 
+func TestRowsThatTheTableIgnoresAreCounted(t *testing.T) {
+	o := newObject(t, "CREATE TABLE t (id UNIQUE ON CONFLICT IGNORE)")
+	if got := fmt.Sprint(o.add("id\n1\n1\n2", csvfile.Options{}).Warnings); !strings.Contains(got, "did not take 1 of the file's 3 rows") {
+		t.Errorf("the warnings are %s", got)
+	}
+}
+
 // forgetful commits, and then answers as a new owner does once the commit's key has expired.
 type forgetful struct{ call.Caller }
 

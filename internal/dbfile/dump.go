@@ -114,7 +114,7 @@ func (l *loader) execute(st *statement) error {
 		command, _, _ := strings.Cut(st.text, "\n")
 		return refuse("%q is a command of the sqlite3 shell, not SQL", shorten(command, 40))
 	case first.Is("ROLLBACK") && !hasWord(words, "TO"):
-		return refuse("the dump rolls back, as sqlite3's does when it cannot read the whole database")
+		return refuse("the dump rolls back, as sqlite3's does when it cannot read the whole database: import the file itself, or dump it from the application that made it")
 	case first.Is("VACUUM") && !hasWord(words, "INTO"):
 		return nil
 	case !st.complete && !l.GetAutocommit() && !first.Is("COMMIT") && !first.Is("END"):

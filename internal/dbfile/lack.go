@@ -3,6 +3,7 @@ package dbfile
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/coveydb/covey/internal/sqltext"
@@ -107,6 +108,9 @@ func (l lack) omission() string {
 	if l.unique {
 		return l.String() + ". It was UNIQUE, and nothing enforces that now"
 	}
+	if content := l.name + "_content"; l.kind == kindVirtual && slices.Contains(l.companions(), content) {
+		return l.String() + ". The text that it held is left out too: to keep that, first copy " + quoted(content) + " to another table with sqlite3"
+	}
 	return l.String()
 }
 
@@ -120,7 +124,7 @@ func refuseLacks(lacks []lack) error {
 	}
 	message := strings.Join(abridge(lines), "; ")
 	if tables {
-		message += ". Remove what Covey lacks from the CREATE TABLE in a dump (sqlite3 FILE .dump > dump.sql), and import that"
+		message += ". Remove what Covey lacks from the CREATE TABLE in a dump (sqlite3 FILE .dump > dump.sql), and import that. If the dump ends with ROLLBACK, sqlite3 lacks it too: change the table in the application that made it"
 	}
 	if skippable {
 		message += ". To leave out such indexes, triggers, views and virtual tables, import with " + skipOption + " (skip_unusable=true over HTTP)"

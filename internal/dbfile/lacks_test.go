@@ -200,7 +200,7 @@ func TestSkippingKeepsAllThatWorks(t *testing.T) {
 		CREATE TRIGGER feeds AFTER DELETE ON books BEGIN DELETE FROM own; END;`, func(t *testing.T, upload func() io.Reader) {
 		result, conn := build(t, upload(), true)
 		all := strings.Join(result.Skipped, "\n")
-		for _, part := range []string{`"search"`, `"sorts"`, `"once"`, "It was UNIQUE", `"own"`, `"terms"`, `"feeds" on "books" needs the table "own"`} {
+		for _, part := range []string{`"search"`, `"sorts"`, `"once"`, "It was UNIQUE", `first copy "search_content"`, `"own"`, `"terms"`, `"feeds" on "books" needs the table "own"`} {
 			if len(result.Skipped) != 6 || !strings.Contains(all, part) {
 				t.Errorf("want six, with %s: %s", part, all)
 			}

@@ -84,7 +84,7 @@ func (s *sandbox) settleMisfits(misfits map[string]int) (warnings []string, err 
 		}
 		subject := "the column " + quoted(column) + " of " + table.String()
 		if what == "NULL value" {
-			warnings = append(warnings, fmt.Sprintf("%s is NOT NULL, but is NULL in %s, kept as found: give it a value with UPDATE", subject, rows))
+			warnings = append(warnings, fmt.Sprintf("%s is NOT NULL, but is NULL in %s, kept as found: give it a value with UPDATE ... WHERE typeof(%s) = 'null', since IS NULL finds none", subject, rows, shorten(sqltext.QuoteName(column), 100)))
 			continue
 		}
 		switch err := s.convert(table, column); {

@@ -92,7 +92,7 @@ func (s *Shell) runScript(ctx context.Context, script io.Reader) error {
 	var signs dumpSigns
 	err := s.runLines(ctx, script, &signs)
 	if err != nil && signs.found && ctx.Err() == nil && !errors.Is(err, errQuit) {
-		return fmt.Errorf("%w. If this is a dump, load it with `covey import %s FILE`", err, s.object)
+		return fmt.Errorf("%w. If this is a dump, load it with `covey import %s FILE`, and --replace if the object is to lose what it has", err, s.object)
 	}
 	return err
 }

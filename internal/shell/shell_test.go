@@ -105,7 +105,7 @@ func TestNULIsNotBlamedOnTheEncoding(t *testing.T) {
 
 func TestFailedDumpPointsToImport(t *testing.T) {
 	f := newFixture(t)
-	const preamble, hint = "PRAGMA foreign_keys=OFF;\r\nBEGIN TRANSACTION;\r\n", ". If this is a dump, load it with `covey import a FILE`"
+	const preamble, hint = "PRAGMA foreign_keys=OFF;\r\nBEGIN TRANSACTION;\r\n", ". If this is a dump, load it with `covey import a FILE`, and --replace if the object is to lose what it has"
 	f.wantError(preamble+"PRAGMA writable_schema=ON;", "line 3: SQLITE_AUTH: PRAGMA writable_schema is not allowed"+hint)
 	f.wantError(preamble+"DELETE FROM sqlite_sequence;", "no such table: sqlite_sequence"+hint)
 	f.wantError("BEGIN;\nPRAGMA writable_schema = on;", hint)
