@@ -217,7 +217,8 @@ var errCutShort = errors.New("cut short")
 // execute runs a statement on the connection, with the stream's counters.
 func (r *run) execute(s *statement, with arguments) (*call.Rows, error) {
 	c := r.conn
-	p, err := c.prepare(s, !with.once)
+	// What is compiled while keys are deferred lacks RESTRICT, and SQLite does not compile it again afterwards.
+	p, err := c.prepare(s, !with.once && r.settings[deferForeignKeys] == "")
 	if err != nil {
 		return nil, err
 	}

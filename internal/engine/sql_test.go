@@ -298,6 +298,14 @@ func TestAnothersWriteToAFullTextIndexIsNoDamage(t *testing.T) {
 	}
 }
 
+func TestDeferringKeysLeavesNoStatementThatIgnoresRestrict(t *testing.T) {
+	o := newObject(t, table+"CREATE TABLE child(p REFERENCES t ON DELETE RESTRICT DEFERRABLE INITIALLY DEFERRED); INSERT INTO t VALUES (1, 1); INSERT INTO child VALUES (1)")
+	for range 2 { // the second time, the statement was cached before
+		o.wantOf(request("BEGIN", "PRAGMA defer_foreign_keys = on", "DELETE FROM t", "ROLLBACK"), "ok; ok; ok; ok")
+		o.wantOf(request("BEGIN", "DELETE FROM t", "ROLLBACK"), "ok; SQLITE_CONSTRAINT; ok")
+	}
+}
+
 func TestAnOrdinaryCommitLeavesPageOneAlone(t *testing.T) {
 	o := newObject(t, "CREATE TABLE t(v)")
 	for range 3 {
