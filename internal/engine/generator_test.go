@@ -169,13 +169,14 @@ func (g generator) query() string {
 	return g.oneOf("SELECT "+g.counter()+", "+g.counter(), "SELECT "+g.expression()+", count(*) OVER () FROM "+g.table()+g.where())
 }
 
-// lone is a statement for outside a transaction.
+// lone is a statement for outside a transaction. ANALYZE is not among them: after
+// it, two SQLite connections may plan differently, and so order their rows differently.
 func (g generator) lone() string {
 	if g.IntN(12) > 0 {
 		return g.change()
 	}
 	return g.oneOf(g.createTable(g.table()), g.createTable(g.table()), g.createTable(g.table()), g.createTrigger(), "DROP TRIGGER r"+g.number(),
-		g.oneOf("DROP TABLE "+g.table(), "DROP INDEX i", "DROP TABLE copy", "ANALYZE"),
+		g.oneOf("DROP TABLE "+g.table(), "DROP INDEX i", "DROP TABLE copy", "REINDEX"),
 		"CREATE UNIQUE INDEX i ON "+g.table()+"("+g.oneOf(g.column(), g.failing("a"))+")",
 		"CREATE TABLE copy AS SELECT "+g.failing(g.column())+" AS x FROM "+g.table(),
 		"ALTER TABLE "+g.table()+" ADD COLUMN c "+g.oneOf("INT DEFAULT 'text'", "INT DEFAULT 1 CHECK (c < a)", "INT NOT NULL DEFAULT 0"))
