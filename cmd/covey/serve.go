@@ -76,11 +76,10 @@ func serve(ctx context.Context, settings *config.Settings) error {
 // untilSignal ends with the first SIGINT or SIGTERM. A second SIGINT kills the
 // process; a second SIGTERM does not, since supervisors send it more than once.
 func untilSignal(ctx context.Context) context.Context {
+	// Nothing reads this channel. signal.Ignore would leave a moment in which SIGTERM kills.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, func() {
-		signal.Ignore(syscall.SIGTERM)
-		stop()
-	})
+	context.AfterFunc(ctx, stop)
 	return ctx
 }
 
