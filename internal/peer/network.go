@@ -153,10 +153,11 @@ func (n *Network) Send(to protocol.NodeID, m *pb.Message) bool {
 	return p != nil && p.Send(m)
 }
 
-// Begin queues a request. It fails only with ErrNotSent.
+// Begin queues a request. It fails only with ErrNotSent. A call needs both links:
+// when one breaks the other is about to, and a write sent on it would be in doubt.
 func (n *Network) Begin(to protocol.NodeID, lane Lane, m *pb.Message) (*Pending, error) {
 	p := n.pipe(to, lane)
-	if p == nil {
+	if p == nil || lane == CallLane && !n.Linked(to) {
 		return nil, ErrNotSent
 	}
 	return p.begin(m)
