@@ -40,7 +40,7 @@ type DB struct {
 	changed chan struct{}
 }
 
-// Call runs a request, as call.Caller describes. It returns ErrElsewhere only
+// Call runs a request, as call.Caller describes. Its error is Rerouted only
 // if nothing was committed or emitted, and the request can run anew elsewhere.
 func (db *DB) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	if err := validate(request, emit != nil); err != nil {
@@ -64,9 +64,11 @@ func (db *DB) admit(r *run) error {
 	case namesSession(stream) && !r.keyed:
 		return db.engine.whyExpired(stream)
 	case db.draining:
-		return ErrElsewhere
-	case db.owner == nil && (namesSession(stream) || !r.plan.onlyReads(r.request)):
-		return ErrElsewhere
+		return db.closing()
+	case db.owner == nil && namesSession(stream):
+		return NoSession{}
+	case db.owner == nil && !r.plan.onlyReads(r.request):
+		return NeedsWriter{}
 	case r.plan.holdsState(r.request) && db.streamsFullLocked():
 		return db.engine.tooManyStreams()
 	}

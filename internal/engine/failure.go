@@ -55,9 +55,9 @@ func messageOf(err error, code sqlite3.ExtendedErrorCode) string {
 
 // explain is conn.explain, unless the residency has ended under the view.
 func (r *run) explain(err error) *call.Failure {
-	if errors.Is(r.conn.file.fault, ErrElsewhere) {
+	if why, ok := errors.AsType[Rerouted](r.conn.file.fault); ok {
 		r.conn.broken = true
-		return r.abort(ErrElsewhere)
+		return r.abort(why)
 	}
 	return r.conn.explain(err)
 }

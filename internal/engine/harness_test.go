@@ -115,7 +115,7 @@ func cursorOver(sqls ...string) *call.Request {
 // failure as its code, and several results with "; " between them.
 func show(response *call.Response, err error) string {
 	if err != nil {
-		if err == engine.ErrElsewhere { //nolint:errorlint // it must not be wrapped either
+		if _, ok := err.(engine.Rerouted); ok { //nolint:errorlint // it must not be wrapped either
 			return "elsewhere"
 		}
 		return "call " + call.AsFailure(err).GetCode()

@@ -111,7 +111,7 @@ func (r *run) takeWriter() *call.Failure {
 		return nil
 	}
 	if r.db.owner == nil {
-		return r.abort(ErrElsewhere)
+		return r.abort(NeedsWriter{})
 	}
 	pinned := r.pinned()
 	if r.rest(); !pinned {

@@ -5,18 +5,13 @@ package engine
 
 import (
 	"context"
-	"errors"
 
 	"github.com/coveydb/covey/internal/wal"
 )
 
-// ErrElsewhere means that a call left no trace here and must be routed again:
-// the residency has ended, or a replica met a call that needs the owner.
-var ErrElsewhere = errors.New("the call did not run on this node")
-
 // Ticket is a wait for the cluster.
 type Ticket interface {
-	// Wait returns nil once the answer may leave. It returns ErrElsewhere if the
+	// Wait returns nil once the answer may leave. It returns NotOwner if the
 	// ticket covers no commit and the residency has ended. Any other error is
 	// the context's, or a *call.Failure for the caller.
 	Wait(ctx context.Context) error

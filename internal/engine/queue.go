@@ -43,7 +43,7 @@ func (db *DB) awaitWriter(r *run) (turn, error) {
 		t = <-r.wake
 	}
 	if t == turnDismissed {
-		return t, cmp.Or(r.ctx.Err(), ErrElsewhere)
+		return t, cmp.Or[error](r.ctx.Err(), NotOwner{})
 	}
 	return t, nil
 }
@@ -54,7 +54,7 @@ func (db *DB) enqueue(r *run) (granted bool, err error) {
 	r.started = !r.portable()
 	switch {
 	case db.closed, db.draining && !r.started:
-		return false, ErrElsewhere
+		return false, NotOwner{}
 	case !db.writerBusy:
 		db.writerBusy = true
 		return true, nil

@@ -153,7 +153,7 @@ func (r *run) conclude(results []*call.Result) {
 	case r.group != nil:
 		_ = r.abort(errAlone)
 	case r.db.owner == nil && r.writeRefusal() == nil && r.portable():
-		_ = r.abort(ErrElsewhere) // the transaction may yet write
+		_ = r.abort(NeedsWriter{}) // the transaction may yet write
 	}
 	r.stays = !closes && !r.lostTemp && (r.txn.open || r.temp)
 	if r.fatal == nil && r.stays && r.session == nil {
@@ -234,7 +234,7 @@ func (r *run) settle(ctx context.Context) error {
 func (r *run) answer(ctx context.Context) (*call.Response, error) {
 	if r.fatal != nil && !r.answerable {
 		if r.ctx.Err() != nil && ctx.Err() == nil && errors.Is(r.fatal, context.Canceled) {
-			r.fatal = ErrElsewhere // the DB was closed
+			r.fatal = r.db.closing()
 		}
 		return nil, r.verdict(r.fatal)
 	}
@@ -257,25 +257,25 @@ func (r *run) answer(ctx context.Context) (*call.Response, error) {
 	return r.response, nil
 }
 
-// verdict keeps the promises of ErrElsewhere and UNAVAILABLE.
+// verdict keeps the promises of Rerouted and UNAVAILABLE.
 func (r *run) verdict(err error) error {
 	switch {
 	case call.HasCode(err, call.CodeOutcomeUnknown):
 	case r.committed:
 		unknown := call.Fail(call.CodeOutcomeUnknown, "the call may have taken effect, wholly or in part: %s", reason(err))
-		if errors.Is(err, ErrElsewhere) || errors.As(err, new(*call.Failure)) {
+		if IsRerouted(err) || errors.As(err, new(*call.Failure)) {
 			return unknown
 		}
 		return fmt.Errorf("%w (%w)", unknown, err)
 	case r.portable():
-	case errors.Is(err, ErrElsewhere), call.HasCode(err, call.CodeUnavailable):
+	case IsRerouted(err), call.HasCode(err, call.CodeUnavailable):
 		return call.Fail(call.CodeStreamExpired, "the stream has expired, and nothing of its open transaction was committed: %s", reason(err))
 	}
 	return err
 }
 
 func reason(err error) string {
-	if errors.Is(err, ErrElsewhere) {
+	if IsRerouted(err) {
 		return "this node cannot go on serving it"
 	}
 	return err.Error()

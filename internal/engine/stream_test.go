@@ -131,7 +131,7 @@ func TestAReplicaServesWhatOnlyReads(t *testing.T) {
 		{Ops: []*call.Op{{Kind: call.Op_KIND_SEQUENCE, Statement: statement(count + ";" + insert)}}}: false,
 	} {
 		_, err := replica.call(r)
-		if engine.OnlyReads(r) != reads || errors.Is(err, engine.ErrElsewhere) == reads {
+		if engine.OnlyReads(r) != reads || errors.Is(err, engine.NeedsWriter{}) == reads {
 			t.Errorf("%v: OnlyReads is %v, and the replica said %v", r, engine.OnlyReads(r), err)
 		}
 	}

@@ -93,12 +93,12 @@ func (n *Node) serveForward(ctx context.Context, forward *pb.Forward, emit call.
 	w := n.newWork(object, request, emit)
 	w.wants.acceptLoss = w.wants.acceptLoss || forward.GetAcceptLoss()
 	var response *call.Response
-	err := engine.ErrElsewhere
+	var err error = engine.NoSession{}
 	if w.pinnedTo() == n.id {
 		response, err = n.resume(ctx, w)
 	}
 	elsewhere := new(pb.Elsewhere)
-	if errors.Is(err, engine.ErrElsewhere) {
+	if engine.IsRerouted(err) {
 		var s *slot
 		if s, err = n.find(ctx, w); s != nil && s.resident != nil {
 			response, err = n.runHere(ctx, w, s)

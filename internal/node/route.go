@@ -113,7 +113,7 @@ func (n *Node) route(ctx context.Context, w *work) (*call.Response, error) {
 			return response, nil
 		}
 		// The gate cuts the last try short, so an earlier one knows more.
-		if !errors.Is(err, errStillOpening) && !errors.Is(err, engine.ErrElsewhere) {
+		if !errors.Is(err, errStillOpening) && !engine.IsRerouted(err) {
 			cause = err
 		}
 		failure, final := errors.AsType[*call.Failure](err)
@@ -154,7 +154,7 @@ func (n *Node) try(ctx context.Context, w *work) (*call.Response, error) {
 	to := w.next
 	w.next = ""
 	if to == "" && w.pinnedTo() == n.id {
-		if response, err := n.resume(ctx, w); !errors.Is(err, engine.ErrElsewhere) {
+		if response, err := n.resume(ctx, w); !engine.IsRerouted(err) {
 			return response, err
 		}
 	}
@@ -171,7 +171,7 @@ func (n *Node) try(ctx context.Context, w *work) (*call.Response, error) {
 		case s.resident != nil:
 			return n.runHere(ctx, w, s)
 		case s.node == "":
-			return nil, engine.ErrElsewhere
+			return nil, engine.NotOwner{}
 		}
 		to = s.node
 	}
@@ -181,7 +181,7 @@ func (n *Node) try(ctx context.Context, w *work) (*call.Response, error) {
 	}
 	if !w.lookedHere && w.request != nil && w.pinnedTo() == "" && w.harmless() && !n.draining.Load() {
 		w.lookedHere = true
-		if response, err := n.replica.Read(ctx, to, w.request, w.emit); !errors.Is(err, engine.ErrElsewhere) {
+		if response, err := n.replica.Read(ctx, to, w.request, w.emit); !engine.IsRerouted(err) {
 			n.routes.setOwner(w.object, to)
 			return n.served(response, err, true)
 		}
@@ -219,7 +219,7 @@ func (n *Node) runHere(ctx context.Context, w *work, s *slot) (response *call.Re
 	} else {
 		response, err = s.resident.Call(ctx, w.requestOn(n.id), w.emit)
 	}
-	if errors.Is(err, engine.ErrElsewhere) {
+	if engine.IsRerouted(err) {
 		gated, cancel := context.WithDeadline(ctx, w.gate)
 		defer cancel()
 		_ = await(gated, s.gone)
@@ -230,7 +230,7 @@ func (n *Node) runHere(ctx context.Context, w *work, s *slot) (response *call.Re
 // served finishes what the engine on this node returned.
 func (n *Node) served(response *call.Response, err error, byReplica bool) (*call.Response, error) {
 	switch {
-	case errors.Is(err, engine.ErrElsewhere):
+	case engine.IsRerouted(err):
 		return nil, err
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return nil, call.Fail(call.CodeOutcomeUnknown, "the call was interrupted: %v", err)

@@ -13,7 +13,7 @@ import (
 // transactionGrace is how long a seal waits for open transactions.
 const transactionGrace = 5 * time.Second
 
-// Call runs a request. It returns engine.ErrElsewhere if the residency is ending.
+// Call runs a request. It returns engine.NotOwner{} if the residency is ending.
 func (r *Resident) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	r.lastCall.Store(int64(r.role.Now()))
 	return r.db.Call(ctx, request, emit)
@@ -59,7 +59,7 @@ func (r *Resident) Flush(ctx context.Context) error {
 	defer r.mu.Unlock()
 	for r.machine.Manifest().Position().Before(head) {
 		if r.ended {
-			return engine.ErrElsewhere
+			return engine.NotOwner{}
 		}
 		if err := r.awaitProgress(ctx); err != nil {
 			return call.Fail(call.CodeUnavailable, "the newest writes to %s have not reached the bucket: %v", r.name, cmp.Or(r.bucketErr, err))

@@ -61,7 +61,7 @@ func (h host) Commit(changes wal.Changes) (wal.View, engine.Ticket, error) {
 	h.appending.Lock()
 	defer h.appending.Unlock()
 	if !h.serving() {
-		return nil, nil, engine.ErrElsewhere
+		return nil, nil, engine.NotOwner{}
 	}
 	head, changed, err := h.copy.Commit(h.epoch, changes, time.Now())
 	if err != nil {
@@ -96,7 +96,7 @@ func (h host) commitFailed(err error) error {
 	defer h.mu.Unlock()
 	if !h.copyIsOurs() || errors.Is(err, store.ErrFenced) {
 		h.end("another node has fenced it")
-		return engine.ErrElsewhere
+		return engine.NotOwner{}
 	}
 	return call.Fail(call.CodeUnavailable, "the owner of %s cannot store the write: %v", h.name, disk.Cause(err))
 }
@@ -113,7 +113,7 @@ func (h host) Observe() engine.Ticket {
 // view returns the view at p, unless the residency may no longer serve. The caller holds mu.
 func (r *Resident) view(p protocol.Position) (wal.View, error) {
 	if r.ended || !r.machine.Serving() {
-		return nil, engine.ErrElsewhere
+		return nil, engine.NotOwner{}
 	}
 	return r.ownView(r.copy.View(p.Length))
 }
@@ -128,7 +128,7 @@ func (r *Resident) ownView(view wal.View, err error) (wal.View, error) {
 	case err == nil:
 		view.Release()
 	}
-	return nil, engine.ErrElsewhere
+	return nil, engine.NotOwner{}
 }
 
 // ownerView ends the residency when it finds the copy damaged, so that the call
@@ -141,7 +141,7 @@ type ownerView struct {
 func (v ownerView) ReadPage(n uint32, page []byte) error {
 	err := v.View.ReadPage(n, page)
 	if errors.Is(err, wal.ErrDamaged) && !v.resident.stillOurs() {
-		return engine.ErrElsewhere
+		return engine.NotOwner{}
 	}
 	return err
 }
@@ -178,5 +178,5 @@ type lostView struct {
 
 func (v lostView) Pages() uint32               { return v.pages }
 func (v lostView) Length() uint64              { return v.length }
-func (lostView) ReadPage(uint32, []byte) error { return engine.ErrElsewhere }
+func (lostView) ReadPage(uint32, []byte) error { return engine.NotOwner{} }
 func (lostView) Release()                      {}

@@ -41,7 +41,7 @@ func (s settled) Wait(context.Context) error { return s.err }
 
 var (
 	granted   engine.Ticket = settled{}
-	elsewhere engine.Ticket = settled{engine.ErrElsewhere}
+	elsewhere engine.Ticket = settled{engine.NotOwner{}}
 )
 
 // both waits for two tickets.
@@ -103,7 +103,7 @@ func (ts *tickets) abandon(object, reason string) {
 			if t.commits {
 				return call.Fail(call.CodeOutcomeUnknown, "the owner of %s stopped before the write was confirmed, because %s; it may or may not have been kept", object, reason)
 			}
-			return engine.ErrElsewhere
+			return engine.NotOwner{}
 		})
 	}
 }

@@ -65,20 +65,20 @@ func (rd *reader) Released(ctx context.Context) (wal.View, engine.Ticket, error)
 		return nil, nil, ctx.Err()
 	}
 	if v.watermark.Epoch != rd.epoch {
-		return nil, nil, engine.ErrElsewhere
+		return nil, nil, engine.CopyBehind{}
 	}
 	length, reached := rd.awaitCopy(v.watermark)
 	if !reached {
-		return nil, nil, engine.ErrElsewhere
+		return nil, nil, engine.CopyBehind{}
 	}
 	view, err := rd.copy.View(length)
 	if err != nil {
-		return nil, nil, engine.ErrElsewhere
+		return nil, nil, engine.CopyBehind{}
 	}
 	// A newer epoch may have replaced the copy between the two steps.
 	if rd.copy.Member().Lineage.Head().Epoch != rd.epoch {
 		view.Release()
-		return nil, nil, engine.ErrElsewhere
+		return nil, nil, engine.CopyBehind{}
 	}
 	return replicaView{view}, vouched{}, nil
 }
@@ -89,7 +89,7 @@ type replicaView struct{ wal.View }
 func (v replicaView) ReadPage(n uint32, page []byte) error {
 	err := v.View.ReadPage(n, page)
 	if errors.Is(err, wal.ErrDamaged) {
-		return engine.ErrElsewhere
+		return engine.CopyBehind{}
 	}
 	return err
 }

@@ -13,24 +13,24 @@ import (
 const readerIdleTime = 10 * time.Second
 
 // Read serves a request from the node's own copy, with owner vouching (R2). It
-// returns engine.ErrElsewhere if the request must go to the owner.
+// returns engine.CopyBehind{} if the request must go to the owner.
 func (r *Role) Read(ctx context.Context, owner protocol.NodeID, request *call.Request, emit call.Emit) (*call.Response, error) {
 	rd := r.readerFor(request.GetObject(), owner)
 	if rd == nil {
-		return nil, engine.ErrElsewhere
+		return nil, engine.CopyBehind{}
 	}
 	return rd.call(ctx, request, emit)
 }
 
 // Resume serves the next request of a read transaction that this node holds.
-// It returns engine.ErrElsewhere if there is none.
+// It returns engine.CopyBehind{} if there is none.
 func (r *Role) Resume(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	for rd := r.newestReader(request.GetObject()); rd != nil; rd = rd.older.Load() {
 		if rd.db.Holds(request.GetStream()) {
 			return rd.call(ctx, request, emit)
 		}
 	}
-	return nil, engine.ErrElsewhere
+	return nil, engine.CopyBehind{}
 }
 
 func (r *Role) newestReader(object string) *reader {

@@ -2,7 +2,6 @@ package enginetest
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"testing"
 
@@ -49,7 +48,7 @@ func (c *Caller) Call(ctx context.Context, request *call.Request, emit call.Emit
 		case err == nil:
 			response.ServedBy = NodeName
 			return response, nil
-		case !errors.Is(err, engine.ErrElsewhere):
+		case !engine.IsRerouted(err):
 			return nil, err
 		case c.object(name) == o:
 			return nil, call.Fail(call.CodeUnavailable, "object %s has no owner", name)

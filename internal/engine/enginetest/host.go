@@ -75,7 +75,7 @@ func (h *Host) Released(context.Context) (wal.View, engine.Ticket, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ended {
-		return nil, nil, engine.ErrElsewhere
+		return nil, nil, engine.NotOwner{}
 	}
 	return h.viewOf(h.released), h.ticket(false), nil
 }
@@ -85,7 +85,7 @@ func (h *Host) Head(context.Context) (wal.View, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ended {
-		return nil, engine.ErrElsewhere
+		return nil, engine.NotOwner{}
 	}
 	return h.viewOf(h.head), nil
 }
@@ -95,7 +95,7 @@ func (h *Host) Commit(changes wal.Changes) (wal.View, engine.Ticket, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ended {
-		return nil, nil, engine.ErrElsewhere
+		return nil, nil, engine.NotOwner{}
 	}
 	next, written, err := h.head.with(changes)
 	if err != nil {
@@ -260,7 +260,7 @@ func (h *Host) ticket(coversCommit bool) engine.Ticket {
 	g := h.held
 	switch {
 	case h.ended:
-		return ticket(func(context.Context) error { return engine.ErrElsewhere })
+		return ticket(func(context.Context) error { return engine.NotOwner{} })
 	case g == nil:
 		return ticket(func(context.Context) error { return nil })
 	}
@@ -278,7 +278,7 @@ func (h *Host) ticket(coversCommit bool) engine.Ticket {
 		case coversCommit:
 			return call.Fail(call.CodeOutcomeUnknown, "the owner was replaced before the write was released")
 		}
-		return engine.ErrElsewhere
+		return engine.NotOwner{}
 	})
 }
 
