@@ -8,8 +8,19 @@ import (
 	"github.com/coveydb/covey/internal/call"
 )
 
-// concurrentReads bounds the statements of one object that run beside its writer.
-const concurrentReads = 8
+// phase is how far a DB is on its way to being closed.
+type phase uint8
+
+const (
+	phaseServing phase = iota
+	phaseDraining
+	phaseClosed
+)
+
+// turnsAway reports whether work must end. A drain spares what has started.
+func (p phase) turnsAway(started bool) bool {
+	return p == phaseClosed || p == phaseDraining && !started
+}
 
 // DB is one object during one residency, or one stretch as a replica.
 type DB struct {
@@ -18,24 +29,21 @@ type DB struct {
 	host   Host
 	owner  WritableHost // nil on a replica
 
-	readSlots      chan struct{}
-	waitingReaders atomic.Int64
-	memoryBytes    atomic.Int64
-	idle           []*conn // guarded by the pool
-	keysStored     uint64  // guarded by the writer
+	writers     writerQueue
+	readers     readSlots
+	memoryBytes atomic.Int64
+	idle        []*conn // guarded by the pool
+	keysStored  uint64  // guarded by the writer
 
 	// calls counts working ones, and those that only wait for their ticket.
 	calls atomic.Int64
 
-	mu       sync.Mutex
-	draining bool
-	closed   bool
+	mu    sync.Mutex
+	phase phase
 	// working holds the calls that may have a connection, a view or the writer.
-	working    map[*run]struct{}
-	sessions   map[uint64]*session
-	cursors    int
-	writerBusy bool
-	writers    []*run
+	working  map[*run]struct{}
+	sessions map[uint64]*session
+	cursors  int
 	// changed is closed when a call or a session ends, if someone waits for that.
 	changed chan struct{}
 }
@@ -63,7 +71,7 @@ func (db *DB) admit(r *run) error {
 	case db.holdsLocked(stream):
 	case namesSession(stream) && !r.keyed:
 		return db.engine.whyExpired(stream)
-	case db.draining:
+	case db.phase != phaseServing:
 		return db.closing()
 	case db.owner == nil && namesSession(stream):
 		return NoSession{}
@@ -122,11 +130,7 @@ func (db *DB) busyLocked() bool { return db.calls.Load() > 0 || len(db.sessions)
 // Running calls and open transactions go on until ctx ends, and are then rolled
 // back. When it returns, the DB is closed.
 func (db *DB) Drain(ctx context.Context) {
-	db.mu.Lock()
-	db.draining = true
-	db.dismissWritersLocked()
-	db.mu.Unlock()
-	db.endIdleSessions(func(s *session) bool { return !s.txn.open })
+	db.enter(phaseDraining)
 	db.await(ctx, func() bool { return !db.busyLocked() })
 	db.Close()
 }
@@ -135,17 +139,32 @@ func (db *DB) Drain(ctx context.Context) {
 // released. Calls that only wait for a ticket go on waiting. Close waits for
 // calls into the Host, so the Host must not call it from within one.
 func (db *DB) Close() {
-	db.mu.Lock()
-	db.draining, db.closed = true, true
-	for r := range db.working {
-		r.cancel()
-	}
-	db.dismissWritersLocked()
-	db.mu.Unlock()
-	db.endIdleSessions(func(*session) bool { return true })
+	db.enter(phaseClosed)
 	db.await(context.Background(), func() bool { return len(db.working)+len(db.sessions) == 0 })
 	db.engine.pool.closeIdle(db)
 	db.engine.forget(db)
+}
+
+// enter moves on to a later phase, and ends the calls and idle sessions that it turns away.
+func (db *DB) enter(p phase) {
+	var ending []*session
+	db.mu.Lock()
+	db.phase = max(db.phase, p)
+	db.writers.enter(db.phase) // first, so that no cancelled call passes the writer on
+	if p == phaseClosed {
+		for r := range db.working {
+			r.cancel()
+		}
+	}
+	for _, s := range db.sessions {
+		if !s.inUse && p.turnsAway(s.txn.open) {
+			ending = append(ending, s.takeLocked())
+		}
+	}
+	db.mu.Unlock()
+	for _, s := range ending {
+		db.endSession(s, nil)
+	}
 }
 
 // await waits until done, which it calls with the lock held.

@@ -83,7 +83,8 @@ func New(options Options) *Engine {
 // Open serves an object from host: as its owner if that is a WritableHost, and
 // else as a replica. It opens no connection.
 func (e *Engine) Open(name string, host Host) *DB {
-	db := &DB{engine: e, name: name, host: host, readSlots: make(chan struct{}, concurrentReads)}
+	db := &DB{engine: e, name: name, host: host, writers: writerQueue{engine: e}}
+	db.readers = readSlots{engine: e, taken: make(chan struct{}, concurrentReads)}
 	db.owner, _ = host.(WritableHost)
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -2,7 +2,7 @@ package engine
 
 // QueuedWriters counts the calls that wait for the writer.
 func (db *DB) QueuedWriters() int {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	return len(db.writers)
+	db.writers.mu.Lock()
+	defer db.writers.mu.Unlock()
+	return len(db.writers.waiters)
 }

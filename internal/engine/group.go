@@ -2,9 +2,11 @@ package engine
 
 import (
 	"errors"
+	"maps"
 	"math"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"time"
 )
 
@@ -42,8 +44,8 @@ func (r *run) mayGroup() bool {
 
 // runInGroup reports false if the call holds the writer, and is to run alone.
 func (r *run) runInGroup() bool {
-	r.groupable = true
-	switch t, err := r.db.awaitWriter(r); {
+	r.waiter.member = r
+	switch t, err := r.db.writers.await(r.ctx, &r.waiter, false); {
 	case err != nil:
 		r.restart()
 		_ = r.abort(err)
@@ -51,7 +53,7 @@ func (r *run) runInGroup() bool {
 	case t == turnServed:
 		return true
 	}
-	if r.groupable && r.db.calls.Load() > 1 && lead(r) {
+	if r.waiter.member != nil && r.db.calls.Load() > 1 && lead(r) {
 		return true
 	}
 	r.restart()
@@ -120,18 +122,23 @@ func (g *group) recruit(started time.Time) bool {
 		return false
 	}
 	db := g.carrier.db
-	next, empty := db.claim(g.members[0])
+	next, empty := db.writers.claim(g.fits)
 	if empty && !g.yielded {
 		// Other calls are about, and some may be one step from the queue. With
 		// nothing else to run, this costs no time.
 		g.yielded = true
 		runtime.Gosched()
-		next, _ = db.claim(g.members[0])
+		next, _ = db.writers.claim(g.fits)
 	}
 	if next != nil {
 		g.members = append(g.members, next)
 	}
 	return next != nil
+}
+
+// fits reports whether a call can share the leader's connection.
+func (g *group) fits(m *run) bool {
+	return maps.Equal(m.request.GetStream().GetPragmas(), g.members[0].request.GetStream().GetPragmas())
 }
 
 func (g *group) runMember(m *run) bool {
@@ -179,9 +186,11 @@ func (g *group) patience(m *run) time.Duration {
 
 // dismiss sends a member, and those after it, back to the queue.
 func (g *group) dismiss(misfit int) {
-	g.members[misfit].groupable = false
+	g.members[misfit].waiter.member = nil
 	kept := max(misfit, 1)
-	g.carrier.db.requeue(g.members[kept:])
+	for _, m := range slices.Backward(g.members[kept:]) {
+		g.carrier.db.writers.requeue(m.ctx, &m.waiter)
+	}
 	g.members, g.open = g.members[:kept], false
 }
 
@@ -201,7 +210,7 @@ func (g *group) finish() {
 			m.fatal, m.answerable = c.fatal, c.answerable
 		}
 		if i > 0 {
-			m.wake <- turnServed
+			m.waiter.wake <- turnServed
 		}
 	}
 }

@@ -57,7 +57,7 @@ func (h *holding) undo() {
 func (h *holding) passWriter(db *DB) {
 	if h.locked {
 		h.locked, h.writing = false, false
-		db.passWriter()
+		db.writers.pass()
 	}
 }
 
@@ -118,7 +118,7 @@ func (r *run) takeWriter() *call.Failure {
 		r.dropView()
 	}
 	if !r.locked {
-		if _, err := r.db.awaitWriter(r); err != nil {
+		if _, err := r.db.writers.await(r.ctx, &r.waiter, !r.portable()); err != nil {
 			return r.abort(err)
 		}
 		r.locked = true
@@ -179,4 +179,19 @@ func (c *conn) ready(view wal.View, writable bool, settings map[string]string, i
 	}
 	delete(c.settings, deferForeignKeys) // SQLite cleared it when the last transaction ended
 	return c.apply(settings)
+}
+
+func (r *run) enterReading() (err error) {
+	if !r.reading {
+		err = r.db.readers.take(r.ctx, !r.portable())
+		r.reading = err == nil
+	}
+	return err
+}
+
+func (r *run) leaveReading() {
+	if r.reading {
+		r.db.readers.give()
+		r.reading = false
+	}
 }

@@ -2,8 +2,10 @@ package engine
 
 import (
 	"cmp"
-	"maps"
+	"context"
 	"slices"
+	"sync"
+	"sync/atomic"
 )
 
 // turn ends a call's wait in the writers' queue.
@@ -18,146 +20,154 @@ const (
 	turnDismissed
 )
 
-// queued is a call's place in the writers' queue. The DB's lock guards it.
-type queued struct {
+// waiter is a call's place in the writers' queue.
+type waiter struct {
 	wake chan turn
 	// started is set for a call that can no longer be run anew, so neither a
 	// drain nor the queue's bound turns it away.
 	started bool
-	// groupable is set while the call may share a transaction.
-	groupable bool
+	// member is the call, while a group may run it.
+	member *run
 }
 
-// awaitWriter waits, in order of arrival, for the writer.
-func (db *DB) awaitWriter(r *run) (turn, error) {
-	if granted, err := db.enqueue(r); granted || err != nil {
+// writerQueue gives an object's writer to one call at a time, in order of arrival.
+type writerQueue struct {
+	engine *Engine
+
+	mu      sync.Mutex
+	phase   phase
+	busy    bool
+	waiters []*waiter
+}
+
+// await waits for the writer, or for a group to run the call.
+func (q *writerQueue) await(ctx context.Context, w *waiter, started bool) (turn, error) {
+	if granted, err := q.enqueue(w, started); granted || err != nil {
 		return turnGranted, err
 	}
 	var t turn
 	select {
-	case t = <-r.wake:
-	case <-r.ctx.Done():
-		if db.unqueue(r) {
-			return turnDismissed, r.ctx.Err()
+	case t = <-w.wake:
+	case <-ctx.Done():
+		if q.unqueue(w) {
+			return turnDismissed, ctx.Err()
 		}
-		t = <-r.wake
+		t = <-w.wake
 	}
 	if t == turnDismissed {
-		return t, cmp.Or[error](r.ctx.Err(), NotOwner{})
+		return t, cmp.Or[error](ctx.Err(), NotOwner{})
 	}
 	return t, nil
 }
 
-func (db *DB) enqueue(r *run) (granted bool, err error) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	r.started = !r.portable()
+func (q *writerQueue) enqueue(w *waiter, started bool) (granted bool, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	switch {
-	case db.closed, db.draining && !r.started:
+	case q.phase.turnsAway(started):
 		return false, NotOwner{}
-	case !db.writerBusy:
-		db.writerBusy = true
+	case !q.busy:
+		q.busy = true
 		return true, nil
-	case len(db.writers) >= db.engine.limits.QueuedCalls && !r.started:
-		return false, db.engine.queueFull()
+	case len(q.waiters) >= q.engine.limits.QueuedCalls && !started:
+		return false, q.engine.queueFull()
 	}
-	if r.wake == nil {
-		r.wake = make(chan turn, 1)
+	if w.started = started; w.wake == nil {
+		w.wake = make(chan turn, 1)
 	}
-	db.writers = append(db.writers, r)
+	q.waiters = append(q.waiters, w)
 	return false, nil
 }
 
-func (db *DB) unqueue(r *run) bool {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	i := slices.Index(db.writers, r)
+func (q *writerQueue) unqueue(w *waiter) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	i := slices.Index(q.waiters, w)
 	if i >= 0 {
-		db.writers = slices.Delete(db.writers, i, i+1)
+		q.waiters = slices.Delete(q.waiters, i, i+1)
 	}
 	return i >= 0
 }
 
-func (db *DB) popLocked() *run {
-	next := db.writers[0]
-	db.writers[0] = nil
-	if db.writers = db.writers[1:]; len(db.writers) == 0 {
-		db.writers = nil
+func (q *writerQueue) popLocked() *waiter {
+	next := q.waiters[0]
+	q.waiters[0] = nil
+	if q.waiters = q.waiters[1:]; len(q.waiters) == 0 {
+		q.waiters = nil
 	}
 	return next
 }
 
-// passWriter hands the writer to the next in the queue.
-func (db *DB) passWriter() {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if db.writerBusy = len(db.writers) > 0; db.writerBusy {
-		db.popLocked().wake <- turnGranted
+// pass hands the writer to the next in the queue.
+func (q *writerQueue) pass() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.busy = len(q.waiters) > 0; q.busy {
+		q.popLocked().wake <- turnGranted
 	}
 }
 
-// claim takes the next in the queue into a group, if it can share leader's connection.
-func (db *DB) claim(leader *run) (next *run, empty bool) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if len(db.writers) == 0 {
-		return nil, true
+// claim takes the next in the queue into a group, if it fits there.
+func (q *writerQueue) claim(fits func(*run) bool) (next *run, empty bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiters) == 0 || q.waiters[0].member == nil || !fits(q.waiters[0].member) {
+		return nil, len(q.waiters) == 0
 	}
-	if first := db.writers[0]; !first.groupable || !maps.Equal(first.request.GetStream().GetPragmas(), leader.request.GetStream().GetPragmas()) {
-		return nil, false
-	}
-	return db.popLocked(), false
+	return q.popLocked().member, false
 }
 
-// requeue puts claimed calls back at the front.
-func (db *DB) requeue(claimed []*run) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	for _, r := range slices.Backward(claimed) {
-		if db.draining || r.ctx.Err() != nil {
-			r.wake <- turnDismissed
-		} else {
-			db.writers = slices.Insert(db.writers, 0, r)
+// requeue puts a claimed call back at the front, unless its ctx has ended meanwhile.
+func (q *writerQueue) requeue(ctx context.Context, w *waiter) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.phase != phaseServing || ctx.Err() != nil {
+		w.wake <- turnDismissed
+	} else {
+		q.waiters = slices.Insert(q.waiters, 0, w)
+	}
+}
+
+// enter dismisses the calls that a later phase turns away.
+func (q *writerQueue) enter(p phase) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.phase = p
+	q.waiters = slices.DeleteFunc(q.waiters, func(w *waiter) bool {
+		if p.turnsAway(w.started) {
+			w.wake <- turnDismissed
 		}
-	}
-}
-
-func (db *DB) dismissWritersLocked() {
-	db.writers = slices.DeleteFunc(db.writers, func(r *run) bool {
-		if r.started && !db.closed {
-			return false
-		}
-		r.wake <- turnDismissed
-		return true
+		return p.turnsAway(w.started)
 	})
 }
 
-// enterReading takes one of the object's slots for statements that run beside the writer.
-func (r *run) enterReading() error {
-	db := r.db
-	if r.reading {
-		return nil
-	}
-	select {
-	case db.readSlots <- struct{}{}:
-	default:
-		defer db.waitingReaders.Add(-1)
-		if db.waitingReaders.Add(1) > int64(db.engine.limits.QueuedCalls) && r.portable() {
-			return db.engine.queueFull()
-		}
-		select {
-		case db.readSlots <- struct{}{}:
-		case <-r.ctx.Done():
-			return r.ctx.Err()
-		}
-	}
-	r.reading = true
-	return nil
+// concurrentReads bounds the statements of one object that run beside its writer.
+const concurrentReads = 8
+
+// readSlots has a slot for each of an object's concurrent reads.
+type readSlots struct {
+	engine  *Engine
+	taken   chan struct{}
+	waiting atomic.Int64
 }
 
-func (r *run) leaveReading() {
-	if r.reading {
-		<-r.db.readSlots
-		r.reading = false
+// take waits for a slot. The bound on waiting calls spares one that has started.
+func (s *readSlots) take(ctx context.Context, started bool) error {
+	select {
+	case s.taken <- struct{}{}:
+		return nil
+	default:
+	}
+	defer s.waiting.Add(-1)
+	if s.waiting.Add(1) > int64(s.engine.limits.QueuedCalls) && !started {
+		return s.engine.queueFull()
+	}
+	select {
+	case s.taken <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
+
+func (s *readSlots) give() { <-s.taken }

@@ -16,7 +16,7 @@ var stopped = call.Fail(call.CodeInternal, "the call has stopped")
 type run struct {
 	holding
 	attempt
-	queued
+	waiter waiter
 
 	db      *DB
 	ctx     context.Context // also ends when the DB closes

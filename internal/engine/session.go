@@ -100,7 +100,7 @@ func (r *run) suspend() {
 	}
 	db.mu.Lock()
 	s.holding, r.holding = r.holding, holding{}
-	if db.closed || db.draining && !s.txn.open {
+	if db.phase.turnsAway(s.txn.open) {
 		db.mu.Unlock()
 		db.endSession(s, nil)
 		return
@@ -138,20 +138,6 @@ func (db *DB) expire(s *session, sequence uint64, why func() *call.Failure) {
 	db.mu.Unlock()
 	if idle {
 		db.endSession(s, why())
-	}
-}
-
-func (db *DB) endIdleSessions(which func(*session) bool) {
-	var ending []*session
-	db.mu.Lock()
-	for _, s := range db.sessions {
-		if !s.inUse && which(s) {
-			ending = append(ending, s.takeLocked())
-		}
-	}
-	db.mu.Unlock()
-	for _, s := range ending {
-		db.endSession(s, nil)
 	}
 }
 
