@@ -136,8 +136,10 @@ func (c *conn) run(do func() error) error {
 	return err
 }
 
-// attach shows the connection a view, to read or to write on.
-func (c *conn) attach(view wal.View, writable bool) error {
+// ready shows the connection a view, to read or to write on, with a stream's settings.
+func (c *conn) ready(view wal.View, writable bool, settings map[string]string, inTransaction bool) error {
+	c.denial = ""
+	c.limitDepth(queryDepth)
 	cookie, loaded := c.file.first.field(cookieOffset), c.file.loaded
 	if err := c.file.attach(view); err != nil {
 		c.file.fault = err
@@ -147,9 +149,32 @@ func (c *conn) attach(view wal.View, writable bool) error {
 	if loaded && cookie != c.file.first.field(cookieOffset) {
 		// SQLite notices a new schema only when a statement runs, and would
 		// judge the next one that it prepares by the old.
-		return c.resetSchema()
+		if err := c.resetSchema(); err != nil {
+			return err
+		}
 	}
-	return nil
+	if err := c.apply(settings); err != nil || !inTransaction || c.inTransaction() {
+		return err
+	}
+	if err := c.exec("BEGIN"); err != nil {
+		return err
+	}
+	delete(c.settings, deferForeignKeys) // SQLite cleared it when the last transaction ended
+	return c.apply(settings)
+}
+
+// pageLimit leaves some room above the limit for statements that make room:
+// a delete may have to write before it frees anything.
+func (c *conn) pageLimit(makesRoom bool) int64 {
+	limit := max(1, c.db.engine.limits.DatabaseBytes/wal.PageSize)
+	if makesRoom && c.nearlyFull() {
+		return limit + limit/16 + 64
+	}
+	return limit
+}
+
+func (c *conn) nearlyFull() bool {
+	return int64(c.file.pages)*wal.PageSize > c.db.engine.limits.DatabaseBytes/2
 }
 
 // limitPages bounds the database's growth. A database that is larger already

@@ -13,17 +13,15 @@ const cursorChunkBytes = 256 * kibibyte
 // cursor turns a batch's results into entries. A small answer leaves in one go
 // at the end, when the call holds nothing.
 type cursor struct {
-	emit call.Emit
-	// live is unset for a keyed cursor, whose answer is stored whole before any of it leaves.
-	live    bool
+	emit        call.Emit
+	admission   *admission
+	holder      *holder
+	transaction *transaction
+
 	entries []*call.Entry
 	// begun is set while a step has its begin entry and not yet its end.
-	begun   bool
-	emitted bool
-	counted bool
+	begun bool
 }
-
-func (r *run) streams() bool { return r.cursor != nil && r.cursor.live }
 
 func (c *cursor) addRows(step int, columns []*call.Column, values []*call.Value) {
 	if !c.begun {
@@ -55,7 +53,7 @@ func (c *cursor) send() error {
 	entries := c.entries
 	c.entries = nil
 	for _, entry := range entries {
-		c.emitted = true
+		c.holder.outcome.emitted = true
 		if err := c.emit(entry); err != nil {
 			return err
 		}
@@ -65,109 +63,73 @@ func (c *cursor) send() error {
 
 // finish emits what is left, in place of the response's results.
 func (c *cursor) finish(response *call.Response) error {
-	if !c.live {
-		for _, batch := range response.GetResults() {
-			for i, result := range batch.GetSteps() {
-				c.addResult(i, result)
-			}
+	for _, batch := range response.GetResults() {
+		for i, result := range batch.GetSteps() {
+			c.addResult(i, result) // empty, if the cursor has had it already
 		}
 	}
 	response.Results = nil
 	return c.send()
 }
 
-// emitStep takes over a finished step's result.
-func (r *run) emitStep(step int, result *call.Result) *call.Failure {
-	r.cursor.addResult(step, result)
-	result.Reset()
-	if r.answerBytes < min(cursorChunkBytes, r.db.engine.limits.AnswerBytes/2) {
-		return nil
-	}
-	return r.flush()
-}
-
 // emitRows sends rows from the middle of a statement.
-func (r *run) emitRows(step int, columns []*call.Column, values []*call.Value) *call.Failure {
-	r.cursor.addRows(step, columns, values)
-	w, paused := &r.conn.watch, time.Now()
+func (c *cursor) emitRows(step int, columns []*call.Column, values []*call.Value) *call.Failure {
+	c.addRows(step, columns, values)
+	w, paused := &c.holder.conn.watch, time.Now()
 	w.leaveLane()
-	if f := r.flush(); f != nil {
+	if f := c.flush(); f != nil {
 		return f
 	}
-	if r.writing {
+	if c.holder.writing {
 		return nil
 	}
-	if err := r.enterReading(); err != nil {
-		return r.abort(err)
+	if err := c.holder.takeSlot(); err != nil {
+		return c.holder.outcome.abort(err)
 	}
 	w.started = w.started.Add(time.Since(paused)) // a slow reader is not a slow statement
 	return nil
 }
 
-// flush emits in the middle of a call. Nothing can interrupt emit, so if the
-// reader stalls or the DB closes, what the call holds is taken from under it.
-func (r *run) flush() *call.Failure {
-	r.leaveReading()
-	if err := r.countCursor(); err != nil {
-		return r.abort(err)
+// flush emits in the middle of a call, once what the call has seen may be shown.
+func (c *cursor) flush() *call.Failure {
+	o := c.holder.outcome
+	c.holder.leaveSlot()
+	err := c.admission.countCursor(o.started())
+	if err == nil {
+		err = o.settle(c.holder.ctx)
 	}
-	if err := r.settle(r.ctx); err != nil {
-		return r.abort(err)
+	if err == nil {
+		err = c.sendOrAbandon()
 	}
-	r.answerBytes = 0
-	patience, why := r.patience(r.db.engine)
-	ctx, cancel := context.WithTimeout(r.ctx, patience)
+	if err != nil {
+		return o.abort(err)
+	}
+	return nil
+}
+
+// sendOrAbandon sends while the call holds something. Nothing can interrupt emit,
+// so if the reader stalls or the DB closes, the holding is taken from under the call.
+func (c *cursor) sendOrAbandon() (err error) {
+	h := c.holder
+	patience, why := h.patience(h.db.engine, c.transaction.open)
+	ctx, cancel := context.WithTimeout(h.ctx, patience)
 	defer cancel()
 	abandoned := make(chan struct{})
 	keep := context.AfterFunc(ctx, func() {
 		defer close(abandoned)
-		if r.conn != nil {
-			r.conn.broken = true // a statement may be under way
+		if h.conn != nil {
+			h.conn.broken = true // a statement may be under way
 		}
-		r.letGo()
-		r.uncountCursor()
-		r.db.endWork(r)
+		h.release()
+		c.admission.leave()
 	})
-	var err error
-	func() {
-		defer func() { // also if emit panics
-			if !keep() {
-				<-abandoned
-				if err = r.ctx.Err(); err == nil {
-					err = why()
-				}
+	defer func() { // also if emit panics
+		if !keep() {
+			<-abandoned
+			if err = h.ctx.Err(); err == nil {
+				err = why()
 			}
-		}()
-		err = r.cursor.send()
+		}
 	}()
-	if err != nil {
-		return r.abort(err)
-	}
-	return nil
-}
-
-// countCursor counts a cursor as a stream from when it first waits for its reader.
-func (r *run) countCursor() error {
-	db := r.db
-	if r.cursor.counted || r.session != nil {
-		return nil
-	}
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if db.streamsFullLocked() && r.portable() {
-		return db.engine.tooManyStreams()
-	}
-	r.cursor.counted = true
-	db.cursors++
-	return nil
-}
-
-func (r *run) uncountCursor() {
-	if r.cursor == nil || !r.cursor.counted {
-		return
-	}
-	r.db.mu.Lock()
-	defer r.db.mu.Unlock()
-	r.cursor.counted = false
-	r.db.cursors--
+	return c.send()
 }

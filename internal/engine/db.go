@@ -41,7 +41,7 @@ type DB struct {
 	mu    sync.Mutex
 	phase phase
 	// working holds the calls that may have a connection, a view or the writer.
-	working  map[*run]struct{}
+	working  map[*admission]struct{}
 	sessions map[uint64]*session
 	cursors  int
 	// changed is closed when a call or a session ends, if someone waits for that.
@@ -55,7 +55,7 @@ func (db *DB) Call(ctx context.Context, request *call.Request, emit call.Emit) (
 		return nil, err
 	}
 	r := newRun(ctx, db, request, emit)
-	defer r.cancel()
+	defer r.admission.cancel()
 	if err := db.admit(r); err != nil {
 		return nil, err
 	}
@@ -69,30 +69,23 @@ func (db *DB) admit(r *run) error {
 	defer db.mu.Unlock()
 	switch stream := r.request.GetStream(); {
 	case db.holdsLocked(stream):
-	case namesSession(stream) && !r.keyed:
+	case namesSession(stream) && !r.key.given():
 		return db.engine.whyExpired(stream)
 	case db.phase != phaseServing:
 		return db.closing()
 	case db.owner == nil && namesSession(stream):
 		return NoSession{}
-	case db.owner == nil && !r.plan.onlyReads(r.request):
+	case db.owner == nil && !r.plan.onlyReads:
 		return NeedsWriter{}
-	case r.plan.holdsState(r.request) && db.streamsFullLocked():
+	case r.plan.holdsState && db.streamsFullLocked():
 		return db.engine.tooManyStreams()
 	}
 	if db.working == nil {
-		db.working = map[*run]struct{}{}
+		db.working = map[*admission]struct{}{}
 	}
-	db.working[r] = struct{}{}
+	db.working[&r.admission] = struct{}{}
 	db.calls.Add(1)
 	return nil
-}
-
-func (db *DB) endWork(r *run) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	delete(db.working, r)
-	db.notifyLocked()
 }
 
 func (db *DB) endCall() {
@@ -152,8 +145,8 @@ func (db *DB) enter(p phase) {
 	db.phase = max(db.phase, p)
 	db.writers.enter(db.phase) // first, so that no cancelled call passes the writer on
 	if p == phaseClosed {
-		for r := range db.working {
-			r.cancel()
+		for a := range db.working {
+			a.cancel()
 		}
 	}
 	for _, s := range db.sessions {

@@ -53,15 +53,6 @@ func messageOf(err error, code sqlite3.ExtendedErrorCode) string {
 	return strings.TrimPrefix(err.Error(), "sqlite3: ")
 }
 
-// explain is conn.explain, unless the residency has ended under the view.
-func (r *run) explain(err error) *call.Failure {
-	if why, ok := errors.AsType[Rerouted](r.conn.file.fault); ok {
-		r.conn.broken = true
-		return r.abort(why)
-	}
-	return r.conn.explain(err)
-}
-
 // explain words an error of the connection for the caller, with the name of
 // the limit or the guard behind it.
 func (c *conn) explain(err error) *call.Failure {

@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"context"
+	"errors"
+	"runtime/debug"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
@@ -9,21 +12,24 @@ import (
 	"github.com/coveydb/covey/internal/wal"
 )
 
-// holding is what a stream has taken from its object. Each part is taken when
-// a statement first needs it.
+// holding is what a stream has taken from its object. Between requests, its session has it.
 type holding struct {
 	conn *conn
 	view wal.View
-	txn  transaction
+	// slot and writer are where a read slot and the writer go back to, while they are held.
+	slot   *readSlots
+	writer *writerQueue
 	// temp is set if conn had TEMP objects when the last transaction ended.
 	temp bool
-	// locked is set while the stream holds the writer, and writing once view is the head too.
-	locked, writing bool
-	writingSince    time.Time
+	// writing is set once view is the head, which takes the writer.
+	writing      bool
+	writingSince time.Time
 }
 
 // pinned reports whether the open transaction has read its view.
 func (h *holding) pinned() bool { return h.conn != nil && h.conn.file.locked }
+
+func (h *holding) inTransaction() bool { return h.conn != nil && h.conn.inTransaction() }
 
 func (h *holding) dropView() {
 	if h.view == nil {
@@ -54,144 +60,227 @@ func (h *holding) undo() {
 	c.file.discard()
 }
 
-func (h *holding) passWriter(db *DB) {
-	if h.locked {
-		h.locked, h.writing = false, false
-		db.writers.pass()
+func (h *holding) passWriter() {
+	if queue := h.writer; queue != nil {
+		h.writer, h.writing = nil, false
+		queue.pass()
+	}
+}
+
+func (h *holding) leaveSlot() {
+	if h.slot != nil {
+		<-h.slot.taken
+		h.slot = nil
 	}
 }
 
 // release rolls back, and gives up everything.
-func (h *holding) release(db *DB) {
+func (h *holding) release() {
 	if h.undo(); h.conn != nil {
-		db.engine.pool.put(h.conn)
+		h.conn.db.engine.pool.put(h.conn)
 		h.conn = nil
 	}
 	h.dropView()
-	h.passWriter(db)
+	h.passWriter()
+	h.leaveSlot()
 	*h = holding{}
 }
 
+// handOver moves out what a session keeps until the next request.
+func (h *holding) handOver() (kept holding) {
+	if h.leaveSlot(); !h.writing && !h.pinned() {
+		h.dropView() // the next request must see what is acknowledged by then
+	}
+	kept, *h = *h, holding{}
+	return kept
+}
+
+// holder fills a holding for a call or a group, each part when a statement first
+// needs it, and commits on it. It tells the outcome what it has seen.
+type holder struct {
+	holding
+	db      *DB
+	ctx     context.Context
+	outcome *outcome
+	waiter  *waiter
+	sharing sharing
+}
+
+func (h *holder) inGroup() bool { return h.sharing != sharesNothing }
+
 // rest gives up what the call need not keep while it waits.
-func (r *run) rest() {
-	r.leaveReading()
-	c := r.conn
-	if c == nil || !c.broken && (r.temp || c.inTransaction()) {
+func (h *holder) rest() {
+	h.leaveSlot()
+	c := h.conn
+	if c == nil || !c.broken && (h.temp || c.inTransaction()) {
 		return
 	}
 	if c.broken && c.touchedTemp {
-		r.lostTemp, r.temp = true, false
+		h.outcome.lostTemp, h.temp = true, false
 	}
-	r.conn = nil
-	r.db.engine.pool.put(c)
+	h.conn = nil
+	h.db.engine.pool.put(c)
 }
 
-// openForRead readies a connection on the transaction's view, or on a released one.
-func (r *run) openForRead() *call.Failure {
-	if r.view == nil {
-		r.rest()
-		// Only once the request's own writes are released does a released view have them.
-		if r.sawHead || r.ticketIsHead {
-			if err := r.settle(r.ctx); err != nil {
-				return r.abort(err)
-			}
+// takeReleased takes a released view.
+func (h *holder) takeReleased() error {
+	o := h.outcome
+	h.rest()
+	// Only once the request's own writes are released does a released view have them.
+	if o.unobserved != nil || o.ticketIsHead {
+		if err := o.settle(h.ctx); err != nil {
+			return err
 		}
-		view, ticket, err := r.db.host.Released(r.ctx)
-		if err != nil {
-			return r.abort(err)
-		}
-		r.view, r.ticket = view, ticket
 	}
-	return r.connect()
+	view, ticket, err := h.db.host.Released(h.ctx)
+	if err == nil {
+		h.view, o.ticket = view, ticket
+	}
+	return err
 }
 
 // takeWriter waits for the writer, and moves to the head.
-func (r *run) takeWriter() *call.Failure {
-	if r.writing {
-		return nil
+func (h *holder) takeWriter() *call.Failure {
+	if h.db.owner == nil {
+		return h.outcome.abort(NeedsWriter{})
 	}
-	if r.db.owner == nil {
-		return r.abort(NeedsWriter{})
+	pinned := h.pinned()
+	if h.rest(); !pinned {
+		h.dropView()
 	}
-	pinned := r.pinned()
-	if r.rest(); !pinned {
-		r.dropView()
-	}
-	if !r.locked {
-		if _, err := r.db.writers.await(r.ctx, &r.waiter, !r.portable()); err != nil {
-			return r.abort(err)
+	if h.writer == nil {
+		if _, err := h.db.writers.await(h.ctx, h.waiter, h.outcome.started()); err != nil {
+			return h.outcome.abort(err)
 		}
-		r.locked = true
+		h.writer = &h.db.writers
 	}
-	head, err := r.db.owner.Head(r.ctx)
+	head, err := h.db.owner.Head(h.ctx)
 	if err != nil {
-		return r.abort(err)
+		return h.outcome.abort(err)
 	}
-	r.sawHead = true
-	if pinned && head.Length() != r.view.Length() {
+	h.outcome.unobserved = h.db.owner
+	if pinned && head.Length() != h.view.Length() {
 		head.Release()
-		r.passWriter(r.db)
+		h.passWriter()
 		return sqliteFailure(sqlite3.BUSY_SNAPSHOT, "database is locked: another transaction has committed since this one first read; roll back and try again, or use BEGIN IMMEDIATE")
 	}
 	if pinned {
 		head.Release()
 	} else {
-		r.view = head
+		h.view = head
 	}
-	r.writing, r.writingSince = true, time.Now()
-	return r.checkKey()
-}
-
-// connect readies a connection on the view, within the open transaction.
-func (r *run) connect() *call.Failure {
-	if r.writing {
-		r.sawHead = true
-	} else if err := r.enterReading(); err != nil {
-		return r.abort(err)
-	}
-	if r.conn == nil {
-		if r.conn = r.db.engine.pool.take(r.db, r.view.Length()); r.conn == nil {
-			c, err := openConn(r.db)
-			if err != nil {
-				return r.abort(err)
-			}
-			r.conn = c
-		}
-	}
-	if err := r.conn.ready(r.view, r.writing, r.settings, r.txn.open); err != nil {
-		r.conn.broken = true
-		return r.refuse(r.explain(err))
-	}
+	h.writing, h.writingSince = true, time.Now()
 	return nil
 }
 
-func (c *conn) ready(view wal.View, writable bool, settings map[string]string, inTransaction bool) error {
-	c.denial = ""
-	c.limitDepth(queryDepth)
-	if err := c.attach(view, writable); err != nil {
-		return err
-	}
-	if err := c.apply(settings); err != nil || !inTransaction || c.inTransaction() {
-		return err
-	}
-	if err := c.exec("BEGIN"); err != nil {
-		return err
-	}
-	delete(c.settings, deferForeignKeys) // SQLite cleared it when the last transaction ended
-	return c.apply(settings)
-}
-
-func (r *run) enterReading() (err error) {
-	if !r.reading {
-		err = r.db.readers.take(r.ctx, !r.portable())
-		r.reading = err == nil
+func (h *holder) takeSlot() (err error) {
+	if h.slot == nil {
+		h.slot, err = h.db.readers.take(h.ctx, h.outcome.started())
 	}
 	return err
 }
 
-func (r *run) leaveReading() {
-	if r.reading {
-		r.db.readers.give()
-		r.reading = false
+// connect readies a connection on the view that is held, or else on a released one.
+func (h *holder) connect(settings map[string]string, inTransaction bool) *call.Failure {
+	var err error
+	if h.view == nil {
+		err = h.takeReleased()
+	}
+	if h.writing {
+		h.outcome.unobserved = h.db.owner
+	} else if err == nil {
+		err = h.takeSlot()
+	}
+	if err == nil && h.conn == nil {
+		if h.conn = h.db.engine.pool.take(h.db, h.view.Length()); h.conn == nil {
+			h.conn, err = openConn(h.db)
+		}
+	}
+	if err != nil {
+		return h.outcome.abort(err)
+	}
+	if err := h.conn.ready(h.view, h.writing, settings, inTransaction); err != nil {
+		h.conn.broken = true
+		return h.outcome.refuse(h.explain(err))
+	}
+	return nil
+}
+
+// commit ends SQLite's transaction, and publishes it.
+func (h *holder) commit() *call.Failure {
+	if err := h.conn.exec("COMMIT"); err != nil {
+		f := h.explain(err)
+		h.conn.broken = true // its cache may hold a counter that was never stored
+		return f
+	}
+	return h.publish()
+}
+
+// publish hands what SQLite has committed to the host, and moves to the new head.
+func (h *holder) publish() *call.Failure {
+	c, o := h.conn, h.outcome
+	if c.file.fault != nil {
+		return o.refuse(c.explainFault())
+	}
+	if !c.file.changed() {
+		c.file.discard()
+		return nil
+	}
+	// Should Commit panic, nobody knows what it did.
+	committedBefore := o.committed
+	o.committed = true
+	head, ticket, err := h.db.owner.Commit(&c.file)
+	o.committed = committedBefore || err == nil && head.Length() != h.view.Length()
+	if err != nil {
+		c.broken = true
+		return o.abort(err)
+	}
+	h.db.engine.commits.Add(1)
+	o.cover(ticket)
+	c.broken = c.file.advance(head) != nil
+	h.view.Release()
+	h.view = head
+	return nil
+}
+
+// rollback undoes the call's writes. It reports false if that cannot spare the rest of its group.
+func (h *holder) rollback() bool {
+	if h.sharing.follows() {
+		return h.sharing == sharesWithSavepoint && h.conn.exec("ROLLBACK TO member") == nil
+	}
+	h.undo()
+	return !h.inGroup() || !h.conn.broken && h.conn.exec("BEGIN") == nil
+}
+
+// endTransaction gives up what was held for a transaction, unless that is a group's.
+func (h *holder) endTransaction(keepWriter bool) {
+	if h.inGroup() {
+		return
+	}
+	if h.conn != nil && h.view != nil {
+		h.temp = h.conn.hasTemp()
+	}
+	// The connection goes back first, so that the next writer finds its cache.
+	h.rest()
+	if !h.writing || !keepWriter {
+		h.dropView()
+		h.passWriter()
+	}
+}
+
+// explain is conn.explain, unless the residency has ended under the view.
+func (h *holder) explain(err error) *call.Failure {
+	if why, ok := errors.AsType[Rerouted](h.conn.file.fault); ok {
+		h.conn.broken = true
+		return h.outcome.abort(why)
+	}
+	return h.conn.explain(err)
+}
+
+// panicked aborts the call, whatever it had come to, and distrusts its connection.
+func (h *holder) panicked(cause any) {
+	h.outcome.fatal, h.outcome.answerable = h.db.panicked(cause, debug.Stack()), false
+	if h.conn != nil {
+		h.conn.broken = true
 	}
 }

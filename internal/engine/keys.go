@@ -38,127 +38,110 @@ const (
 // errReplayed ends a call whose response is the stored one.
 var errReplayed = errors.New("the answer was stored")
 
-// fingerprintOf includes the session, because one COMMIT looks like any other.
-func fingerprintOf(request *call.Request) [fingerprintBytes]byte {
+// key is a request's idempotency key. It finds or stores the answer on the holder's connection.
+type key struct {
+	text        string
+	fingerprint [fingerprintBytes]byte
+	holder      *holder
+}
+
+// keyOf includes the session in the fingerprint, because one COMMIT looks like any other.
+func keyOf(request *call.Request, h *holder) key {
+	if request.GetIdempotencyKey() == "" {
+		return key{}
+	}
 	asked := call.Request{Ops: request.GetOps(), Close: request.GetClose()}
 	size := asked.SizeVT()
 	text := make([]byte, size, size+8)
 	_, _ = asked.MarshalToSizedBufferVT(text) // cannot fail with the size that it asked for
 	sum := sha256.Sum256(binary.BigEndian.AppendUint64(text, request.GetStream().GetSession()))
-	return [fingerprintBytes]byte(sum[:])
+	return key{request.GetIdempotencyKey(), [fingerprintBytes]byte(sum[:]), h}
 }
 
-func (r *run) key() []byte { return []byte(r.request.GetIdempotencyKey()) }
+func (k *key) given() bool { return k.text != "" }
 
-// checkKey ends the call if its key has been used.
-func (r *run) checkKey() *call.Failure {
-	if !r.keyed {
+// check ends the call if its key has been used.
+func (k *key) check(settings map[string]string, inTransaction bool) *call.Failure {
+	if !k.given() {
 		return nil
 	}
-	if f := r.openForRead(); f != nil {
+	h, o := k.holder, k.holder.outcome
+	if f := h.connect(settings, inTransaction); f != nil {
 		return f
 	}
-	record, err := r.conn.findKey(r.key(), time.Now())
+	record, err := h.conn.findKey([]byte(k.text), time.Now())
 	switch {
 	case err != nil:
-		return r.failKey(r.explain(err))
+		return k.fail(h.explain(err))
 	case record == nil:
 		return nil
 	case len(record) <= fingerprintBytes || record[0] != recordVersion:
-		return r.refuse(call.Fail(call.CodeInternal, "the answer for this idempotency key was stored by a newer version of Covey"))
-	case !bytes.Equal(record[1:1+fingerprintBytes], r.fingerprint[:]):
-		return r.refuse(call.Fail(call.CodeKeyReused, "the idempotency key %q was used for a different request", r.request.GetIdempotencyKey()))
+		return o.refuse(call.Fail(call.CodeInternal, "the answer for this idempotency key was stored by a newer version of Covey"))
+	case !bytes.Equal(record[1:1+fingerprintBytes], k.fingerprint[:]):
+		return o.refuse(call.Fail(call.CodeKeyReused, "the idempotency key %q was used for a different request", k.text))
 	}
-	r.response = &call.Response{}
-	if err := r.response.UnmarshalVT(record[1+fingerprintBytes:]); err != nil {
-		return r.refuse(call.Fail(call.CodeDamaged, "the answer for this idempotency key cannot be read: %v", err))
+	o.response = &call.Response{}
+	if err := o.response.UnmarshalVT(record[1+fingerprintBytes:]); err != nil {
+		return o.refuse(call.Fail(call.CodeDamaged, "the answer for this idempotency key cannot be read: %v", err))
 	}
-	r.db.engine.replays.Add(1)
-	return r.refuse(errReplayed)
+	h.db.engine.replays.Add(1)
+	return o.refuse(errReplayed)
 }
 
-// answerExpired looks for the key of a request whose session is gone: if that
-// is because the request committed, its retry gets the same answer.
-func (r *run) answerExpired(why *call.Failure) {
-	switch {
-	case r.ctx.Err() != nil:
-		_ = r.abort(r.ctx.Err())
-	case r.keyed && r.takeWriter() != nil:
-	default:
-		_ = r.refuse(why)
-	}
+func (k *key) refuseSecondTransaction() *call.Failure {
+	return k.fail(call.Fail(call.CodeBadRequest, "an idempotency key covers one transaction, and this request has more: nothing was changed"))
 }
 
-func (r *run) refuseSecondTransaction() *call.Failure {
-	return r.failKey(call.Fail(call.CodeBadRequest, "an idempotency key covers one transaction, and this request has more: nothing was changed"))
+// fail refuses the whole call, so that its transaction rolls back.
+func (k *key) fail(f *call.Failure) *call.Failure {
+	if k.holder.inGroup() {
+		return k.holder.outcome.abort(errAlone)
+	}
+	return k.holder.outcome.refuse(f)
 }
 
-// failKey refuses the whole call, so that its transaction rolls back.
-func (r *run) failKey(f *call.Failure) *call.Failure {
-	if r.group != nil {
-		return r.abort(errAlone)
-	}
-	return r.refuse(f)
-}
-
-// concludeKeyed ends the hold on the writer that a keyed request keeps to its end.
-func (r *run) concludeKeyed() {
-	if !r.request.GetReadOnly() && (r.postponed || !r.strained) {
-		r.commitWithKey()
-	}
-	if r.fatal == nil && r.group == nil {
-		r.keepsWriter = false
-		r.rollback()
-	}
-}
-
-// commitWithKey stores the response in the transaction that it tells of.
-func (r *run) commitWithKey() {
-	e := r.db.engine
-	size := 1 + fingerprintBytes + r.response.SizeVT()
+// commit stores the response in the transaction that it tells of, and commits that unless a group will.
+func (k *key) commit(settings map[string]string) {
+	h, e, response := k.holder, k.holder.db.engine, k.holder.outcome.response
+	size := 1 + fingerprintBytes + response.SizeVT()
 	if int64(size+rowOverheadBytes) > e.limits.ValueBytes {
-		_ = r.failKey(e.overLimit("the answer is too large to be stored with its idempotency key (LIMIT_VALUE_MB): nothing was changed"))
+		_ = k.fail(e.overLimit("the answer is too large to be stored with its idempotency key (LIMIT_VALUE_MB): nothing was changed"))
 		return
 	}
 	record := make([]byte, size)
 	record[0] = recordVersion
-	copy(record[1:], r.fingerprint[:])
-	_, _ = r.response.MarshalToSizedBufferVT(record[1+fingerprintBytes:]) // cannot fail with the size that it asked for
+	copy(record[1:], k.fingerprint[:])
+	_, _ = response.MarshalToSizedBufferVT(record[1+fingerprintBytes:]) // cannot fail with the size that it asked for
 
-	r.txn.open = true
-	f := r.connect()
-	if r.txn.open = false; f != nil {
+	if h.connect(settings, true) != nil {
 		return
 	}
-	if err := r.storeKey(record); err != nil {
-		_ = r.failKey(r.explain(err))
-		return
-	}
-	if r.group != nil {
-		return
-	}
-	if f := r.commitConn(); f != nil {
-		_ = r.refuse(f)
+	if err := h.conn.storeKey([]byte(k.text), record); err != nil {
+		_ = k.fail(h.explain(err))
+	} else if !h.inGroup() {
+		if f := h.commit(); f != nil {
+			_ = k.fail(f)
+		}
 	}
 }
 
-func (r *run) storeKey(record []byte) error {
-	c, now := r.conn, time.Now()
-	if r.nearlyFull() { // else a keyed delete could not make room
+func (c *conn) storeKey(key, record []byte) error {
+	now := time.Now()
+	if c.nearlyFull() { // else a keyed delete could not make room
 		if err := c.limitPages(math.MaxUint32 - 1); err != nil {
 			return err
 		}
 	}
-	expires := now.Add(r.db.engine.limits.KeyLifetime).UnixMilli()
-	err := c.putKey(r.key(), expires, record)
+	expires := now.Add(c.db.engine.limits.KeyLifetime).UnixMilli()
+	err := c.putKey(key, expires, record)
 	if lacksKeysTable(err) {
 		if err = c.execOnce(keysSchema); err == nil {
-			err = c.putKey(r.key(), expires, record)
+			err = c.putKey(key, expires, record)
 		}
-	} else if err == nil && r.db.keysStored%keysPerSweep == 0 {
+	} else if err == nil && c.db.keysStored%keysPerSweep == 0 {
 		err = c.sweepKeys(now)
 	}
-	r.db.keysStored++
+	c.db.keysStored++
 	return err
 }
 

@@ -23,75 +23,104 @@ type arguments struct {
 	once bool
 }
 
-func (r *run) op(index int, op *call.Op) *call.Result {
+// counters is what last_insert_rowid(), changes() and total_changes() return.
+type counters struct{ lastRowid, changes, totalChanges int64 }
+
+// executor runs a request's ops, statement by statement, and collects their rows.
+type executor struct {
+	txn     *transactor
+	holder  *holder
+	outcome *outcome
+	cursor  *cursor // nil unless rows may leave before the call ends
+	eager   map[place]bool
+
+	counters
+	// answerBytes is the cost of the rows that have been collected and have not left.
+	answerBytes int64
+}
+
+func (x *executor) op(index int, op *call.Op) *call.Result {
 	result, text := &call.Result{}, asString(op.GetStatement().GetSql())
 	switch op.GetKind() {
 	case call.Op_KIND_EXECUTE:
-		result.Rows, result.Failure = r.statement(text, arguments{Statement: op.GetStatement(), at: place{index, 0}})
+		result.Rows, result.Failure = x.statement(text, arguments{Statement: op.GetStatement(), at: place{index, 0}})
 	case call.Op_KIND_BATCH:
-		result.Steps = r.batch(index, op.GetSteps())
+		result.Steps = x.batch(index, op.GetSteps())
 	case call.Op_KIND_SEQUENCE:
-		result.Failure = r.sequence(index, text)
+		result.Failure = x.sequence(index, text)
 	case call.Op_KIND_DESCRIBE:
-		result.Description, result.Failure = r.describe(text)
+		result.Description, result.Failure = x.describe(text)
 	case call.Op_KIND_GET_AUTOCOMMIT:
-		result.Autocommit = r.autocommit()
+		result.Autocommit = x.txn.autocommit()
 	}
 	return result
 }
 
-func (r *run) autocommit() bool { return !r.txn.open && !r.rolledBack }
-
-func (r *run) batch(index int, steps []*call.Step) []*call.Result {
+func (x *executor) batch(index int, steps []*call.Step) []*call.Result {
 	outcomes, slab := make([]stepOutcome, len(steps)), make([]call.Result, len(steps))
 	results := make([]*call.Result, len(steps))
 	for i, step := range steps {
 		result := &slab[i]
 		results[i] = result
-		if step.GetCondition() != nil && !r.holds(step.GetCondition(), outcomes) {
+		if step.GetCondition() != nil && !x.holds(step.GetCondition(), outcomes) {
 			continue
 		}
 		with := arguments{Statement: step.GetStatement(), at: place{index, i}}
-		if result.Rows, result.Failure = r.statement(asString(with.GetSql()), with); r.fatal != nil {
+		if result.Rows, result.Failure = x.statement(asString(with.GetSql()), with); x.outcome.fatal != nil {
 			return nil
 		}
 		if outcomes[i] = stepSucceeded; result.GetFailure() != nil {
 			outcomes[i] = stepFailed
 		}
-		if r.streams() && r.emitStep(i, result) != nil {
+		if x.cursor != nil && x.emitStep(i, result) != nil {
 			return nil
 		}
 	}
 	return results
 }
 
-func (r *run) holds(c *call.Condition, outcomes []stepOutcome) bool {
+// emitStep gives a finished step's result over to the cursor.
+func (x *executor) emitStep(step int, result *call.Result) *call.Failure {
+	x.cursor.addResult(step, result)
+	if result.Reset(); !x.fillsChunk(0) {
+		return nil
+	}
+	x.answerBytes = 0
+	return x.cursor.flush()
+}
+
+// fillsChunk reports whether the cursor should emit, with so many bytes more than it has.
+func (x *executor) fillsChunk(bytes int64) bool {
+	return x.answerBytes+bytes >= min(cursorChunkBytes, x.holder.db.engine.limits.AnswerBytes/2)
+}
+
+func (x *executor) holds(c *call.Condition, outcomes []stepOutcome) bool {
 	switch kind := c.GetKind(); kind {
 	case call.Condition_KIND_OK:
 		return outcomes[c.GetStep()] == stepSucceeded
 	case call.Condition_KIND_ERROR:
 		return outcomes[c.GetStep()] == stepFailed
 	case call.Condition_KIND_NOT:
-		return !r.holds(c.GetOperands()[0], outcomes)
+		return !x.holds(c.GetOperands()[0], outcomes)
 	case call.Condition_KIND_AND, call.Condition_KIND_OR:
 		decisive := kind == call.Condition_KIND_OR
 		for _, operand := range c.GetOperands() {
-			if r.holds(operand, outcomes) == decisive {
+			if x.holds(operand, outcomes) == decisive {
 				return decisive
 			}
 		}
 		return !decisive
 	}
-	return r.autocommit()
+	return x.txn.autocommit()
 }
 
 var noRows = &call.Statement{SkipRows: true}
 
 // sequence runs a script up to its first failure.
-func (r *run) sequence(index int, script string) *call.Failure {
+func (x *executor) sequence(index int, script string) *call.Failure {
 	text, rest, _ := sqltext.Cut(script)
 	for i := 0; text != ""; i++ {
-		if _, f := r.statement(text, arguments{Statement: noRows, at: place{index, i}, once: true}); f != nil {
+		if _, f := x.statement(text, arguments{Statement: noRows, at: place{index, i}, once: true}); f != nil {
 			return f
 		}
 		text, rest, _ = sqltext.Cut(rest)
@@ -100,12 +129,12 @@ func (r *run) sequence(index int, script string) *call.Failure {
 }
 
 // parse classifies a statement that the stream is in a state to look at.
-func (r *run) parse(text string) (statement, *call.Failure) {
-	e := r.db.engine
+func (x *executor) parse(text string) (statement, *call.Failure) {
+	e := x.holder.db.engine
 	switch {
-	case r.ctx.Err() != nil:
-		return statement{}, r.abort(r.ctx.Err())
-	case r.lostTemp:
+	case x.holder.ctx.Err() != nil:
+		return statement{}, x.outcome.abort(x.holder.ctx.Err())
+	case x.outcome.lostTemp:
 		return statement{}, call.Fail(call.CodeStreamExpired, "the stream has expired: an earlier failure took its TEMP objects with it")
 	case int64(len(text)) > e.limits.SQLBytes:
 		return statement{}, e.overLimit("the statement has %d bytes, more than %g KB (LIMIT_SQL_KB)", len(text), float64(e.limits.SQLBytes)/kibibyte)
@@ -116,22 +145,22 @@ func (r *run) parse(text string) (statement, *call.Failure) {
 	return s, s.failure
 }
 
-func (r *run) statement(text string, with arguments) (rows *call.Rows, f *call.Failure) {
-	s, f := r.parse(text)
+func (x *executor) statement(text string, with arguments) (rows *call.Rows, f *call.Failure) {
+	s, f := x.parse(text)
 	switch given := len(with.GetArgs()) + len(with.GetNamedArgs()); {
 	case f != nil:
 	case given > 0 && s.kind != kindRead && s.kind != kindWrite:
 		f = wrongArgumentCount(0, given)
-	case r.rolledBack && s.kind != kindBegin:
-		f = r.afterRollback(&s)
+	case x.txn.rolledBack && s.kind != kindBegin:
+		f = x.txn.afterRollback(&s)
 	case s.kind == kindRead:
-		rows, f = r.read(&s, with)
+		rows, f = x.read(&s, with)
 	case s.kind == kindWrite:
-		rows, f = r.write(&s, with)
+		rows, f = x.write(&s, with)
 	case s.kind == kindPragma:
-		rows, f = r.pragma(&s)
+		rows, f = x.txn.pragma(&s)
 	default:
-		f = r.control(&s, with.at)
+		f = x.txn.control(&s, x.eager[with.at])
 	}
 	if f != nil {
 		// SQLite quotes the caller's bytes, and a message must be text.
@@ -146,8 +175,8 @@ func (r *run) statement(text string, with arguments) (rows *call.Rows, f *call.F
 	return rows, nil
 }
 
-func (r *run) describe(text string) (*call.Description, *call.Failure) {
-	s, f := r.parse(text)
+func (x *executor) describe(text string) (*call.Description, *call.Failure) {
+	s, f := x.parse(text)
 	switch {
 	case f != nil:
 		return nil, f
@@ -160,7 +189,7 @@ func (r *run) describe(text string) (*call.Description, *call.Failure) {
 		return &call.Description{}, nil
 	}
 	var description *call.Description
-	f = r.inspect(&s, func(p *prepared) {
+	f = x.inspect(&s, func(p *prepared) {
 		description = &call.Description{Columns: p.columns, Explain: s.verb == "EXPLAIN", ReadOnly: s.kind == kindRead}
 		for _, name := range p.parameters {
 			description.Parameters = append(description.Parameters, strings.ToValidUTF8(name, "\ufffd"))
@@ -173,12 +202,9 @@ func (r *run) describe(text string) (*call.Description, *call.Failure) {
 }
 
 // inspect compiles a statement against today's schema, and does not run it.
-func (r *run) inspect(s *statement, look func(*prepared)) *call.Failure {
-	if f := r.openForRead(); f != nil {
-		return f
-	}
-	return r.guarded(s, false, func() error {
-		p, err := r.conn.prepare(s, false)
+func (x *executor) inspect(s *statement, look func(*prepared)) *call.Failure {
+	return x.txn.guarded(s, false, func() error {
+		p, err := x.holder.conn.prepare(s, false)
 		if dropLacksModule(s, err) {
 			look(&prepared{touches: touches{writesMain: true}})
 			return nil

@@ -19,10 +19,18 @@ type plan struct {
 	// at once, so that no other commit can spoil its snapshot.
 	eager map[place]bool
 	// unusual is set by any statement that cannot share a transaction.
-	unusual     bool
-	createsTemp bool
-	begins      bool
+	unusual bool
+	begins  bool
+	// onlyReads is set if the request can neither write nor take the writer.
+	onlyReads bool
+	// holdsState is set if it means to leave a session behind.
+	holdsState bool
+}
 
+// planner makes a plan, statement by statement.
+type planner struct {
+	plan
+	createsTemp bool
 	// The transaction that is open at the end of what has been read.
 	open, counted bool
 	mode          beginMode
@@ -36,28 +44,11 @@ type plan struct {
 // so that it may go to a replica, and be sent twice. It looks only at first
 // words, and says false when in doubt.
 func OnlyReads(request *call.Request) bool {
-	if stream := request.GetStream(); stream.GetNode() != "" || stream.GetLost() {
-		return false
-	}
-	if request.GetReadOnly() {
-		return true
-	}
-	p := planOf(request)
-	return p.onlyReads(request)
-}
-
-func (p *plan) onlyReads(request *call.Request) bool {
-	mayWriteLater := p.open && p.mode != beginReadOnly && !request.GetClose()
-	return request.GetReadOnly() || p.writes == 0 && !mayWriteLater
-}
-
-// holdsState reports whether the request means to leave a session behind.
-func (p *plan) holdsState(request *call.Request) bool {
-	return (p.open || p.createsTemp) && !request.GetClose()
+	return !namesSession(request.GetStream()) && (request.GetReadOnly() || planOf(request).onlyReads)
 }
 
 func planOf(request *call.Request) plan {
-	var p plan
+	var p planner
 	for i, op := range request.GetOps() {
 		switch op.GetKind() {
 		case call.Op_KIND_EXECUTE:
@@ -76,10 +67,13 @@ func planOf(request *call.Request) plan {
 			p.unusual = true
 		}
 	}
-	return p
+	mayWriteLater := p.open && p.mode != beginReadOnly && !request.GetClose()
+	p.onlyReads = request.GetReadOnly() || p.writes == 0 && !mayWriteLater
+	p.holdsState = (p.open || p.createsTemp) && !request.GetClose()
+	return p.plan
 }
 
-func (p *plan) add(text string, at place, conditional bool) {
+func (p *planner) add(text string, at place, conditional bool) {
 	s := classify(text)
 	switch s.kind {
 	case kindBegin, kindSavepoint:
@@ -106,7 +100,7 @@ func (p *plan) add(text string, at place, conditional bool) {
 	}
 }
 
-func (p *plan) addWrite() {
+func (p *planner) addWrite() {
 	within := p.open || p.undecided
 	if within && p.counted {
 		return

@@ -168,23 +168,23 @@ func (s *statement) pragmaColumns() []*call.Column {
 	return columns
 }
 
-func (r *run) pragma(s *statement) (*call.Rows, *call.Failure) {
+func (t *transactor) pragma(s *statement) (*call.Rows, *call.Failure) {
 	rule := pragmas[s.name]
 	// As in SQLite, foreign keys cannot be switched within a transaction.
-	if rule.class == pragmaSetting && s.hasValue && (s.name != foreignKeys || !r.txn.open) {
+	if rule.class == pragmaSetting && s.hasValue && (s.name != foreignKeys || !t.open) {
 		value, ok := settingValue(s.name, s.value)
 		if !ok {
 			return nil, sqlError("PRAGMA %s cannot be set to %q", s.name, s.value)
 		}
-		r.set(strings.Clone(s.name), value)
-		if s.name == deferForeignKeys && value == "0" && r.conn != nil && r.conn.inTransaction() {
-			if f := r.guarded(s, false, r.conn.stopDeferring); f != nil {
+		t.set(strings.Clone(s.name), value)
+		if s.name == deferForeignKeys && value == "0" && t.holder.inTransaction() {
+			if f := t.watched(s, false, t.holder.conn.stopDeferring); f != nil {
 				return nil, f
 			}
 		}
 	}
 	rows := &call.Rows{Columns: s.pragmaColumns()}
-	answer := settingOf(r.settings, s.name)
+	answer := settingOf(t.settings, s.name)
 	for range rows.Columns {
 		value := &call.Value{Type: call.Value_TYPE_TEXT, Bytes: []byte(answer)}
 		if n, err := strconv.ParseInt(answer, 10, 64); err == nil {
@@ -203,16 +203,16 @@ func (c *conn) stopDeferring() error {
 }
 
 // set copies the settings, because the request and connections share the map.
-func (r *run) set(name, value string) {
-	if settingOf(r.settings, name) == value {
+func (t *transactor) set(name, value string) {
+	if settingOf(t.settings, name) == value {
 		return
 	}
 	settings := map[string]string{}
-	maps.Copy(settings, r.settings)
+	maps.Copy(settings, t.settings)
 	if settings[name] = value; value == pragmas[name].value {
 		delete(settings, name)
 	}
-	r.settings = settings
+	t.settings = settings
 }
 
 func settingOf(settings map[string]string, name string) string {

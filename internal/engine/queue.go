@@ -151,23 +151,22 @@ type readSlots struct {
 	waiting atomic.Int64
 }
 
-// take waits for a slot. The bound on waiting calls spares one that has started.
-func (s *readSlots) take(ctx context.Context, started bool) error {
+// take waits for a slot, and returns where it goes back to. The bound on
+// waiting calls spares one that has started.
+func (s *readSlots) take(ctx context.Context, started bool) (*readSlots, error) {
 	select {
 	case s.taken <- struct{}{}:
-		return nil
+		return s, nil
 	default:
 	}
 	defer s.waiting.Add(-1)
 	if s.waiting.Add(1) > int64(s.engine.limits.QueuedCalls) && !started {
-		return s.engine.queueFull()
+		return nil, s.engine.queueFull()
 	}
 	select {
 	case s.taken <- struct{}{}:
-		return nil
+		return s, nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
 }
-
-func (s *readSlots) give() { <-s.taken }

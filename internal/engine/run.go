@@ -3,141 +3,102 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 
 	"github.com/coveydb/covey/internal/call"
 )
 
-// stopped stands for a statement's failure when the whole call has ended.
-var stopped = call.Fail(call.CodeInternal, "the call has stopped")
-
-// run is one call.
+// run is one call. It joins the parts, and takes the request through them.
 type run struct {
-	holding
-	attempt
-	waiter waiter
-
 	db      *DB
 	ctx     context.Context // also ends when the DB closes
-	cancel  context.CancelFunc
 	request *call.Request
 	plan    plan
-	cursor  *cursor
 
-	keyed       bool
-	fingerprint [fingerprintBytes]byte
+	admission admission
+	waiter    waiter
+	key       key
+	cursor    *cursor
 
-	session *session
-	// resumed is set if an earlier request opened the session.
-	resumed bool
-	reading bool
-	// group is set while the call runs in another's transaction, or leads one.
-	group *group
-	// keepsWriter holds the writer from one transaction's end to the call's.
-	keepsWriter bool
-}
-
-// counters is what last_insert_rowid(), changes() and total_changes() return.
-type counters struct{ lastRowid, changes, totalChanges int64 }
-
-// attempt is what running the ops changes. A group that has to start again
-// gives its members a new one.
-type attempt struct {
-	counters
-	settings map[string]string
-	// rolledBack fails the rest of a transaction that rolled back by itself.
-	rolledBack bool
-	lostTemp   bool
-
-	answerBytes int64
-	response    *call.Response
-	// fatal ends the call. With answerable it reflects what the call saw, and waits for the ticket.
-	fatal      error
-	answerable bool
+	// A group that has to start again gives its members these anew.
+	outcome  outcome
+	holder   holder
+	txn      transactor
+	executor executor
 	// stays is set if the session outlives the request.
 	stays bool
-
-	// postponed is set once the caller's transaction has committed, as far as
-	// it can tell, while SQLite's stays open for its key or its group.
-	postponed bool
-	// strained is set by a failure that another attempt might not meet.
-	strained  bool
-	committed bool
-
-	// ticket covers everything that the call has seen (R1), unless sawHead.
-	// A later ticket covers what an earlier one did.
-	ticket       Ticket
-	ticketIsHead bool
-	sawHead      bool
 }
 
 func newRun(ctx context.Context, db *DB, request *call.Request, emit call.Emit) *run {
-	r := &run{db: db, request: request, plan: planOf(request), keyed: request.GetIdempotencyKey() != ""}
-	r.ctx, r.cancel = context.WithCancel(ctx)
-	r.keepsWriter = r.keyed
-	if r.keyed {
-		r.fingerprint = fingerprintOf(request)
-	}
+	r := &run{db: db, request: request, plan: planOf(request), admission: admission{db: db}}
+	r.ctx, r.admission.cancel = context.WithCancel(ctx)
+	r.key = keyOf(request, &r.holder)
 	if emit != nil {
-		r.cursor = &cursor{emit: emit, live: !r.keyed}
+		r.cursor = &cursor{emit: emit, admission: &r.admission, holder: &r.holder, transaction: &r.txn.transaction}
 	}
 	r.restart()
 	return r
 }
 
+// restart readies a call that holds nothing to run from its first op.
 func (r *run) restart() {
 	stream := r.request.GetStream()
-	r.attempt = attempt{
-		counters:   counters{stream.GetLastInsertRowid(), stream.GetChanges(), stream.GetTotalChanges()},
-		settings:   stream.GetPragmas(),
-		rolledBack: stream.GetRolledBack(),
+	r.outcome, r.stays = outcome{}, false
+	r.holder = holder{db: r.db, ctx: r.ctx, outcome: &r.outcome, waiter: &r.waiter}
+	r.txn = transactor{
+		holder: &r.holder, outcome: &r.outcome, key: &r.key,
+		readOnlyToken: r.request.GetReadOnly(), seesAutocommit: r.request.GetSeesAutocommit(),
+		settings: stream.GetPragmas(), rolledBack: stream.GetRolledBack(), keepsWriter: r.key.given(),
 	}
-}
-
-// portable reports whether the request could still run anew elsewhere.
-func (r *run) portable() bool {
-	return !r.resumed && !r.committed && (r.cursor == nil || !r.cursor.emitted)
-}
-
-// abort ends the call with an error that says nothing of the database.
-func (r *run) abort(err error) *call.Failure {
-	if r.fatal == nil {
-		r.fatal = err
+	r.executor = executor{
+		txn: &r.txn, holder: &r.holder, outcome: &r.outcome, eager: r.plan.eager,
+		counters: counters{stream.GetLastInsertRowid(), stream.GetChanges(), stream.GetTotalChanges()},
 	}
-	return stopped
-}
-
-// refuse ends the call with an error that may tell of the database.
-func (r *run) refuse(err error) *call.Failure {
-	if r.fatal == nil {
-		r.fatal, r.answerable = err, true
+	if !r.key.given() { // a keyed answer is stored whole before any of it leaves
+		r.executor.cursor = r.cursor
 	}
-	return stopped
 }
 
 // work does all of the call but its last wait.
 func (r *run) work() {
 	defer r.stop()
-	if namesSession(r.request.GetStream()) {
-		if expired := r.resume(); expired != nil {
+	if stream := r.request.GetStream(); namesSession(stream) {
+		if expired := r.admission.resume(r.ctx, stream); expired != nil {
 			r.answerExpired(expired)
 			return
 		}
+		r.holder.holding, r.txn.transaction = r.admission.session.empty()
+		r.outcome.resumed = true
 	}
-	if !r.mayGroup() || !r.runInGroup() {
+	if !r.mayGroup() || !runInGroup(r) {
 		r.perform()
 	}
 }
 
+// answerExpired looks for the key of a request whose session is gone: if that
+// is because the request committed, its retry gets the same answer.
+func (r *run) answerExpired(why *call.Failure) {
+	if err := r.ctx.Err(); err != nil {
+		_ = r.outcome.abort(err)
+	} else if !r.key.given() || r.txn.takeWriter() == nil {
+		_ = r.outcome.refuse(why)
+	}
+}
+
+// mayGroup is true of a request that is one transaction of plain reads and writes.
+func (r *run) mayGroup() bool {
+	return r.plan.writes == 1 && !r.plan.unusual && !r.plan.holdsState &&
+		r.db.owner != nil && !r.outcome.resumed && r.cursor == nil && !r.txn.rolledBack &&
+		r.txn.writeRefusal() == nil && r.txn.settings[deferForeignKeys] == ""
+}
+
 // perform runs the ops, and leaves a response or a fatal error.
 func (r *run) perform() {
-	if r.keyed && (r.writing || !r.resumed && r.plan.onlyReads(r.request)) && r.checkKey() != nil {
+	if (r.holder.writing || !r.outcome.resumed && r.plan.onlyReads) && r.key.check(r.txn.settings, r.txn.open) != nil {
 		return
 	}
 	results := make([]*call.Result, 0, len(r.request.GetOps()))
 	for i, op := range r.request.GetOps() {
-		if results = append(results, r.op(i, op)); r.fatal != nil {
+		if results = append(results, r.executor.op(i, op)); r.outcome.fatal != nil {
 			return
 		}
 	}
@@ -145,138 +106,79 @@ func (r *run) perform() {
 }
 
 func (r *run) conclude(results []*call.Result) {
-	closes := r.request.GetClose()
+	o, closes := &r.outcome, r.request.GetClose()
 	switch {
 	case !r.txn.open:
 	case closes:
-		r.rollback()
-	case r.group != nil:
-		_ = r.abort(errAlone)
-	case r.db.owner == nil && r.writeRefusal() == nil && r.portable():
-		_ = r.abort(NeedsWriter{}) // the transaction may yet write
+		r.txn.rollback()
+	case r.holder.inGroup():
+		_ = o.abort(errAlone)
+	case r.db.owner == nil && r.txn.writeRefusal() == nil && !o.started():
+		_ = o.abort(NeedsWriter{}) // the transaction may yet write
 	}
-	r.stays = !closes && !r.lostTemp && (r.txn.open || r.temp)
-	if r.fatal == nil && r.stays && r.session == nil {
-		if err := r.openSession(); err != nil {
-			_ = r.abort(err)
+	r.stays = !closes && !o.lostTemp && (r.txn.open || r.holder.temp)
+	if o.fatal == nil && r.stays {
+		if err := r.admission.openSession(); err != nil {
+			_ = o.abort(err)
 		}
 	}
-	if r.fatal != nil {
+	if o.fatal != nil {
 		return
 	}
-	r.response = &call.Response{Results: results}
+	o.response = &call.Response{Results: results}
 	if !closes {
-		r.response.Stream = r.nextStream()
+		o.response.Stream = r.nextStream()
 	}
-	if r.keyed && r.writing && !r.txn.open {
-		r.concludeKeyed()
-	}
+	r.txn.concludeKeyed()
 }
 
 func (r *run) nextStream() *call.Stream {
+	counters := r.executor.counters
 	stream := &call.Stream{
-		Pragmas: r.settings, RolledBack: r.rolledBack, Lost: r.lostTemp,
-		LastInsertRowid: r.lastRowid, Changes: r.changes, TotalChanges: r.totalChanges,
+		Pragmas: r.txn.settings, RolledBack: r.txn.rolledBack, Lost: r.outcome.lostTemp,
+		LastInsertRowid: counters.lastRowid, Changes: counters.changes, TotalChanges: counters.totalChanges,
 	}
-	if r.stays {
-		stream.Node, stream.Session, stream.Sequence = r.db.engine.node, r.session.id, r.session.sequence+1
+	if s := r.admission.session; r.stays {
+		stream.Node, stream.Session, stream.Sequence = r.db.engine.node, s.id, s.sequence+1
 	}
 	return stream
 }
 
 // stop gives up what the call holds, or leaves it in the session.
 func (r *run) stop() {
-	defer r.db.endWork(r)
+	defer r.admission.leave()
 	if cause := recover(); cause != nil {
-		r.fatal, r.answerable = r.db.panicked(cause, debug.Stack()), false
-		if r.conn != nil {
-			r.conn.broken = true
-		}
+		r.holder.panicked(cause)
 	}
-	if r.fatal == nil || r.answerable {
-		r.observe()
+	r.outcome.observe()
+	if r.stays = r.stays && r.outcome.fatal == nil; r.stays {
+		r.admission.suspend(r.holder.handOver(), r.txn.transaction)
+	} else {
+		r.holder.release()
 	}
-	r.uncountCursor()
-	if r.stays && r.fatal == nil {
-		r.suspend()
-		return
-	}
-	r.letGo()
-}
-
-func (r *run) letGo() {
-	r.stays = false
-	r.release(r.db)
-	r.leaveReading()
-	if r.session != nil {
-		r.db.endSession(r.session, nil)
-		r.session = nil
-	}
-}
-
-func (r *run) observe() {
-	if r.sawHead {
-		r.ticket, r.ticketIsHead, r.sawHead = r.db.owner.Observe(), true, false
-	}
-}
-
-// settle waits until everything that the call has seen may be shown (R1, R3).
-func (r *run) settle(ctx context.Context) error {
-	r.observe()
-	ticket := r.ticket
-	if r.ticket, r.ticketIsHead = nil, false; ticket == nil {
-		return nil
-	}
-	return ticket.Wait(ctx)
 }
 
 // answer waits for the ticket, holding nothing, and gives the call's outcome.
 func (r *run) answer(ctx context.Context) (*call.Response, error) {
-	if r.fatal != nil && !r.answerable {
-		if r.ctx.Err() != nil && ctx.Err() == nil && errors.Is(r.fatal, context.Canceled) {
-			r.fatal = r.db.closing()
+	o := &r.outcome
+	if o.aborted() {
+		if r.ctx.Err() != nil && ctx.Err() == nil && errors.Is(o.fatal, context.Canceled) {
+			return nil, o.verdict(r.db.closing())
 		}
-		return nil, r.verdict(r.fatal)
+		return nil, o.verdict(o.fatal)
 	}
-	err := r.settle(ctx)
-	if errors.Is(r.fatal, errReplayed) {
-		r.fatal = nil
-	}
-	if err == nil && r.fatal != nil {
-		return nil, r.fatal
+	err := o.settle(ctx)
+	if err == nil && o.fatal != nil && !errors.Is(o.fatal, errReplayed) {
+		return nil, o.fatal
 	}
 	if err == nil && r.cursor != nil {
-		err = r.cursor.finish(r.response)
+		err = r.cursor.finish(o.response)
 	}
 	if err != nil {
-		if r.stays { // nobody will be given its name
-			r.db.expire(r.session, r.response.GetStream().GetSequence(), func() *call.Failure { return nil })
+		if stream := o.response.GetStream(); r.stays { // nobody will be given its name
+			r.db.expire(stream.GetSession(), stream.GetSequence(), func() *call.Failure { return nil })
 		}
-		return nil, r.verdict(err)
+		return nil, o.verdict(err)
 	}
-	return r.response, nil
-}
-
-// verdict keeps the promises of Rerouted and UNAVAILABLE.
-func (r *run) verdict(err error) error {
-	switch {
-	case call.HasCode(err, call.CodeOutcomeUnknown):
-	case r.committed:
-		unknown := call.Fail(call.CodeOutcomeUnknown, "the call may have taken effect, wholly or in part: %s", reason(err))
-		if IsRerouted(err) || errors.As(err, new(*call.Failure)) {
-			return unknown
-		}
-		return fmt.Errorf("%w (%w)", unknown, err)
-	case r.portable():
-	case IsRerouted(err), call.HasCode(err, call.CodeUnavailable):
-		return call.Fail(call.CodeStreamExpired, "the stream has expired, and nothing of its open transaction was committed: %s", reason(err))
-	}
-	return err
-}
-
-func reason(err error) string {
-	if IsRerouted(err) {
-		return "this node cannot go on serving it"
-	}
-	return err.Error()
+	return o.response, nil
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"time"
@@ -11,12 +12,29 @@ import (
 // session keeps a stream's open transaction or TEMP objects between requests.
 // The DB's lock guards it.
 type session struct {
-	holding
+	holding  holding
+	txn      transaction
 	id       uint64
 	sequence uint64
 	// inUse is set while a request, or whoever ends the session, has the holding.
 	inUse bool
 	timer *time.Timer
+}
+
+// empty moves out what the session keeps.
+func (s *session) empty() (h holding, txn transaction) {
+	h, s.holding = s.holding, holding{}
+	return h, s.txn
+}
+
+// admission is a working call as its DB sees it: a way to stop it, and what it counts as.
+type admission struct {
+	db     *DB
+	cancel context.CancelFunc
+	// session is the one that the call has in use.
+	session *session
+	// counted is set while the call's cursor counts as a stream.
+	counted bool
 }
 
 func namesSession(stream *call.Stream) bool { return stream.GetNode() != "" || stream.GetLost() }
@@ -37,11 +55,11 @@ func (e *Engine) whyExpired(stream *call.Stream) *call.Failure {
 }
 
 // resume takes up the stream's session, or says why there is none.
-func (r *run) resume() *call.Failure {
-	db, stream := r.db, r.request.GetStream()
+func (a *admission) resume(ctx context.Context, stream *call.Stream) *call.Failure {
+	db := a.db
 	var s *session
 	// A retry waits here for the request that it repeats, and then finds its key.
-	db.await(r.ctx, func() bool {
+	db.await(ctx, func() bool {
 		if !db.holdsLocked(stream) {
 			return true
 		}
@@ -61,8 +79,7 @@ func (r *run) resume() *call.Failure {
 		db.endSession(s, nil)
 		return db.engine.whyExpired(stream)
 	}
-	r.session, r.resumed = s, true
-	r.holding, s.holding = s.holding, holding{}
+	a.session = s
 	return nil
 }
 
@@ -72,49 +89,78 @@ func (s *session) takeLocked() *session {
 	return s
 }
 
-// openSession names what the request will leave behind.
-func (r *run) openSession() error {
-	db := r.db
+// openSession names what the request will leave behind, unless it has a session already.
+func (a *admission) openSession() error {
+	if a.session != nil {
+		return nil
+	}
+	var id [8]byte
+	rand.Read(id[:])
+	db := a.db
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	if db.streamsFullLocked() {
 		return db.engine.tooManyStreams()
 	}
-	var id [8]byte
-	rand.Read(id[:])
-	r.session = &session{id: binary.LittleEndian.Uint64(id[:]), inUse: true}
+	a.session = &session{id: binary.LittleEndian.Uint64(id[:]), inUse: true}
 	if db.sessions == nil {
 		db.sessions = map[uint64]*session{}
 	}
-	db.sessions[r.session.id] = r.session
+	db.sessions[a.session.id] = a.session
 	db.engine.sessions.Add(1)
 	return nil
 }
 
-// suspend leaves what the request holds in its session.
-func (r *run) suspend() {
-	db, s := r.db, r.session
-	r.leaveReading()
-	if !r.writing && !r.pinned() {
-		r.dropView() // the next request must see what is acknowledged by then
+// countCursor counts a cursor as a stream from when it first waits for its reader.
+func (a *admission) countCursor(started bool) error {
+	if a.counted || a.session != nil {
+		return nil
+	}
+	db := a.db
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.streamsFullLocked() && !started {
+		return db.engine.tooManyStreams()
+	}
+	a.counted = true
+	db.cursors++
+	return nil
+}
+
+// suspend leaves a holding and its transaction in the session, for the next request.
+func (a *admission) suspend(h holding, txn transaction) {
+	db, s := a.db, a.session
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if s.holding, s.txn = h, txn; db.phase.turnsAway(txn.open) {
+		return // still in use, so leave ends it
+	}
+	s.sequence++
+	s.inUse, a.session = false, nil
+	sequence := s.sequence
+	patience, why := h.patience(db.engine, txn.open)
+	s.timer = time.AfterFunc(patience, func() { db.expire(s.id, sequence, why) })
+}
+
+// leave ends the call's work, and the session that it still has in use. It may be called twice.
+func (a *admission) leave() {
+	db := a.db
+	if a.session != nil {
+		db.endSession(a.session, nil)
+		a.session = nil
 	}
 	db.mu.Lock()
-	s.holding, r.holding = r.holding, holding{}
-	if db.phase.turnsAway(s.txn.open) {
-		db.mu.Unlock()
-		db.endSession(s, nil)
-		return
-	}
 	defer db.mu.Unlock()
-	s.sequence++
-	s.inUse = false
-	sequence := s.sequence
-	patience, why := s.patience(db.engine)
-	s.timer = time.AfterFunc(patience, func() { db.expire(s, sequence, why) })
+	if a.counted {
+		a.counted = false
+		db.cursors--
+	}
+	delete(db.working, a)
+	db.notifyLocked()
 }
 
 // patience returns how long a stream may stay silent, and what it is told after that.
-func (h *holding) patience(e *Engine) (time.Duration, func() *call.Failure) {
+func (h *holding) patience(e *Engine, inTransaction bool) (time.Duration, func() *call.Failure) {
 	code, what, idle, setting := call.CodeTransactionTimeout, "the transaction was rolled back", e.limits.StreamIdle, "LIMIT_STREAM_IDLE_SECS"
 	switch {
 	case h.writing:
@@ -122,16 +168,17 @@ func (h *holding) patience(e *Engine) (time.Duration, func() *call.Failure) {
 		if left := e.limits.TransactionTime - time.Since(h.writingSince); left < idle {
 			return left, e.transactionTooLong
 		}
-	case !h.txn.open:
+	case !inTransaction:
 		code, what = call.CodeStreamExpired, "the stream has expired"
 	}
 	return idle, func() *call.Failure { return e.refusal(code, "%s: it was idle for %v (%s)", what, idle, setting) }
 }
 
 // expire ends a session, unless a later request has taken it up.
-func (db *DB) expire(s *session, sequence uint64, why func() *call.Failure) {
+func (db *DB) expire(id, sequence uint64, why func() *call.Failure) {
 	db.mu.Lock()
-	idle := !s.inUse && s.sequence == sequence
+	s := db.sessions[id]
+	idle := s != nil && !s.inUse && s.sequence == sequence
 	if idle {
 		s.takeLocked()
 	}
@@ -146,7 +193,7 @@ func (db *DB) endSession(s *session, why *call.Failure) {
 	if why != nil {
 		db.engine.expiries.Add(s.id, why)
 	}
-	s.release(db)
+	s.holding.release()
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	delete(db.sessions, s.id)

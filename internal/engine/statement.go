@@ -221,3 +221,14 @@ func (s *statement) namesKeysTable() bool {
 	}
 	return false
 }
+
+// foldName copies a name in the lower case of ASCII, which is how SQLite compares names.
+func foldName(name string) string {
+	folded := []byte(name)
+	for i, c := range folded {
+		if 'A' <= c && c <= 'Z' {
+			folded[i] += 'a' - 'A'
+		}
+	}
+	return string(folded)
+}

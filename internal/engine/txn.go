@@ -1,7 +1,8 @@
 package engine
 
 import (
-	"slices"
+	"errors"
+	"time"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -21,86 +22,132 @@ type transaction struct {
 	savepoints  []string
 }
 
-func (r *run) control(s *statement, at place) *call.Failure {
+// transactor keeps the caller's transaction and the stream's settings, and
+// decides what a failure takes with it.
+type transactor struct {
+	transaction
+	holder  *holder
+	outcome *outcome
+	key     *key
+
+	settings map[string]string
+	// readOnlyToken and seesAutocommit are what the request says of its caller.
+	readOnlyToken, seesAutocommit bool
+	// keepsWriter holds the writer from one transaction's end to the call's.
+	keepsWriter bool
+	// rolledBack fails the rest of a transaction that rolled back by itself.
+	rolledBack bool
+	// postponed is set once the caller's transaction has committed, as far as
+	// it can tell, while SQLite's stays open for its key or its group.
+	postponed bool
+	// strained is set by a failure that another attempt might not meet.
+	strained bool
+}
+
+func (t *transactor) autocommit() bool { return !t.open && !t.rolledBack }
+
+func (t *transactor) connect() *call.Failure { return t.holder.connect(t.settings, t.open) }
+
+// takeWriter moves to the head, and there ends the call if its key has been used.
+func (t *transactor) takeWriter() *call.Failure {
+	if t.holder.writing {
+		return nil
+	}
+	if f := t.holder.takeWriter(); f != nil {
+		return f
+	}
+	return t.key.check(t.settings, t.open)
+}
+
+func (t *transactor) writeRefusal() *call.Failure {
+	const refusal = "attempt to write a readonly database: "
+	switch {
+	case t.readOnlyToken:
+		return call.Fail(call.CodeForbidden, refusal+"the caller's token is read-only")
+	case t.readOnly:
+		return sqliteFailure(sqlite3.READONLY.ExtendedCode(), refusal+"the transaction is READONLY")
+	case t.settings[queryOnly] == "1":
+		return sqliteFailure(sqlite3.READONLY.ExtendedCode(), refusal+"PRAGMA query_only is on")
+	}
+	return nil
+}
+
+// control runs a statement that begins or ends a transaction or a savepoint.
+// With eager, a transaction that it begins takes the writer at once.
+func (t *transactor) control(s *statement, eager bool) *call.Failure {
 	switch s.kind {
 	case kindBegin:
-		return r.begin(s.mode, at)
+		return t.begin(s.mode, eager)
 	case kindSavepoint:
-		return r.savepoint(s, at)
+		return t.savepoint(s, eager)
 	case kindRelease, kindRollbackTo:
-		return r.leaveSavepoint(s)
+		return t.leaveSavepoint(s)
 	}
-	if !r.txn.open {
+	if !t.open {
 		return sqlError("cannot %s - no transaction is active", map[kind]string{kindCommit: "commit", kindRollback: "rollback"}[s.kind])
 	}
 	// Looking for TEMP objects afterwards may read the schema, and so needs a view.
-	if r.conn != nil && r.view == nil {
-		if f := r.openForRead(); f != nil {
+	if t.holder.conn != nil && t.holder.view == nil {
+		if f := t.connect(); f != nil {
 			return f
 		}
 	}
 	if s.kind == kindCommit {
-		return r.commit()
+		return t.commit()
 	}
-	if r.rollback(); r.fatal != nil {
+	if t.rollback(); t.outcome.fatal != nil {
 		return stopped
 	}
 	return nil
 }
 
-func (r *run) begin(mode beginMode, at place) *call.Failure {
-	if r.txn.open {
+func (t *transactor) begin(mode beginMode, eager bool) *call.Failure {
+	if t.open {
 		return sqlError("cannot start a transaction within a transaction")
 	}
-	if r.postponed {
-		return r.refuseSecondTransaction()
+	if t.postponed {
+		return t.key.refuseSecondTransaction()
 	}
-	if mode == beginImmediate || r.plan.eager[at] {
-		switch refusal := r.writeRefusal(); {
+	if mode == beginImmediate || eager {
+		switch refusal := t.writeRefusal(); {
 		case refusal == nil:
-			if f := r.takeWriter(); f != nil {
+			if f := t.takeWriter(); f != nil {
 				return f
 			}
 		case mode == beginImmediate:
 			return refusal
 		}
 	}
-	r.txn, r.rolledBack = transaction{open: true, readOnly: mode == beginReadOnly}, false
+	t.transaction, t.rolledBack = transaction{open: true, readOnly: mode == beginReadOnly}, false
 	return nil
 }
 
-func (r *run) savepoint(s *statement, at place) *call.Failure {
-	if !r.txn.open {
-		if f := r.begin(beginDeferred, at); f != nil {
+// beginImplicit opens a transaction around one statement, unless one is open.
+func (t *transactor) beginImplicit() bool {
+	if !t.open {
+		t.transaction = transaction{open: true, implicit: true}
+	}
+	return t.implicit
+}
+
+func (t *transactor) savepoint(s *statement, eager bool) *call.Failure {
+	if !t.open {
+		if f := t.begin(beginDeferred, eager); f != nil {
 			return f
 		}
-		r.txn.bySavepoint = true
+		t.bySavepoint = true
 	}
-	if f := r.execSavepoint(s, "SAVEPOINT "); f != nil {
+	if f := t.execSavepoint(s, "SAVEPOINT "); f != nil {
 		return f
 	}
-	r.txn.savepoints = append(r.txn.savepoints, foldName(s.name))
+	t.savepoints = append(t.savepoints, foldName(s.name))
 	return nil
 }
 
-// foldName copies a name in the lower case of ASCII, which is how SQLite compares names.
-func foldName(name string) string {
-	folded := []byte(name)
-	for i, c := range folded {
-		if 'A' <= c && c <= 'Z' {
-			folded[i] += 'a' - 'A'
-		}
-	}
-	return string(folded)
-}
-
-func (r *run) leaveSavepoint(s *statement) *call.Failure {
-	found, wanted := -1, foldName(s.name)
-	for i, name := range slices.Backward(r.txn.savepoints) {
-		if name == wanted {
-			found = i
-			break
-		}
+func (t *transactor) leaveSavepoint(s *statement) *call.Failure {
+	found, wanted := len(t.savepoints)-1, foldName(s.name)
+	for found >= 0 && t.savepoints[found] != wanted {
+		found--
 	}
 	verb, kept := "RELEASE ", found
 	switch {
@@ -108,132 +155,147 @@ func (r *run) leaveSavepoint(s *statement) *call.Failure {
 		return sqlError("no such savepoint: %s", s.name)
 	case s.kind == kindRollbackTo:
 		verb, kept = "ROLLBACK TO ", found+1
-	case found == 0 && r.txn.bySavepoint:
-		return r.control(&statement{kind: kindCommit}, place{})
+	case found == 0 && t.bySavepoint:
+		return t.control(&statement{kind: kindCommit}, false)
 	}
-	f := r.execSavepoint(s, verb)
+	f := t.execSavepoint(s, verb)
 	if f == nil {
-		r.txn.savepoints = r.txn.savepoints[:kept]
+		t.savepoints = t.savepoints[:kept]
 	}
 	return f
 }
 
-func (r *run) execSavepoint(s *statement, verb string) *call.Failure {
-	if f := r.openForRead(); f != nil {
-		return f
-	}
-	return r.guarded(s, true, func() error { return r.conn.execOnce(verb + sqltext.QuoteName(s.name)) })
+func (t *transactor) execSavepoint(s *statement, verb string) *call.Failure {
+	return t.guarded(s, true, func() error { return t.holder.conn.execOnce(verb + sqltext.QuoteName(s.name)) })
 }
 
 // commit ends the caller's transaction. As in SQLite, it stays open after a
 // deferred constraint has failed.
-func (r *run) commit() *call.Failure {
-	if r.conn == nil || !r.conn.inTransaction() {
-		r.endTransaction()
+func (t *transactor) commit() *call.Failure {
+	if !t.holder.inTransaction() {
+		t.end()
 		return nil
 	}
-	if r.request.GetReadOnly() && r.conn.sql.TxnState("") == sqlite3.TXN_WRITE {
-		return r.writeRefusal()
+	if t.readOnlyToken && t.holder.conn.sql.TxnState("") == sqlite3.TXN_WRITE {
+		return t.writeRefusal()
 	}
-	if f := r.connect(); f != nil {
+	if f := t.connect(); f != nil {
 		return f
 	}
-	if r.conn.vm.ViolatesDeferred() {
+	if t.holder.conn.vm.ViolatesDeferred() {
 		return sqliteFailure(sqlite3.CONSTRAINT_FOREIGNKEY, "FOREIGN KEY constraint failed")
 	}
-	if r.writing && (r.keyed || r.group != nil) {
-		r.postponed = true
-	} else if f := r.commitConn(); f != nil {
-		return r.loseTransaction(f)
+	if t.holder.writing && (t.key.given() || t.holder.inGroup()) {
+		t.postponed = true
+	} else if f := t.holder.commit(); f != nil {
+		return t.lose(f)
 	}
-	r.endTransaction()
+	t.end()
 	return nil
 }
 
-// commitConn ends SQLite's transaction, and hands what it wrote to the host.
-func (r *run) commitConn() *call.Failure {
-	if err := r.conn.exec("COMMIT"); err != nil {
-		f := r.explain(err)
-		r.conn.broken = true // its cache may hold a counter that was never stored
+func (t *transactor) rollback() {
+	if t.holder.rollback() {
+		t.end()
+	} else {
+		_ = t.outcome.abort(errAlone)
+	}
+}
+
+func (t *transactor) end() {
+	t.transaction = transaction{}
+	t.set(deferForeignKeys, "0")
+	t.holder.endTransaction(t.keepsWriter)
+}
+
+// concludeKeyed ends the hold on the writer that a keyed request keeps to its end.
+func (t *transactor) concludeKeyed() {
+	if !t.key.given() || !t.holder.writing || t.open {
+		return
+	}
+	if !t.readOnlyToken && (t.postponed || !t.strained) {
+		t.key.commit(t.settings)
+	}
+	if t.outcome.fatal == nil && !t.holder.inGroup() {
+		t.keepsWriter = false
+		t.rollback()
+	}
+}
+
+// guarded is watched on a connection that it readies first.
+func (t *transactor) guarded(s *statement, writes bool, do func() error) *call.Failure {
+	if f := t.connect(); f != nil {
 		return f
 	}
-	return r.publish()
+	return t.watched(s, writes, do)
 }
 
-func (r *run) publish() *call.Failure {
-	c := r.conn
-	if c.file.fault != nil {
-		return r.refuse(c.explainFault())
+// watched runs users' SQL under the limits of time, and deals with its failure.
+func (t *transactor) watched(s *statement, writes bool, do func() error) *call.Failure {
+	c, e := t.holder.conn, t.holder.db.engine
+	enclosed := c.inTransaction()
+	allowed, wholeTransaction := e.limits.StatementTime, false
+	if t.holder.writing {
+		left := e.limits.TransactionTime - time.Since(t.holder.writingSince)
+		if s.verb == "VACUUM" || left < allowed {
+			allowed, wholeTransaction = left, true
+		}
 	}
-	if !c.file.changed() {
-		c.file.discard()
+	if t.holder.sharing.follows() {
+		allowed = min(allowed, memberTime)
+	}
+	err := c.watch.over(t.holder.ctx, allowed, do)
+	if err == nil {
 		return nil
 	}
-	// Should Commit panic, nobody knows what it did.
-	committedBefore := r.committed
-	r.committed = true
-	head, ticket, err := r.db.owner.Commit(&c.file)
-	r.committed = committedBefore || err == nil && head.Length() != r.view.Length()
-	if err != nil {
-		c.broken = true
-		return r.abort(err)
-	}
-	r.db.engine.commits.Add(1)
-	r.ticket, r.ticketIsHead, r.sawHead = ticket, true, false
-	c.broken = c.file.advance(head) != nil
-	r.view.Release()
-	r.view = head
-	return nil
-}
-
-func (r *run) rollback() {
-	if r.group == nil {
-		r.undo()
-	} else if !r.group.undoMember(r) {
-		_ = r.abort(errAlone)
-		return
-	}
-	r.endTransaction()
-}
-
-func (r *run) endTransaction() {
-	r.txn = transaction{}
-	r.set(deferForeignKeys, "0")
-	if r.group != nil {
-		return
-	}
-	if r.conn != nil && r.view != nil {
-		r.temp = r.conn.hasTemp()
-	}
-	// The connection goes back first, so that the next writer finds its cache.
-	r.rest()
-	if !r.writing || !r.keepsWriter {
-		r.dropView()
-		r.passWriter(r.db)
-	}
-}
-
-// loseTransaction deals with a failure that takes SQLite's transaction with it.
-func (r *run) loseTransaction(f *call.Failure) *call.Failure {
-	switch {
-	case r.fatal != nil:
+	if t.outcome.fatal != nil {
 		return stopped
-	case r.group != nil:
-		return r.abort(errAlone)
-	case r.postponed:
-		return r.refuse(f) // the caller's COMMIT has not happened after all
 	}
-	if r.txn.open && !r.txn.implicit && !r.request.GetSeesAutocommit() {
-		r.rolledBack = true
+	interrupted := errors.Is(err, sqlite3.INTERRUPT)
+	var f *call.Failure
+	switch {
+	case interrupted && t.holder.ctx.Err() != nil:
+		return t.outcome.abort(t.holder.ctx.Err())
+	case interrupted && t.holder.inGroup():
+		return t.outcome.abort(errAlone)
+	case interrupted && wholeTransaction:
+		f = e.transactionTooLong()
+	case interrupted:
+		f = e.overLimit("the statement ran for more than %v (LIMIT_STATEMENT_SECS)", e.limits.StatementTime)
+	default:
+		f = t.holder.explain(err)
 	}
-	r.rollback()
+	// A write that was cut short between two rows has taken effect, and SQLite does not undo it.
+	spoilt := interrupted && wholeTransaction || writes && (interrupted || errors.Is(err, errCutShort))
+	lost := c.broken || enclosed && !c.inTransaction()
+	t.strained = t.strained || spoilt || lost && f.GetCode() != codeConstraint || interrupted || errors.Is(err, sqlite3.FULL)
+	if spoilt || lost {
+		return t.lose(f)
+	}
+	return f
+}
+
+// lose deals with a failure that takes SQLite's transaction with it.
+func (t *transactor) lose(f *call.Failure) *call.Failure {
+	switch {
+	case t.outcome.fatal != nil:
+		return stopped
+	case t.holder.inGroup():
+		return t.outcome.abort(errAlone)
+	case t.postponed:
+		return t.outcome.refuse(f) // the caller's COMMIT has not happened after all
+	}
+	if t.open && !t.implicit && !t.seesAutocommit {
+		t.rolledBack = true
+	}
+	t.rollback()
 	return f
 }
 
 // afterRollback answers a caller who believes that its transaction is still
 // open. Its next write would otherwise commit on its own.
-func (r *run) afterRollback(s *statement) *call.Failure {
-	r.rolledBack = s.kind != kindCommit && s.kind != kindRollback
+func (t *transactor) afterRollback(s *statement) *call.Failure {
+	t.rolledBack = s.kind != kindCommit && s.kind != kindRollback
 	switch s.kind {
 	case kindRollback:
 		return nil

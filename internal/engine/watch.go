@@ -29,8 +29,11 @@ type watch struct {
 	inLane   bool
 }
 
-func (w *watch) arm(ctx context.Context, allowed time.Duration) {
+// over runs SQLite until ctx ends, or the allowed time is up.
+func (w *watch) over(ctx context.Context, allowed time.Duration, do func() error) error {
 	*w = watch{Context: ctx, conn: w.conn, armed: true, started: time.Now(), allowed: allowed, sliceEnd: timeSlice}
+	defer w.disarm()
+	return w.conn.run(do)
 }
 
 // disarm lets the engine's own statements, such as ROLLBACK, run whatever became of the caller.
