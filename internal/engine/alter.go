@@ -51,11 +51,8 @@ func (a alteration) definition() (string, error) {
 		return "", sqlError("ALTER COLUMN cannot rename %s: use RENAME COLUMN", a.column)
 	}
 	end, stop := endOfColumn(&l)
-	switch {
-	case stop.Is(";") && hasStatement(a.rest[stop.End():]):
-		return "", manyStatements()
-	case !stop.Is(";") && !endsText(stop):
-		return "", syntaxError(stop)
+	if f := expectEnd(a.rest, stop); f != nil {
+		return "", f
 	}
 	return a.rest[name.Offset:end], nil
 }

@@ -44,7 +44,7 @@ type conn struct {
 	broken      bool
 }
 
-func openConn(db *DB) (*conn, error) {
+func openConn(db *DB) (opened *conn, _ error) {
 	e := db.engine
 	if e.pool.open.Add(1) > maxConnections {
 		e.pool.open.Add(-1)
@@ -53,23 +53,22 @@ func openConn(db *DB) (*conn, error) {
 	c := &conn{db: db, vfsName: "covey-" + strconv.FormatUint(lastConnID.Add(1), 36), own: map[string]*sqlite3.Stmt{}}
 	c.watch = watch{Context: context.Background(), conn: c}
 	c.file.written = scratch{dir: e.tempDir, maxBytes: 2*e.limits.DatabaseBytes + 64*mebibyte, fault: &c.file.fault}
-	c.statements, _ = simplelru.NewLRU(cachedStatements, func(_ string, p *prepared) { p.close() })
+	c.statements, _ = simplelru.NewLRU(cachedStatements, func(_ string, p *prepared) { _ = p.Close() })
 	vfs.Register(c.vfsName, fileSystem{&c.file})
-	started := false
 	defer func() {
-		if !started { // the library panics when it cannot map memory
+		if opened == nil { // the library panics when it cannot map memory
 			c.close()
 		}
 	}()
 	if err := c.start(); err != nil {
 		return nil, err
 	}
-	started = true
 	return c, nil
 }
 
 func (c *conn) start() error {
-	ctx := sqlite3.WithMaxMemory(context.Background(), sqlitevm.Reserve(c.memoryCeiling()))
+	ceiling := min(max(c.db.engine.limits.ObjectMemoryBytes, guaranteedMemoryBytes), maxConnectionBytes)
+	ctx := sqlite3.WithMaxMemory(context.Background(), sqlitevm.Reserve(ceiling))
 	sql, err := sqlite3.OpenContext(ctx, "file:"+mainFileName+"?vfs="+c.vfsName)
 	if err != nil {
 		return err
@@ -98,10 +97,6 @@ func (c *conn) close() {
 	c.db.engine.memoryBytes.Add(-c.memoryBytes)
 	c.db.engine.pool.open.Add(-1)
 	c.sql, c.vm, c.broken = nil, nil, true
-}
-
-func (c *conn) memoryCeiling() int64 {
-	return min(max(c.db.engine.limits.ObjectMemoryBytes, guaranteedMemoryBytes), maxConnectionBytes)
 }
 
 // countMemory lets the connection grow into what its object has left.
@@ -233,27 +228,25 @@ func (c *conn) exec(text string) error { return c.query(text, nil, nil) }
 // query runs a statement of the engine's own, and keeps it prepared.
 func (c *conn) query(text string, bind func(*sqlite3.Stmt) error, row func(*sqlite3.Stmt)) error {
 	defer c.trust()()
-	return c.run(func() error { return c.stepOwn(text, bind, row) })
-}
-
-func (c *conn) stepOwn(text string, bind func(*sqlite3.Stmt) error, row func(*sqlite3.Stmt)) (err error) {
-	stmt := c.own[text]
-	if stmt == nil {
-		if stmt, _, err = c.sql.PrepareFlags(text, sqlite3.PREPARE_PERSISTENT); err != nil {
-			return err
+	return c.run(func() (err error) {
+		stmt := c.own[text]
+		if stmt == nil {
+			if stmt, _, err = c.sql.PrepareFlags(text, sqlite3.PREPARE_PERSISTENT); err != nil {
+				return err
+			}
+			c.own[text] = stmt
 		}
-		c.own[text] = stmt
-	}
-	if bind != nil {
-		if err := bind(stmt); err != nil {
-			return err
+		if bind != nil {
+			if err := bind(stmt); err != nil {
+				return err
+			}
 		}
-	}
-	if row == nil {
-		return stmt.Exec()
-	}
-	for stmt.Step() {
-		row(stmt)
-	}
-	return cmp.Or(stmt.Err(), stmt.Reset())
+		if row == nil {
+			return stmt.Exec()
+		}
+		for stmt.Step() {
+			row(stmt)
+		}
+		return cmp.Or(stmt.Err(), stmt.Reset())
+	})
 }

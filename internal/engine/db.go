@@ -44,8 +44,8 @@ type DB struct {
 	working  map[*admission]struct{}
 	sessions map[uint64]*session
 	cursors  int
-	// changed is closed when a call or a session ends, if someone waits for that.
-	changed chan struct{}
+	// changed wakes those who wait for a call or a session to end.
+	changed sync.Cond
 }
 
 // Call runs a request, as call.Caller describes. Its error is Rerouted only
@@ -90,16 +90,7 @@ func (db *DB) admit(r *run) error {
 
 func (db *DB) endCall() {
 	if db.calls.Add(-1) == 0 {
-		db.mu.Lock()
-		defer db.mu.Unlock()
-		db.notifyLocked()
-	}
-}
-
-func (db *DB) notifyLocked() {
-	if db.changed != nil {
-		close(db.changed)
-		db.changed = nil
+		db.wake()
 	}
 }
 
@@ -165,15 +156,15 @@ func (db *DB) await(ctx context.Context, done func() bool) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	for !done() && ctx.Err() == nil {
-		if db.changed == nil {
-			db.changed = make(chan struct{})
-		}
-		changed := db.changed
-		db.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-		db.mu.Lock()
+		stop := context.AfterFunc(ctx, db.wake)
+		db.changed.Wait()
+		stop()
 	}
+}
+
+// wake takes the lock, so that it cannot fall between a waiter's look and its wait.
+func (db *DB) wake() {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.changed.Broadcast()
 }

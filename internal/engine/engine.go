@@ -69,7 +69,7 @@ type Stats struct {
 // New returns an engine with no object open.
 func New(options Options) *Engine {
 	expiries, _ := lru.New[uint64, *call.Failure](rememberedExpiries) // fails only for a size below 1
-	return &Engine{
+	e := &Engine{
 		node:      cmp.Or(options.Node, "local"),
 		limits:    options.Limits.orDefaults(),
 		tempDir:   cmp.Or(options.TempDir, os.TempDir()),
@@ -78,6 +78,8 @@ func New(options Options) *Engine {
 		expiries:  expiries,
 		dbs:       map[*DB]struct{}{},
 	}
+	e.pool.ring.older, e.pool.ring.newer = &e.pool.ring, &e.pool.ring
+	return e
 }
 
 // Open serves an object from host: as its owner if that is a WritableHost, and
@@ -85,6 +87,7 @@ func New(options Options) *Engine {
 func (e *Engine) Open(name string, host Host) *DB {
 	db := &DB{engine: e, name: name, host: host, writers: writerQueue{engine: e}}
 	db.readers = readSlots{engine: e, taken: make(chan struct{}, concurrentReads)}
+	db.changed.L = &db.mu
 	db.owner, _ = host.(WritableHost)
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -113,7 +116,7 @@ func (e *Engine) forget(db *DB) {
 func (e *Engine) Stats() Stats {
 	return Stats{
 		Connections:     int(e.pool.open.Load()),
-		IdleConnections: e.pool.idleCount(),
+		IdleConnections: int(e.pool.idle.Load()),
 		Sessions:        int(e.sessions.Load()),
 		MemoryBytes:     e.memoryBytes.Load(),
 		Commits:         e.commits.Load(),

@@ -71,11 +71,8 @@ func (x *executor) admitWrite(s *statement) *call.Failure {
 	case s.verb == "VACUUM" && x.txn.open:
 		return sqlError("cannot VACUUM from within a transaction")
 	case !x.holder.writing && (s.createsTemp() || x.holder.conn != nil && x.holder.conn.touchedTemp):
-		onlyTemp := false
-		if _, ok := parseAlterColumn(s); !ok {
-			if f := x.inspect(s, func(p *prepared) { onlyTemp = p.touches.writesTemp && !p.touches.writesMain }); f != nil || onlyTemp {
-				return f
-			}
+		if p, f := x.inspect(s); f != nil || p.touches.writesTemp && !p.touches.writesMain {
+			return f
 		}
 	}
 	return x.txn.takeWriter()

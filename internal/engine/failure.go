@@ -45,6 +45,14 @@ func manyStatements() *call.Failure {
 	return call.Fail(call.CodeManyStatements, "the SQL has more than one statement")
 }
 
+// withValidText mends a message: SQLite quotes the caller's bytes, and a message must be text.
+func withValidText(f *call.Failure) *call.Failure {
+	if f != stopped {
+		f.Message = strings.ToValidUTF8(f.GetMessage(), "\ufffd")
+	}
+	return f
+}
+
 // messageOf returns SQLite's own words for an error.
 func messageOf(err error, code sqlite3.ExtendedErrorCode) string {
 	if detail, ok := strings.CutPrefix(err.Error(), code.Error()+": "); ok {
@@ -69,7 +77,7 @@ func (c *conn) explain(err error) *call.Failure {
 	case c.denial != "":
 		return forbidden("%s", c.denial)
 	case primary == sqlite3.TOOBIG:
-		return e.valueTooBig()
+		return e.overLimit("a text, blob or row is larger than %g MB (LIMIT_VALUE_MB)", megabytes(e.limits.ValueBytes))
 	case primary == sqlite3.FULL:
 		e.refusals.Add(1)
 		return sqliteFailure(code, fmt.Sprintf("%s: the database has reached %g MB (OBJECT_DB_MAX_MB)", message, megabytes(e.limits.DatabaseBytes)))

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"encoding/binary"
 
 	"github.com/coveydb/covey/internal/wal"
@@ -62,5 +61,3 @@ func (p *firstPage) updateChecksum() {
 	binary.LittleEndian.PutUint32(sum, a)
 	binary.LittleEndian.PutUint32(sum[4:], b)
 }
-
-func (p *firstPage) equal(q *firstPage) bool { return bytes.Equal(p[:], q[:]) }

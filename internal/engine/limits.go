@@ -48,38 +48,22 @@ const (
 )
 
 // DefaultLimits returns the limits of a node with no settings.
-func DefaultLimits() Limits {
-	return Limits{
-		SQLBytes:          16 * mebibyte,
-		ValueBytes:        32 * mebibyte,
-		AnswerBytes:       128 * mebibyte,
-		ObjectMemoryBytes: 256 * mebibyte,
-		DatabaseBytes:     10240 * mebibyte,
-		QueuedCalls:       4096,
-		Streams:           256,
-		StatementTime:     time.Minute,
-		TransactionTime:   5 * time.Minute,
-		TransactionIdle:   10 * time.Second,
-		StreamIdle:        5 * time.Minute,
-		KeyLifetime:       time.Hour,
-	}
-}
+func DefaultLimits() Limits { return Limits{}.orDefaults() }
 
 func (l Limits) orDefaults() Limits {
-	d := DefaultLimits()
 	return Limits{
-		SQLBytes:          min(cmp.Or(l.SQLBytes, d.SQLBytes), maxValueBytes),
-		ValueBytes:        min(cmp.Or(l.ValueBytes, d.ValueBytes), maxValueBytes),
-		AnswerBytes:       cmp.Or(l.AnswerBytes, d.AnswerBytes),
-		ObjectMemoryBytes: cmp.Or(l.ObjectMemoryBytes, d.ObjectMemoryBytes),
-		DatabaseBytes:     cmp.Or(l.DatabaseBytes, d.DatabaseBytes),
-		QueuedCalls:       cmp.Or(l.QueuedCalls, d.QueuedCalls),
-		Streams:           cmp.Or(l.Streams, d.Streams),
-		StatementTime:     cmp.Or(l.StatementTime, d.StatementTime),
-		TransactionTime:   cmp.Or(l.TransactionTime, d.TransactionTime),
-		TransactionIdle:   cmp.Or(l.TransactionIdle, d.TransactionIdle),
-		StreamIdle:        cmp.Or(l.StreamIdle, d.StreamIdle),
-		KeyLifetime:       cmp.Or(l.KeyLifetime, d.KeyLifetime),
+		SQLBytes:          min(cmp.Or(l.SQLBytes, 16*mebibyte), maxValueBytes),
+		ValueBytes:        min(cmp.Or(l.ValueBytes, 32*mebibyte), maxValueBytes),
+		AnswerBytes:       cmp.Or(l.AnswerBytes, 128*mebibyte),
+		ObjectMemoryBytes: cmp.Or(l.ObjectMemoryBytes, 256*mebibyte),
+		DatabaseBytes:     cmp.Or(l.DatabaseBytes, 10240*mebibyte),
+		QueuedCalls:       cmp.Or(l.QueuedCalls, 4096),
+		Streams:           cmp.Or(l.Streams, 256),
+		StatementTime:     cmp.Or(l.StatementTime, time.Minute),
+		TransactionTime:   cmp.Or(l.TransactionTime, 5*time.Minute),
+		TransactionIdle:   cmp.Or(l.TransactionIdle, 10*time.Second),
+		StreamIdle:        cmp.Or(l.StreamIdle, 5*time.Minute),
+		KeyLifetime:       cmp.Or(l.KeyLifetime, time.Hour),
 	}
 }
 
@@ -91,10 +75,6 @@ func (e *Engine) refusal(code, format string, args ...any) *call.Failure {
 
 func (e *Engine) overLimit(format string, args ...any) *call.Failure {
 	return e.refusal(call.CodeLimitExceeded, format, args...)
-}
-
-func (e *Engine) valueTooBig() *call.Failure {
-	return e.overLimit("a text, blob or row is larger than %g MB (LIMIT_VALUE_MB)", megabytes(e.limits.ValueBytes))
 }
 
 func (e *Engine) queueFull() *call.Failure {

@@ -7,14 +7,6 @@ import (
 	"github.com/coveydb/covey/internal/sqltext"
 )
 
-type stepOutcome uint8
-
-const (
-	stepSkipped stepOutcome = iota
-	stepSucceeded
-	stepFailed
-)
-
 // arguments is what goes with a statement's text.
 type arguments struct {
 	*call.Statement
@@ -57,20 +49,21 @@ func (x *executor) op(index int, op *call.Op) *call.Result {
 }
 
 func (x *executor) batch(index int, steps []*call.Step) []*call.Result {
-	outcomes, slab := make([]stepOutcome, len(steps)), make([]call.Result, len(steps))
+	// met holds the condition that each step meets: OK, ERROR, or none if it was skipped.
+	met, slab := make([]call.Condition_Kind, len(steps)), make([]call.Result, len(steps))
 	results := make([]*call.Result, len(steps))
 	for i, step := range steps {
 		result := &slab[i]
 		results[i] = result
-		if step.GetCondition() != nil && !x.holds(step.GetCondition(), outcomes) {
+		if step.GetCondition() != nil && !x.holds(step.GetCondition(), met) {
 			continue
 		}
 		with := arguments{Statement: step.GetStatement(), at: place{index, i}}
 		if result.Rows, result.Failure = x.statement(asString(with.GetSql()), with); x.outcome.fatal != nil {
 			return nil
 		}
-		if outcomes[i] = stepSucceeded; result.GetFailure() != nil {
-			outcomes[i] = stepFailed
+		if met[i] = call.Condition_KIND_OK; result.GetFailure() != nil {
+			met[i] = call.Condition_KIND_ERROR
 		}
 		if x.cursor != nil && x.emitStep(i, result) != nil {
 			return nil
@@ -94,18 +87,16 @@ func (x *executor) fillsChunk(bytes int64) bool {
 	return x.answerBytes+bytes >= min(cursorChunkBytes, x.holder.db.engine.limits.AnswerBytes/2)
 }
 
-func (x *executor) holds(c *call.Condition, outcomes []stepOutcome) bool {
+func (x *executor) holds(c *call.Condition, met []call.Condition_Kind) bool {
 	switch kind := c.GetKind(); kind {
-	case call.Condition_KIND_OK:
-		return outcomes[c.GetStep()] == stepSucceeded
-	case call.Condition_KIND_ERROR:
-		return outcomes[c.GetStep()] == stepFailed
+	case call.Condition_KIND_OK, call.Condition_KIND_ERROR:
+		return met[c.GetStep()] == kind
 	case call.Condition_KIND_NOT:
-		return !x.holds(c.GetOperands()[0], outcomes)
+		return !x.holds(c.GetOperands()[0], met)
 	case call.Condition_KIND_AND, call.Condition_KIND_OR:
 		decisive := kind == call.Condition_KIND_OR
 		for _, operand := range c.GetOperands() {
-			if x.holds(operand, outcomes) == decisive {
+			if x.holds(operand, met) == decisive {
 				return decisive
 			}
 		}
@@ -163,11 +154,7 @@ func (x *executor) statement(text string, with arguments) (rows *call.Rows, f *c
 		f = x.txn.control(&s, x.eager[with.at])
 	}
 	if f != nil {
-		// SQLite quotes the caller's bytes, and a message must be text.
-		if f != stopped {
-			f.Message = strings.ToValidUTF8(f.GetMessage(), "\ufffd")
-		}
-		return nil, f
+		return nil, withValidText(f)
 	}
 	if rows == nil {
 		rows = &call.Rows{}
@@ -185,34 +172,30 @@ func (x *executor) describe(text string) (*call.Description, *call.Failure) {
 	case s.kind != kindRead && s.kind != kindWrite:
 		return &call.Description{ReadOnly: s.mode != beginImmediate}, nil
 	}
-	if _, ok := parseAlterColumn(&s); ok {
-		return &call.Description{}, nil
+	p, f := x.inspect(&s)
+	if f != nil {
+		return nil, withValidText(f)
 	}
-	var description *call.Description
-	f = x.inspect(&s, func(p *prepared) {
-		description = &call.Description{Columns: p.columns, Explain: s.verb == "EXPLAIN", ReadOnly: s.kind == kindRead}
-		for _, name := range p.parameters {
-			description.Parameters = append(description.Parameters, strings.ToValidUTF8(name, "\ufffd"))
-		}
-	})
-	if f != nil && f != stopped {
-		f.Message = strings.ToValidUTF8(f.GetMessage(), "\ufffd")
+	description := &call.Description{Columns: p.columns, Explain: s.verb == "EXPLAIN", ReadOnly: s.kind == kindRead}
+	for _, name := range p.parameters {
+		description.Parameters = append(description.Parameters, strings.ToValidUTF8(name, "\ufffd"))
 	}
-	return description, f
+	return description, nil
 }
 
-// inspect compiles a statement against today's schema, and does not run it.
-func (x *executor) inspect(s *statement, look func(*prepared)) *call.Failure {
-	return x.txn.guarded(s, false, func() error {
-		p, err := x.holder.conn.prepare(s, false)
+// inspect compiles a statement against today's schema. What it returns is closed, and cannot be run.
+func (x *executor) inspect(s *statement) (p *prepared, f *call.Failure) {
+	if _, ok := parseAlterColumn(s); ok {
+		return &prepared{}, nil
+	}
+	f = x.txn.guarded(s, false, func() (err error) {
+		if p, err = x.holder.conn.prepare(s, false); err == nil {
+			return p.done()
+		}
 		if dropLacksModule(s, err) {
-			look(&prepared{touches: touches{writesMain: true}})
-			return nil
+			p, err = &prepared{}, nil
 		}
-		if err != nil {
-			return err
-		}
-		look(p)
-		return p.done()
+		return err
 	})
+	return p, f
 }

@@ -81,24 +81,21 @@ func (o *outcome) settle(ctx context.Context) error {
 
 // verdict words the call's error, so that Rerouted and UNAVAILABLE say only that it left no trace.
 func (o *outcome) verdict(err error) error {
+	reason := err.Error()
+	if IsRerouted(err) {
+		reason = "this node cannot go on serving it"
+	}
 	switch {
 	case call.HasCode(err, call.CodeOutcomeUnknown):
 	case o.committed:
-		unknown := call.Fail(call.CodeOutcomeUnknown, "the call may have taken effect, wholly or in part: %s", reason(err))
+		unknown := call.Fail(call.CodeOutcomeUnknown, "the call may have taken effect, wholly or in part: %s", reason)
 		if IsRerouted(err) || errors.As(err, new(*call.Failure)) {
 			return unknown
 		}
 		return fmt.Errorf("%w (%w)", unknown, err)
 	case !o.started():
 	case IsRerouted(err), call.HasCode(err, call.CodeUnavailable):
-		return call.Fail(call.CodeStreamExpired, "the stream has expired, and nothing of its open transaction was committed: %s", reason(err))
+		return call.Fail(call.CodeStreamExpired, "the stream has expired, and nothing of its open transaction was committed: %s", reason)
 	}
 	return err
-}
-
-func reason(err error) string {
-	if IsRerouted(err) {
-		return "this node cannot go on serving it"
-	}
-	return err.Error()
 }

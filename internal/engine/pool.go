@@ -19,20 +19,23 @@ const (
 // pool keeps the idle connections of every object. Each is in two lists: its
 // object's, to be found, and the node's, to be closed oldest first.
 type pool struct {
-	open atomic.Int64
+	open, idle atomic.Int64
 
-	mu             sync.Mutex
-	oldest, newest *conn
-	count          int
-	bytes          int64
-	sweeper        *time.Timer
+	mu sync.Mutex
+	// ring closes the node's list: its newer is the oldest, and it has no conn.
+	ring    pooled
+	bytes   int64
+	sweeper *time.Timer
 }
 
-// pooled is a connection's place in the pool.
+// pooled is a connection's place in the node's list.
 type pooled struct {
-	older, newer *conn
+	conn         *conn
+	older, newer *pooled
 	since        time.Time
 }
+
+func (p *pool) oldest() *conn { return p.ring.newer.conn }
 
 // take returns the idle connection of db whose cache best suits a view, or nil.
 func (p *pool) take(db *DB, length uint64) *conn {
@@ -70,8 +73,8 @@ func (p *pool) put(c *conn) {
 	if len(c.db.idle) > concurrentReads+1 {
 		surplus = append(surplus, p.remove(c.db.idle[0]))
 	}
-	for p.count > maxIdleConnections || p.bytes > maxIdleBytes {
-		surplus = append(surplus, p.remove(p.oldest))
+	for p.idle.Load() > maxIdleConnections || p.bytes > maxIdleBytes {
+		surplus = append(surplus, p.remove(p.oldest()))
 	}
 	if p.sweeper == nil {
 		p.sweeper = time.AfterFunc(connectionIdle, p.sweep)
@@ -81,31 +84,17 @@ func (p *pool) put(c *conn) {
 }
 
 func (p *pool) add(c *conn) {
-	c.pooled = pooled{older: p.newest, since: time.Now()}
-	if p.newest == nil {
-		p.oldest = c
-	} else {
-		p.newest.newer = c
-	}
-	p.newest = c
-	p.count++
+	c.pooled = pooled{conn: c, older: p.ring.older, newer: &p.ring, since: time.Now()}
+	c.older.newer, c.newer.older = &c.pooled, &c.pooled
+	p.idle.Add(1)
 	p.bytes += c.memoryBytes
 	c.db.idle = append(c.db.idle, c)
 }
 
 func (p *pool) remove(c *conn) *conn {
-	if c.older == nil {
-		p.oldest = c.newer
-	} else {
-		c.older.newer = c.newer
-	}
-	if c.newer == nil {
-		p.newest = c.older
-	} else {
-		c.newer.older = c.older
-	}
+	c.older.newer, c.newer.older = c.newer, c.older
 	c.pooled = pooled{}
-	p.count--
+	p.idle.Add(-1)
 	p.bytes -= c.memoryBytes
 	i := slices.Index(c.db.idle, c)
 	c.db.idle = slices.Delete(c.db.idle, i, i+1)
@@ -115,11 +104,11 @@ func (p *pool) remove(c *conn) *conn {
 func (p *pool) sweep() {
 	p.mu.Lock()
 	var quiet []*conn
-	for p.oldest != nil && time.Since(p.oldest.since) >= connectionIdle {
-		quiet = append(quiet, p.remove(p.oldest))
+	for p.oldest() != nil && time.Since(p.oldest().since) >= connectionIdle {
+		quiet = append(quiet, p.remove(p.oldest()))
 	}
 	p.sweeper = nil
-	if p.oldest != nil {
+	if p.oldest() != nil {
 		p.sweeper = time.AfterFunc(connectionIdle/4, p.sweep)
 	}
 	p.mu.Unlock()
@@ -143,12 +132,6 @@ func (p *pool) stop() {
 		p.sweeper.Stop()
 		p.sweeper = nil
 	}
-}
-
-func (p *pool) idleCount() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.count
 }
 
 func closeAll(conns []*conn) {

@@ -178,7 +178,7 @@ func (t *transactor) pragma(s *statement) (*call.Rows, *call.Failure) {
 		}
 		t.set(strings.Clone(s.name), value)
 		if s.name == deferForeignKeys && value == "0" && t.holder.inTransaction() {
-			if f := t.watched(s, false, t.holder.conn.stopDeferring); f != nil {
+			if f := t.guarded(s, false, t.holder.conn.stopDeferring); f != nil {
 				return nil, f
 			}
 		}
@@ -204,15 +204,20 @@ func (c *conn) stopDeferring() error {
 
 // set copies the settings, because the request and connections share the map.
 func (t *transactor) set(name, value string) {
-	if settingOf(t.settings, name) == value {
-		return
+	if settingOf(t.settings, name) != value {
+		t.settings = putSetting(maps.Clone(t.settings), name, value)
 	}
-	settings := map[string]string{}
-	maps.Copy(settings, t.settings)
+}
+
+// putSetting leaves a default out, so that equal settings are equal maps.
+func putSetting(settings map[string]string, name, value string) map[string]string {
+	if settings == nil {
+		settings = map[string]string{}
+	}
 	if settings[name] = value; value == pragmas[name].value {
 		delete(settings, name)
 	}
-	t.settings = settings
+	return settings
 }
 
 func settingOf(settings map[string]string, name string) string {
@@ -279,11 +284,6 @@ func (c *conn) applyOne(name, value string) error {
 	if err := c.execOnce("PRAGMA " + name + "=" + value); err != nil {
 		return err
 	}
-	if c.settings == nil {
-		c.settings = map[string]string{}
-	}
-	if c.settings[name] = value; value == pragmas[name].value {
-		delete(c.settings, name)
-	}
+	c.settings = putSetting(c.settings, name, value)
 	return nil
 }

@@ -54,7 +54,7 @@ func (c *conn) prepare(s *statement, cache bool) (*prepared, error) {
 	}
 	p := &prepared{Stmt: stmt, touches: c.touches, cached: cache, parameters: make([]string, stmt.BindCount())}
 	if hasStatement(tail) {
-		p.close()
+		_ = p.Close()
 		return nil, manyStatements()
 	}
 	for i := range p.parameters {
@@ -97,8 +97,6 @@ func (p *prepared) done() error {
 	}
 	return err
 }
-
-func (p *prepared) close() { _ = p.Close() }
 
 // bind sets every parameter, so that nothing is left from another caller. A
 // statement that is only explained is never cached, and may lack arguments.

@@ -62,11 +62,10 @@ func (r *run) restart() {
 func (r *run) work() {
 	defer r.stop()
 	if stream := r.request.GetStream(); namesSession(stream) {
-		if expired := r.admission.resume(r.ctx, stream); expired != nil {
+		if expired := r.admission.resume(r.ctx, stream, &r.holder.holding, &r.txn.transaction); expired != nil {
 			r.answerExpired(expired)
 			return
 		}
-		r.holder.holding, r.txn.transaction = r.admission.session.empty()
 		r.outcome.resumed = true
 	}
 	if !r.mayGroup() || !runInGroup(r) {

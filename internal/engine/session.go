@@ -21,12 +21,6 @@ type session struct {
 	timer *time.Timer
 }
 
-// empty moves out what the session keeps.
-func (s *session) empty() (h holding, txn transaction) {
-	h, s.holding = s.holding, holding{}
-	return h, s.txn
-}
-
 // admission is a working call as its DB sees it: a way to stop it, and what it counts as.
 type admission struct {
 	db     *DB
@@ -54,8 +48,8 @@ func (e *Engine) whyExpired(stream *call.Stream) *call.Failure {
 	return call.Fail(call.CodeStreamExpired, "the stream has expired: its open transaction was rolled back, and its TEMP objects are gone")
 }
 
-// resume takes up the stream's session, or says why there is none.
-func (a *admission) resume(ctx context.Context, stream *call.Stream) *call.Failure {
+// resume takes up the stream's session and moves out what that kept, or says why there is none.
+func (a *admission) resume(ctx context.Context, stream *call.Stream, h *holding, txn *transaction) *call.Failure {
 	db := a.db
 	var s *session
 	// A retry waits here for the request that it repeats, and then finds its key.
@@ -80,6 +74,7 @@ func (a *admission) resume(ctx context.Context, stream *call.Stream) *call.Failu
 		return db.engine.whyExpired(stream)
 	}
 	a.session = s
+	*h, *txn, s.holding = s.holding, s.txn, holding{}
 	return nil
 }
 
@@ -156,7 +151,7 @@ func (a *admission) leave() {
 		db.cursors--
 	}
 	delete(db.working, a)
-	db.notifyLocked()
+	db.changed.Broadcast()
 }
 
 // patience returns how long a stream may stay silent, and what it is told after that.
@@ -198,5 +193,5 @@ func (db *DB) endSession(s *session, why *call.Failure) {
 	defer db.mu.Unlock()
 	delete(db.sessions, s.id)
 	db.engine.sessions.Add(-1)
-	db.notifyLocked()
+	db.changed.Broadcast()
 }

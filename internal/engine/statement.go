@@ -87,8 +87,8 @@ func classify(text string) statement {
 	default:
 		return s
 	}
-	if s.kind != kindRefused {
-		s.expectEnd(&l)
+	if f := expectEnd(text, l.Next()); f != nil && s.kind != kindRefused {
+		s.refused(f)
 	}
 	return s
 }
@@ -159,14 +159,16 @@ func (s *statement) expectName(l *sqltext.Lexer) string {
 	return t.Name()
 }
 
-func (s *statement) expectEnd(l *sqltext.Lexer) {
-	switch t := l.Next(); {
+// expectEnd refuses text in which t is not the end of the only statement.
+func expectEnd(text string, t sqltext.Token) *call.Failure {
+	switch {
 	case endsText(t):
 	case !t.Is(";"):
-		s.refused(syntaxError(t))
-	case hasStatement(s.text[t.End():]):
-		s.refused(manyStatements())
+		return syntaxError(t)
+	case hasStatement(text[t.End():]):
+		return manyStatements()
 	}
+	return nil
 }
 
 func hasStatement(text string) bool {

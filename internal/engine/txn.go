@@ -222,16 +222,13 @@ func (t *transactor) concludeKeyed() {
 	}
 }
 
-// guarded is watched on a connection that it readies first.
+// guarded runs users' SQL on a ready connection, under the limits of time, and deals with its failure.
 func (t *transactor) guarded(s *statement, writes bool, do func() error) *call.Failure {
-	if f := t.connect(); f != nil {
-		return f
+	if s.kind != kindPragma { // a setting needs no view
+		if f := t.connect(); f != nil {
+			return f
+		}
 	}
-	return t.watched(s, writes, do)
-}
-
-// watched runs users' SQL under the limits of time, and deals with its failure.
-func (t *transactor) watched(s *statement, writes bool, do func() error) *call.Failure {
 	c, e := t.holder.conn, t.holder.db.engine
 	enclosed := c.inTransaction()
 	allowed, wholeTransaction := e.limits.StatementTime, false

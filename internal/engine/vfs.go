@@ -179,7 +179,7 @@ func (f *pageFile) prepareFirst(page *firstPage) bool {
 	f.first.setCounter(f.counter)
 	f.spare = *page
 	f.spare.setCounter(f.storedCounter)
-	return !page.equal(&f.first)
+	return *page != f.first
 }
 
 func (f *pageFile) Truncate(size int64) error {

@@ -63,12 +63,10 @@ func (w *watch) Err() error {
 
 func (w *watch) awaitLane() {
 	w.leaveLane()
-	patience := time.NewTimer(maxLaneWait)
-	defer patience.Stop()
 	select {
 	case w.conn.db.engine.slowLanes <- struct{}{}:
 		w.inLane = true
-	case <-patience.C:
+	case <-time.After(maxLaneWait):
 	case <-w.Done():
 	}
 	w.sliceEnd = time.Since(w.started) + timeSlice
