@@ -91,6 +91,11 @@ type steward struct {
 // Embed returns a Store on embedded etcd, once this node has founded, joined or
 // rejoined it. A node that rejoins does not wait for a quorum.
 func Embed(ctx context.Context, options Options, embedded Embedded) (*Store, error) {
+	s, _, err := embedWithSteward(ctx, options, embedded)
+	return s, err
+}
+
+func embedWithSteward(ctx context.Context, options Options, embedded Embedded) (*Store, *steward, error) {
 	var clientTLS *tls.Config
 	if embedded.TLS != nil {
 		clientTLS = embedded.TLS.Client
@@ -110,7 +115,7 @@ func Embed(ctx context.Context, options Options, embedded Embedded) (*Store, err
 	if err != nil {
 		w.close()
 		s.Close()
-		return nil, err
+		return nil, nil, err
 	}
 	w.starting = false
 	s.background.Go(func() {
@@ -118,7 +123,7 @@ func Embed(ctx context.Context, options Options, embedded Embedded) (*Store, err
 		_ = w.run(s.life)
 	})
 	s.start()
-	return s, nil
+	return s, w, nil
 }
 
 func (w *steward) open() error {
@@ -306,7 +311,9 @@ func (w *steward) tendRoster(ctx context.Context) error {
 			w.leaveSeat(why)
 			return why
 		}
-	case !w.local || !w.member.hasLeader():
+	case !w.member.hasLeader():
+		return w.leaveIfForgotten(ctx, r, voters)
+	case !w.local:
 		return nil
 	case !slices.Equal(r.Voters, voters):
 		// Only a newcomer and the leader are sure to know of the newest change.
@@ -318,6 +325,21 @@ func (w *steward) tendRoster(ctx context.Context) error {
 	}
 	w.published = voters
 	return nil
+}
+
+// leaveIfForgotten is for a member that was away while it and all that it knew
+// were replaced. Any of those would have told it of its removal, and no other will.
+func (w *steward) leaveIfForgotten(ctx context.Context, r roster, voters []string) error {
+	known := func(address string) bool { return address == w.address || slices.Contains(voters, address) }
+	if len(voters) == 0 || slices.ContainsFunc(r.Voters, known) {
+		return nil
+	}
+	if lead, ok := w.leading(r, w.surveyor.survey(ctx, r.Voters)); !ok || slices.ContainsFunc(lead.Voters, known) {
+		return nil
+	}
+	why := errors.New("every etcd member that this one knew has been replaced")
+	w.leaveSeat(why)
+	return why
 }
 
 func (w *steward) rosterDue(ctx context.Context, voters []string) bool {

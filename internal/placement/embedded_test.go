@@ -32,10 +32,11 @@ type testCluster struct {
 
 	mu     sync.Mutex
 	stores map[string]*Store
+	gates  map[string]*gate
 }
 
 func newTestCluster(t testing.TB) *testCluster {
-	c := &testCluster{t: t, dir: t.TempDir(), bucket: buckettest.NewMemory(), stores: map[string]*Store{}}
+	c := &testCluster{t: t, dir: t.TempDir(), bucket: buckettest.NewMemory(), stores: map[string]*Store{}, gates: map[string]*gate{}}
 	t.Cleanup(func() {
 		for name := range c.stores {
 			c.stop(name)
@@ -57,10 +58,13 @@ func (c *testCluster) settings(name string) Embedded {
 }
 
 func (c *testCluster) embed(name string, e Embedded) *Store {
-	s := must(Embed(c.t.Context(), Options{Cluster: "c", Log: testLog(c.t).With("node", name)}, e))
+	s, w, err := embedWithSteward(c.t.Context(), Options{Cluster: "c", Log: testLog(c.t).With("node", name)}, e)
+	if err != nil {
+		panic(err)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.stores[name] = s
+	c.stores[name], c.gates[name] = s, w.gate
 	return s
 }
 

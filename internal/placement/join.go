@@ -155,10 +155,8 @@ func (w *steward) join(ctx context.Context, token, dead string) error {
 	if time.Now().Before(w.restUntil) {
 		return w.restCause
 	}
-	var list *clientv3.MemberListResponse
-	err := w.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) (err error) {
-		list, err = etcd.MemberList(ctx)
-		return err
+	list, err := ask(ctx, w.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberListResponse, error) {
+		return etcd.MemberList(ctx)
 	})
 	if err != nil {
 		return err
@@ -176,11 +174,7 @@ func (w *steward) join(ctx context.Context, token, dead string) error {
 	if staying >= wantedVoters {
 		return nil
 	}
-	var added *clientv3.MemberAddResponse
-	err = w.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) (err error) {
-		added, err = etcd.MemberAddAsLearner(ctx, []string{new(w.url()).String()})
-		return err
-	})
+	added, err := w.addSelf(ctx)
 	if err != nil {
 		return fmt.Errorf("join etcd: %w", err)
 	}
@@ -194,11 +188,22 @@ func (w *steward) join(ctx context.Context, token, dead string) error {
 	return w.takeNewSeat(token, strings.Join(peers, ","))
 }
 
+// addSelf makes one attempt. A second would be refused because of the first, and
+// the next step would take the learner that the first had added for a stale one.
+func (w *steward) addSelf(ctx context.Context) (*clientv3.MemberAddResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, etcd, err := w.pool.pick()
+	if err != nil {
+		return nil, err
+	}
+	return etcd.MemberAddAsLearner(ctx, []string{new(w.url()).String()})
+}
+
 func (w *steward) remove(ctx context.Context, m *pb.Member) error {
 	w.log.Info("removing an etcd member", "address", addressOf(m.PeerURLs))
-	err := w.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) error {
-		_, err := etcd.MemberRemove(ctx, m.ID)
-		return err
+	_, err := ask(ctx, w.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberRemoveResponse, error) {
+		return etcd.MemberRemove(ctx, m.ID)
 	})
 	if err != nil && !errors.Is(err, rpctypes.ErrMemberNotFound) {
 		return fmt.Errorf("remove etcd member %s: %w", addressOf(m.PeerURLs), err)
@@ -212,9 +217,9 @@ func (w *steward) promote(ctx context.Context) error {
 	if w.voters == nil {
 		w.pool.useRemote(w.others(w.member.voters()))
 	}
-	err := w.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) error {
-		_, err := etcd.MemberPromote(ctx, uint64(w.member.etcd.Server.MemberID()))
-		return err
+	id := uint64(w.member.etcd.Server.MemberID())
+	_, err := ask(ctx, w.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.MemberPromoteResponse, error) {
+		return etcd.MemberPromote(ctx, id)
 	})
 	if errors.Is(err, rpctypes.ErrMemberNotFound) {
 		w.leaveSeat(err)

@@ -90,9 +90,8 @@ func (s *Store) RaiseLevel(ctx context.Context, to format.Level) error {
 
 // Expel ends a node's registration, which frees its leases.
 func (s *Store) Expel(ctx context.Context, node Node) error {
-	err := s.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) error {
-		_, err := etcd.Revoke(ctx, clientv3.LeaseID(node.Registration))
-		return err
+	_, err := ask(ctx, s.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.LeaseRevokeResponse, error) {
+		return etcd.Revoke(ctx, clientv3.LeaseID(node.Registration))
 	})
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return nil

@@ -21,7 +21,7 @@ import (
 
 const (
 	// A request that went to a dead leader gets no answer, so the first attempts
-	// are short. Later ones allow for an etcd that is merely slow.
+	// are soon overdue. Later ones are further apart, to spare an etcd that is slow.
 	firstAttemptTimeout = 300 * time.Millisecond
 	callTimeout         = 6 * time.Second
 	retryPause          = 25 * time.Millisecond
@@ -115,30 +115,52 @@ func (p *pool) moveOn(from *endpoint) {
 	}
 }
 
-// do runs call, which must be safe to repeat, until etcd answers it.
-func (p *pool) do(ctx context.Context, call func(context.Context, *clientv3.Client) error) error {
+// outcome is how one attempt at a call ended.
+type outcome[T any] struct {
+	value T
+	err   error
+}
+
+// ask runs call, which must be safe to repeat, until etcd answers it. An attempt
+// that is overdue goes on beside the next. Were it cut off, an etcd that is merely
+// slow would carry out every attempt, and never be heard.
+func ask[T any](ctx context.Context, p *pool, call func(context.Context, *clientv3.Client) (T, error)) (none T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if err := p.inFlight.take(ctx); err != nil {
-		return fmt.Errorf("placement store: %w", err)
+		return none, fmt.Errorf("placement store: %w", err)
 	}
 	defer p.inFlight.give()
+	answers := make(chan outcome[T], 1)
 	for attempt := 0; ; attempt++ {
-		e, client, err := p.pick()
-		if err == nil {
-			attemptCtx, cancel := context.WithTimeout(ctx, firstAttemptTimeout<<min(attempt/3, 4))
-			err = call(attemptCtx, client)
-			cancel()
+		e, client, unreachable := p.pick()
+		failed := make(chan error, 1)
+		go func() {
+			o := outcome[T]{err: unreachable}
+			if o.err == nil {
+				o.value, o.err = call(ctx, client)
+			}
+			if o.err != nil && !answered(o.err) {
+				pause(ctx, retryPause)
+				failed <- o.err
+				return
+			}
+			select {
+			case answers <- o:
+			default:
+			}
+		}()
+		select {
+		case o := <-answers:
+			return o.value, o.err
+		case err = <-failed:
+		case <-time.After(firstAttemptTimeout << min(attempt/3, 4)):
+			err = context.DeadlineExceeded
 		}
-		if err == nil || answered(err) {
-			return err
+		if ctx.Err() != nil {
+			return none, fmt.Errorf("placement store: %w (%s)", ctx.Err(), e.explain(err))
 		}
-		if ctx.Err() == nil {
-			p.moveOn(e)
-		}
-		if !pause(ctx, retryPause) {
-			return fmt.Errorf("placement store: %w (%s)", ctx.Err(), e.explain(err))
-		}
+		p.moveOn(e)
 	}
 }
 
@@ -154,7 +176,7 @@ func (e *endpoint) explain(err error) string {
 		return err.Error()
 	}
 	if e.address == localAddress {
-		return "this node's etcd member has no quorum: " + err.Error()
+		return "this node's etcd member is slow, or has no quorum: " + err.Error()
 	}
 	if cause := e.cause.Load(); cause != nil {
 		return e.address + ": " + *cause

@@ -46,16 +46,14 @@ func (s *Store) register(ctx context.Context, r registration) error {
 	if err := s.Adopt(ctx); err != nil {
 		return err
 	}
-	err := s.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) error {
-		grant, err := etcd.Grant(ctx, int64(math.Ceil(r.ttl.Seconds())))
-		if err == nil {
-			r.node.Registration = int64(grant.ID)
-		}
-		return err
+	ttlSeconds := int64(math.Ceil(r.ttl.Seconds()))
+	grant, err := ask(ctx, s.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.LeaseGrantResponse, error) {
+		return etcd.Grant(ctx, ttlSeconds)
 	})
 	if err != nil {
 		return err
 	}
+	r.node.Registration = int64(grant.ID)
 	if err := s.announce(ctx, r); err != nil {
 		return err
 	}
@@ -163,9 +161,9 @@ func (s *Store) keepAlive() {
 }
 
 func (s *Store) renew(r *registration) error {
-	err := s.pool.do(s.life, func(ctx context.Context, etcd *clientv3.Client) error {
-		_, err := etcd.KeepAliveOnce(ctx, clientv3.LeaseID(r.node.Registration))
-		return err
+	lease := clientv3.LeaseID(r.node.Registration)
+	_, err := ask(s.life, s.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.LeaseKeepAliveResponse, error) {
+		return etcd.KeepAliveOnce(ctx, lease)
 	})
 	if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return err

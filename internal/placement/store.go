@@ -168,13 +168,11 @@ type (
 )
 
 // txn runs a transaction that is safe to repeat.
-func (s *Store) txn(ctx context.Context, op clientv3.Op) (resp *clientv3.TxnResponse, err error) {
-	err = s.pool.do(ctx, func(ctx context.Context, etcd *clientv3.Client) error {
+func (s *Store) txn(ctx context.Context, op clientv3.Op) (*clientv3.TxnResponse, error) {
+	return ask(ctx, s.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.TxnResponse, error) {
 		answer, err := etcd.Do(ctx, op)
-		resp = answer.Txn()
-		return err
+		return answer.Txn(), err
 	})
-	return resp, err
 }
 
 func together(ops ...clientv3.Op) clientv3.Op { return clientv3.OpTxn(nil, ops, nil) }
