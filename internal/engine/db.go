@@ -8,19 +8,11 @@ import (
 	"github.com/coveydb/covey/internal/call"
 )
 
-// phase is how far a DB is on its way to being closed.
-type phase uint8
-
-const (
-	phaseServing phase = iota
-	phaseDraining
-	phaseClosed
-)
+// phase is how far a DB is on its way to being closed. It changes under the DB's lock.
+type phase struct{ draining, closed atomic.Bool }
 
 // turnsAway reports whether work must end. A drain spares what has started.
-func (p phase) turnsAway(started bool) bool {
-	return p == phaseClosed || p == phaseDraining && !started
-}
+func (p *phase) turnsAway(started bool) bool { return p.closed.Load() || p.draining.Load() && !started }
 
 // DB is one object during one residency, or one stretch as a replica.
 type DB struct {
@@ -71,7 +63,7 @@ func (db *DB) admit(r *run) error {
 	case db.holdsLocked(stream):
 	case namesSession(stream) && !r.key.given():
 		return db.engine.whyExpired(stream)
-	case db.phase != phaseServing:
+	case db.phase.turnsAway(false):
 		return db.closing()
 	case db.owner == nil && namesSession(stream):
 		return NoSession{}
@@ -114,7 +106,7 @@ func (db *DB) busyLocked() bool { return db.calls.Load() > 0 || len(db.sessions)
 // Running calls and open transactions go on until ctx ends, and are then rolled
 // back. When it returns, the DB is closed.
 func (db *DB) Drain(ctx context.Context) {
-	db.enter(phaseDraining)
+	db.turnAway(&db.phase.draining)
 	db.await(ctx, func() bool { return !db.busyLocked() })
 	db.Close()
 }
@@ -123,25 +115,26 @@ func (db *DB) Drain(ctx context.Context) {
 // released. Calls that only wait for a ticket go on waiting. Close waits for
 // calls into the Host, so the Host must not call it from within one.
 func (db *DB) Close() {
-	db.enter(phaseClosed)
+	db.turnAway(&db.phase.closed)
 	db.await(context.Background(), func() bool { return len(db.working)+len(db.sessions) == 0 })
 	db.engine.pool.closeIdle(db)
 	db.engine.forget(db)
 }
 
-// enter moves on to a later phase, and ends the calls and idle sessions that it turns away.
-func (db *DB) enter(p phase) {
+// turnAway sets a flag of the phase, and ends the calls and idle sessions that must then end.
+func (db *DB) turnAway(flag *atomic.Bool) {
 	var ending []*session
 	db.mu.Lock()
-	db.phase = max(db.phase, p)
-	db.writers.enter(db.phase) // first, so that no cancelled call passes the writer on
-	if p == phaseClosed {
+	flag.Store(true)
+	// The queue goes first, so that no cancelled call passes the writer on.
+	db.writers.dismiss(func(w *waiter) bool { return db.phase.turnsAway(w.started) })
+	if db.phase.closed.Load() {
 		for a := range db.working {
 			a.cancel()
 		}
 	}
 	for _, s := range db.sessions {
-		if !s.inUse && p.turnsAway(s.txn.open) {
+		if !s.inUse && db.phase.turnsAway(s.txn.open) {
 			ending = append(ending, s.takeLocked())
 		}
 	}

@@ -85,7 +85,8 @@ func New(options Options) *Engine {
 // Open serves an object from host: as its owner if that is a WritableHost, and
 // else as a replica. It opens no connection.
 func (e *Engine) Open(name string, host Host) *DB {
-	db := &DB{engine: e, name: name, host: host, writers: writerQueue{engine: e}}
+	db := &DB{engine: e, name: name, host: host}
+	db.writers = writerQueue{engine: e, phase: &db.phase}
 	db.readers = readSlots{engine: e, taken: make(chan struct{}, concurrentReads)}
 	db.changed.L = &db.mu
 	db.owner, _ = host.(WritableHost)

@@ -9,14 +9,6 @@ import (
 	"github.com/coveydb/covey/internal/call"
 )
 
-func (x *executor) read(s *statement, with arguments) (rows *call.Rows, f *call.Failure) {
-	f = x.txn.guarded(s, false, func() (err error) {
-		rows, err = x.execute(s, with)
-		return err
-	})
-	return rows, f
-}
-
 // write runs a statement that may change the database. Outside a transaction it
 // gets one of its own, so that it commits the same way alone, keyed or in a group.
 func (x *executor) write(s *statement, with arguments) (*call.Rows, *call.Failure) {
@@ -27,7 +19,7 @@ func (x *executor) write(s *statement, with arguments) (*call.Rows, *call.Failur
 		return nil, x.vacuum(s, with)
 	}
 	implicit := x.txn.beginImplicit()
-	rows, f := x.change(s, with)
+	rows, f := x.submit(s, with)
 	if !implicit || !x.txn.open || x.outcome.fatal != nil {
 		return rows, f
 	}
@@ -78,10 +70,25 @@ func (x *executor) admitWrite(s *statement) *call.Failure {
 	return x.txn.takeWriter()
 }
 
-func (x *executor) change(s *statement, with arguments) (rows *call.Rows, f *call.Failure) {
-	f = x.txn.guarded(s, true, func() (err error) {
+// vacuum has no transaction around it: SQLite commits by itself.
+func (x *executor) vacuum(s *statement, with arguments) *call.Failure {
+	_, f := x.submit(s, with)
+	if f == nil {
+		f = x.holder.publish()
+	}
+	if x.outcome.fatal == nil {
+		x.txn.rollback()
+	}
+	return f
+}
+
+// submit gives SQLite a read or a write, with what its verb needs before and after.
+func (x *executor) submit(s *statement, with arguments) (rows *call.Rows, f *call.Failure) {
+	f = x.txn.guarded(s, s.kind == kindWrite, func() (err error) {
 		c := x.holder.conn
-		if x.holder.writing {
+		if s.verb == "VACUUM" {
+			defer c.trust()() // it attaches a temporary file, and copies every table
+		} else if s.kind == kindWrite && x.holder.writing {
 			if err := c.limitPages(c.pageLimit(s.verb == "DELETE" || s.verb == "DROP")); err != nil {
 				return err
 			}
@@ -98,21 +105,6 @@ func (x *executor) change(s *statement, with arguments) (rows *call.Rows, f *cal
 		return c.dropWithoutModule(s, err)
 	})
 	return rows, f
-}
-
-func (x *executor) vacuum(s *statement, with arguments) *call.Failure {
-	f := x.txn.guarded(s, true, func() error {
-		defer x.holder.conn.trust()() // VACUUM attaches a temporary file, and copies every table
-		_, err := x.execute(s, with)
-		return err
-	})
-	if f == nil {
-		f = x.holder.publish()
-	}
-	if x.outcome.fatal == nil {
-		x.txn.rollback()
-	}
-	return f
 }
 
 // errCutShort marks a statement that was stopped before its last row.

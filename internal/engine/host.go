@@ -1,6 +1,3 @@
-// Package engine runs users' SQL. SQLite sees an object through a VFS that
-// reads a wal.View and collects what a transaction writes; replicating that is
-// the job of the Host.
 package engine
 
 import (

@@ -49,8 +49,8 @@ func (x *executor) op(index int, op *call.Op) *call.Result {
 }
 
 func (x *executor) batch(index int, steps []*call.Step) []*call.Result {
-	// met holds the condition that each step meets: OK, ERROR, or none if it was skipped.
-	met, slab := make([]call.Condition_Kind, len(steps)), make([]call.Result, len(steps))
+	// met holds the kind of condition that each step meets: OK, ERROR, or none if it was skipped.
+	met, slab := make([]byte, len(steps)), make([]call.Result, len(steps))
 	results := make([]*call.Result, len(steps))
 	for i, step := range steps {
 		result := &slab[i]
@@ -62,8 +62,8 @@ func (x *executor) batch(index int, steps []*call.Step) []*call.Result {
 		if result.Rows, result.Failure = x.statement(asString(with.GetSql()), with); x.outcome.fatal != nil {
 			return nil
 		}
-		if met[i] = call.Condition_KIND_OK; result.GetFailure() != nil {
-			met[i] = call.Condition_KIND_ERROR
+		if met[i] = byte(call.Condition_KIND_OK); result.GetFailure() != nil {
+			met[i] = byte(call.Condition_KIND_ERROR)
 		}
 		if x.cursor != nil && x.emitStep(i, result) != nil {
 			return nil
@@ -87,10 +87,10 @@ func (x *executor) fillsChunk(bytes int64) bool {
 	return x.answerBytes+bytes >= min(cursorChunkBytes, x.holder.db.engine.limits.AnswerBytes/2)
 }
 
-func (x *executor) holds(c *call.Condition, met []call.Condition_Kind) bool {
+func (x *executor) holds(c *call.Condition, met []byte) bool {
 	switch kind := c.GetKind(); kind {
 	case call.Condition_KIND_OK, call.Condition_KIND_ERROR:
-		return met[c.GetStep()] == kind
+		return met[c.GetStep()] == byte(kind)
 	case call.Condition_KIND_NOT:
 		return !x.holds(c.GetOperands()[0], met)
 	case call.Condition_KIND_AND, call.Condition_KIND_OR:
@@ -145,7 +145,7 @@ func (x *executor) statement(text string, with arguments) (rows *call.Rows, f *c
 	case x.txn.rolledBack && s.kind != kindBegin:
 		f = x.txn.afterRollback(&s)
 	case s.kind == kindRead:
-		rows, f = x.read(&s, with)
+		rows, f = x.submit(&s, with)
 	case s.kind == kindWrite:
 		rows, f = x.write(&s, with)
 	case s.kind == kindPragma:

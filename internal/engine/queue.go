@@ -33,9 +33,9 @@ type waiter struct {
 // writerQueue gives an object's writer to one call at a time, in order of arrival.
 type writerQueue struct {
 	engine *Engine
+	phase  *phase
 
 	mu      sync.Mutex
-	phase   phase
 	busy    bool
 	waiters []*waiter
 }
@@ -49,10 +49,8 @@ func (q *writerQueue) await(ctx context.Context, w *waiter, started bool) (turn,
 	select {
 	case t = <-w.wake:
 	case <-ctx.Done():
-		if q.unqueue(w) {
-			return turnDismissed, ctx.Err()
-		}
-		t = <-w.wake
+		q.dismiss(func(other *waiter) bool { return other == w })
+		t = <-w.wake // a group that has claimed the call decides its turn
 	}
 	if t == turnDismissed {
 		return t, cmp.Or[error](ctx.Err(), NotOwner{})
@@ -77,16 +75,6 @@ func (q *writerQueue) enqueue(w *waiter, started bool) (granted bool, err error)
 	}
 	q.waiters = append(q.waiters, w)
 	return false, nil
-}
-
-func (q *writerQueue) unqueue(w *waiter) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	i := slices.Index(q.waiters, w)
-	if i >= 0 {
-		q.waiters = slices.Delete(q.waiters, i, i+1)
-	}
-	return i >= 0
 }
 
 func (q *writerQueue) popLocked() *waiter {
@@ -121,23 +109,23 @@ func (q *writerQueue) claim(fits func(*run) bool) (next *run, empty bool) {
 func (q *writerQueue) requeue(ctx context.Context, w *waiter) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.phase != phaseServing || ctx.Err() != nil {
+	if q.phase.turnsAway(w.started) || ctx.Err() != nil {
 		w.wake <- turnDismissed
 	} else {
 		q.waiters = slices.Insert(q.waiters, 0, w)
 	}
 }
 
-// enter dismisses the calls that a later phase turns away.
-func (q *writerQueue) enter(p phase) {
+// dismiss sends some of the waiting calls away.
+func (q *writerQueue) dismiss(which func(*waiter) bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.phase = p
 	q.waiters = slices.DeleteFunc(q.waiters, func(w *waiter) bool {
-		if p.turnsAway(w.started) {
+		dismissed := which(w)
+		if dismissed {
 			w.wake <- turnDismissed
 		}
-		return p.turnsAway(w.started)
+		return dismissed
 	})
 }
 

@@ -79,14 +79,12 @@ func (c *conn) dropWithoutModule(s *statement, outcome error) error {
 	if err != nil || create == "" {
 		return cmp.Or(err, outcome)
 	}
-	return c.atomically(func() error { return c.forgetVirtual(table, create) })
-}
-
-func (c *conn) forgetVirtual(table, create string) error {
-	for _, shadow := range ShadowTables(table, create) {
-		if err := c.execOnce("DROP TABLE IF EXISTS main." + sqltext.QuoteName(shadow)); err != nil {
-			return err
+	return c.atomically(func() error {
+		for _, shadow := range ShadowTables(table, create) {
+			if err := c.execOnce("DROP TABLE IF EXISTS main." + sqltext.QuoteName(shadow)); err != nil {
+				return err
+			}
 		}
-	}
-	return c.editSchema("DELETE FROM main.sqlite_schema WHERE type = 'table' AND name = " + sqlite3.Quote(table))
+		return c.editSchema("DELETE FROM main.sqlite_schema WHERE type = 'table' AND name = " + sqlite3.Quote(table))
+	})
 }
