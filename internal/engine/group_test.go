@@ -200,3 +200,45 @@ func TestConcurrentTransfersKeepTheirSum(t *testing.T) {
 	wg.Wait()
 	o.want("SELECT v FROM t", "-400|400")
 }
+
+func TestAMemberWithASecondTransactionGoesAlone(t *testing.T) {
+	o := newObject(t, table)
+	holder := o.stream().do("BEGIN IMMEDIATE")
+	leader, member := o.queue(request(insert)), o.queue(request("BEGIN", count, "COMMIT", insert))
+	holder.do("ROLLBACK")
+	wantEqual(t, <-leader, "ok")
+	wantEqual(t, <-member, "ok; 1; ok; ok")
+	o.want(count, "2")
+}
+
+func TestACancelledCallLeavesTheQueueAndTheOthersStay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := newObject(t, table)
+		holder := o.stream().do("BEGIN IMMEDIATE")
+		first := o.queue(request(insert))
+		ctx, cancel := context.WithCancel(context.Background())
+		cancelled := make(chan error)
+		go func() {
+			_, err := o.db.Call(ctx, request(insert), nil)
+			cancelled <- err
+		}()
+		synctest.Wait()
+		last := o.queue(request(insert))
+		cancel()
+		wantEqual(t, <-cancelled, context.Canceled)
+		wantEqual(t, o.db.QueuedWriters(), 2)
+		holder.do("ROLLBACK")
+		wantEqual(t, <-first+<-last, "okok")
+		o.want(count, "2")
+	})
+}
+
+func TestCallsQueuedBehindAnEndedResidencyGoElsewhere(t *testing.T) {
+	o := newObject(t, table)
+	holder := o.stream().do("BEGIN IMMEDIATE")
+	first, second := o.queue(request(insert)), o.queue(request(insert))
+	o.host.End()
+	<-o.start(holder.request("ROLLBACK"))
+	wantEqual(t, <-first, "elsewhere")
+	wantEqual(t, <-second, "elsewhere")
+}

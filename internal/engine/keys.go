@@ -38,7 +38,8 @@ const (
 // errReplayed ends a call whose response is the stored one.
 var errReplayed = errors.New("the answer was stored")
 
-// key is a request's idempotency key. It finds or stores the answer on the holder's connection.
+// key is a request's idempotency key, which may be empty. It finds or
+// stores the answer on the holder's connection.
 type key struct {
 	text        string
 	fingerprint [fingerprintBytes]byte
@@ -48,7 +49,7 @@ type key struct {
 // keyOf includes the session in the fingerprint, because one COMMIT looks like any other.
 func keyOf(request *call.Request, h *holder) key {
 	if request.GetIdempotencyKey() == "" {
-		return key{}
+		return key{holder: h}
 	}
 	asked := call.Request{Ops: request.GetOps(), Close: request.GetClose()}
 	size := asked.SizeVT()

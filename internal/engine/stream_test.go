@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -301,6 +302,21 @@ func TestACursorStreamsPastTheAnswerLimit(t *testing.T) {
 	wantEqual(t, string(kinds), "0B0E1B1R1E2F")
 	wantEqual(t, rows, 30000)
 	wantEqual(t, len(response.GetResults()), 0)
+}
+
+func TestACursorOfManySmallStepsStreamsEachOnce(t *testing.T) {
+	o := newLimited(t, engine.Limits{AnswerBytes: 10_000}, table)
+	const steps = 100
+	ended := 0
+	_, err := o.db.Call(context.Background(), cursorOver(slices.Repeat([]string{"INSERT INTO t DEFAULT VALUES RETURNING zeroblob(1000)"}, steps)...), func(entry *call.Entry) error {
+		if entry.GetKind() == call.Entry_KIND_END {
+			wantEqual(t, int(entry.GetStep()), ended)
+			ended++
+		}
+		return nil
+	})
+	wantEqual(t, err, nil)
+	wantEqual(t, ended, steps)
 }
 
 func TestAStalledCursorHoldsUpNeitherWritersNorClose(t *testing.T) {
