@@ -56,7 +56,8 @@ func runInGroup(r *run) bool {
 		_ = r.outcome.abort(err)
 		return true
 	}
-	r.holder.writer = &r.db.writers
+	// Should it queue again, it has run in part, and a group would run that twice.
+	r.holder.writer, r.waiter.member = &r.db.writers, nil
 	return false
 }
 

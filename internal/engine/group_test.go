@@ -13,6 +13,8 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/engine/enginetest"
+	"github.com/coveydb/covey/internal/wal"
 )
 
 const groupSchema = table + `
@@ -241,4 +243,44 @@ func TestCallsQueuedBehindAnEndedResidencyGoElsewhere(t *testing.T) {
 	<-o.start(holder.request("ROLLBACK"))
 	wantEqual(t, <-first, "elsewhere")
 	wantEqual(t, <-second, "elsewhere")
+}
+
+// gatedHost stops each call for a view until it is let through.
+type gatedHost struct {
+	*enginetest.Host
+	released, head chan struct{}
+}
+
+func (h gatedHost) Released(ctx context.Context) (wal.View, engine.Ticket, error) {
+	<-h.released
+	return h.Host.Released(ctx)
+}
+
+func (h gatedHost) Head(ctx context.Context) (wal.View, error) {
+	<-h.head
+	return h.Host.Head(ctx)
+}
+
+func TestNoGroupTakesACallThatHasBegunAlone(t *testing.T) {
+	for _, end := range []string{"ROLLBACK", "COMMIT"} {
+		synctest.Test(t, func(t *testing.T) {
+			o := newObject(t, table)
+			host := gatedHost{o.host, make(chan struct{}), make(chan struct{})}
+			o.db.Close()
+			o.db = o.engine.Open("o", host)
+
+			// It gets the writer at once, gives it up with its first transaction, and queues behind a leader.
+			alone := o.start(request("BEGIN", count, end, insert))
+			synctest.Wait()
+			leader := o.queue(request(insert))
+			close(host.released)
+			synctest.Wait()
+			wantEqual(t, o.db.QueuedWriters(), 1)
+			close(host.head)
+
+			wantEqual(t, <-leader, "ok")
+			wantEqual(t, <-alone, "ok; 0; ok; ok")
+			o.want(count, "2")
+		})
+	}
 }
