@@ -18,13 +18,8 @@ type alteration struct {
 }
 
 func parseAlterColumn(s *statement) (a alteration, ok bool) {
-	if s.verb != "ALTER" {
-		return a, false
-	}
-	l := sqltext.NewLexer(s.text)
-	for l.Accept(";") {
-	}
-	if !l.Accept("ALTER") || !l.Accept("TABLE") {
+	l := s.words
+	if s.verb != "ALTER" || !l.Accept("ALTER") || !l.Accept("TABLE") {
 		return a, false
 	}
 	if a.schema, a.table = "main", l.Next().Name(); l.Accept(".") {

@@ -51,7 +51,11 @@ func (db *DB) Call(ctx context.Context, request *call.Request, emit call.Emit) (
 	if err := db.admit(r); err != nil {
 		return nil, err
 	}
-	defer db.endCall()
+	defer func() {
+		if db.calls.Add(-1) == 0 {
+			db.wake()
+		}
+	}()
 	r.work()
 	return r.answer(ctx)
 }
@@ -78,12 +82,6 @@ func (db *DB) admit(r *run) error {
 	db.working[&r.admission] = struct{}{}
 	db.calls.Add(1)
 	return nil
-}
-
-func (db *DB) endCall() {
-	if db.calls.Add(-1) == 0 {
-		db.wake()
-	}
 }
 
 // Holds reports whether the stream's session lives here.

@@ -137,10 +137,8 @@ func (s *statement) parsePragma(l *sqltext.Lexer) {
 			s.refused(syntaxError(l.Peek()))
 		}
 	}
-	if s.kind == kindRefused {
-		return
-	}
 	switch class := pragmas[s.name].class; {
+	case s.kind == kindRefused:
 	case class == pragmaRefused:
 		s.refused(forbidden("PRAGMA %s is not allowed", s.name))
 	case class == pragmaReports && s.hasValue:
@@ -233,16 +231,13 @@ func settingValue(name, value string) (string, bool) {
 	if name == analysisLimit {
 		return strconv.FormatInt(n, 10), err == nil && n >= 0
 	}
-	switch strings.ToLower(value) {
-	case "on", "true", "yes":
+	switch word := strings.ToLower(value); {
+	case word == "on", word == "true", word == "yes", err == nil && n != 0:
 		return "1", true
-	case "off", "false", "no":
+	case word == "off", word == "false", word == "no", err == nil:
 		return "0", true
 	}
-	if n == 0 {
-		return "0", err == nil
-	}
-	return "1", err == nil
+	return "", false
 }
 
 // checkSettings distrusts a stream's settings: the Go driver carries them itself.

@@ -42,8 +42,10 @@ const (
 type statement struct {
 	text string
 	verb string
-	kind kind
-	mode beginMode
+	// words is a lexer at the first word, past any empty statements.
+	words sqltext.Lexer
+	kind  kind
+	mode  beginMode
 	// name is a savepoint's or a pragma's.
 	name     string
 	value    string
@@ -61,6 +63,7 @@ func classify(text string) statement {
 	l := sqltext.NewLexer(text)
 	for l.Accept(";") {
 	}
+	s.words = l
 	if first := l.Next(); endsText(first) {
 		return s.refused(call.Fail(call.CodeNoStatement, "the SQL has no statement"))
 	}

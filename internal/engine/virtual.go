@@ -46,13 +46,9 @@ func ShadowTables(table, create string) (shadows []string) {
 // dropLacksModule reports whether SQLite refused a DROP because only a virtual
 // table's module can drop it, and the module is not here.
 func dropLacksModule(s *statement, err error) bool {
-	if s.verb != "DROP" || !errors.Is(err, sqlite3.ERROR) {
-		return false
-	}
-	l := sqltext.NewLexer(s.text)
-	for l.Accept(";") {
-	}
-	return l.Accept("DROP") && l.Accept("TABLE") && strings.HasPrefix(messageOf(err, sqlite3.ERROR.ExtendedCode()), "no such module: ")
+	l := s.words
+	return s.verb == "DROP" && l.Accept("DROP") && l.Accept("TABLE") &&
+		errors.Is(err, sqlite3.ERROR) && strings.HasPrefix(messageOf(err, sqlite3.ERROR.ExtendedCode()), "no such module: ")
 }
 
 // dropWithoutModule carries out a DROP TABLE that failed for want of a module,
