@@ -52,7 +52,7 @@ func OpenDir(root string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{root: root, index: nameIndex{root: root}, beforeCommit: func() {}}
+	d := &Dir{root: root, index: newNameIndex(root), beforeCommit: func() {}}
 	if err := os.MkdirAll(d.path(birthsDir), freshDir); err != nil {
 		return nil, err
 	}

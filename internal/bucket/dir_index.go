@@ -1,20 +1,19 @@
 package bucket
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 const (
@@ -26,7 +25,8 @@ const (
 )
 
 // nameIndex keeps the sorted names of large directories, so that a page of a
-// listing does not cost a reading of the whole directory.
+// listing does not cost a reading of the whole directory, even while other
+// processes add to it.
 //
 // It stays exact through a log of births: a process that indexes a directory
 // makes the log before it reads the directory, and every writer that finds the
@@ -34,18 +34,20 @@ const (
 // running processes, so it is never synced.
 type nameIndex struct {
 	root string
-
-	mu   sync.Mutex
-	dirs map[string]*indexedDir
+	dirs *lru.Cache[string, indexedDir]
 }
 
+// indexedDir is replaced, never changed: listings read it with no lock.
 type indexedDir struct {
-	mu sync.Mutex
-	// names is replaced, never changed: listings read it with no lock.
 	names     []string
 	births    *os.File
 	readBytes int64
-	expired   bool
+}
+
+func newNameIndex(root string) nameIndex {
+	// Only a size below one fails.
+	dirs, _ := lru.NewWithEvict(maxIndexedDirs, func(_ string, d indexedDir) { d.births.Close() })
+	return nameIndex{root, dirs}
 }
 
 func (x *nameIndex) birthsPath(dir string) string {
@@ -77,113 +79,60 @@ func (x *nameIndex) noteBirth(key, suffix string) error {
 // names returns the sorted names in dir, where a directory's ends in "/". Some
 // may have been deleted.
 func (x *nameIndex) names(dir string) ([]string, error) {
-	x.mu.Lock()
-	indexed := x.dirs[dir]
-	x.mu.Unlock()
-	if indexed == nil {
-		names, err := readNames(filepath.Join(x.root, dir), largeDirNames)
-		if !errors.Is(err, errLarge) {
+	indexed, known := x.dirs.Get(dir)
+	if !known {
+		if names, err := readNames(filepath.Join(x.root, dir)); err != nil || len(names) <= largeDirNames {
 			return names, err
 		}
-		indexed = x.add(dir)
+		return x.index(dir)
 	}
-	indexed.mu.Lock()
-	defer indexed.mu.Unlock()
-	if indexed.expired {
-		return readNames(filepath.Join(x.root, dir), math.MaxInt)
+	born, err := indexed.readBirths()
+	if err != nil {
+		x.dirs.Remove(dir)
+		return x.index(dir)
 	}
-	err := indexed.update(filepath.Join(x.root, dir), x.birthsPath(dir))
-	return indexed.names, err
+	if born != "" {
+		indexed.names = merge(indexed.names, slices.DeleteFunc(strings.Fields(born), hidden))
+		indexed.readBytes += int64(len(born))
+		x.dirs.Add(dir, indexed)
+	}
+	return indexed.names, nil
 }
 
-func (x *nameIndex) add(dir string) *indexedDir {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.dirs == nil {
-		x.dirs = map[string]*indexedDir{}
+func (x *nameIndex) index(dir string) (_ []string, err error) {
+	var d indexedDir
+	if d.births, err = os.OpenFile(x.birthsPath(dir), os.O_RDONLY|os.O_CREATE, freshFile); err != nil {
+		return nil, err
 	}
-	if indexed := x.dirs[dir]; indexed != nil {
-		return indexed
+	if d.readBytes, err = d.births.Seek(0, io.SeekEnd); err == nil {
+		d.names, err = readNames(filepath.Join(x.root, dir))
 	}
-	for other, indexed := range x.dirs {
-		if len(x.dirs) >= maxIndexedDirs {
-			delete(x.dirs, other)
-			go indexed.expire()
-		}
+	if err != nil {
+		d.births.Close()
+		return nil, err
 	}
-	indexed := &indexedDir{}
-	x.dirs[dir] = indexed
-	time.AfterFunc(indexLifetime, func() {
-		x.mu.Lock()
-		if x.dirs[dir] == indexed {
-			delete(x.dirs, dir)
-		}
-		x.mu.Unlock()
-		indexed.expire()
-	})
-	return indexed
-}
-
-func (d *indexedDir) expire() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.reset()
-	d.expired = true
-}
-
-func (d *indexedDir) reset() {
-	if d.births != nil {
+	if raced, _ := x.dirs.ContainsOrAdd(dir, d); raced {
 		d.births.Close()
 	}
-	d.names, d.births = nil, nil
+	time.AfterFunc(indexLifetime, func() { x.dirs.Remove(dir) })
+	return d.names, nil
 }
 
-func (d *indexedDir) update(dir, birthsPath string) error {
-	if d.births != nil {
-		born, err := d.readBirths()
-		if err == nil {
-			d.names = merge(d.names, born)
-			return nil
-		}
-	}
-	d.reset()
-	births, err := os.OpenFile(birthsPath, os.O_RDONLY|os.O_CREATE, freshFile)
-	if err != nil {
-		return err
-	}
-	if d.readBytes, err = births.Seek(0, io.SeekEnd); err == nil {
-		d.names, err = readNames(dir, math.MaxInt)
-	}
-	if err != nil {
-		births.Close()
-		return err
-	}
-	d.births = births
-	return nil
-}
-
-func (d *indexedDir) readBirths() ([]string, error) {
+// readBirths returns the log's whole lines that are not in names yet. It fails
+// if the log has been removed, or the index has expired meanwhile.
+func (d indexedDir) readBirths() (string, error) {
 	opened, err := d.births.Stat()
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	if now, err := os.Stat(d.births.Name()); err != nil || !os.SameFile(opened, now) {
-		return nil, fs.ErrNotExist
+		return "", fs.ErrNotExist
 	}
 	tail, err := io.ReadAll(io.NewSectionReader(d.births, d.readBytes, opened.Size()-d.readBytes))
-	if err != nil {
-		return nil, err
-	}
-	lines := string(tail)
-	lines = lines[:strings.LastIndexByte(lines, '\n')+1]
-	d.readBytes += int64(len(lines))
-	return slices.DeleteFunc(strings.Fields(lines), hidden), nil
+	return string(tail[:bytes.LastIndexByte(tail, '\n')+1]), err
 }
 
 func merge(sorted, more []string) []string {
-	if len(more) == 0 {
-		return sorted
-	}
 	slices.Sort(more)
 	merged := make([]string, 0, len(sorted)+len(more))
 	for _, name := range slices.Compact(more) {
@@ -196,11 +145,9 @@ func merge(sorted, more []string) []string {
 	return append(merged, sorted...)
 }
 
-var errLarge = errors.New("large directory")
-
 func hidden(name string) bool { return name[0] == '.' || name == "lost+found/" }
 
-func readNames(dir string, most int) ([]string, error) {
+func readNames(dir string) (names []string, err error) {
 	file, err := os.Open(dir)
 	if absent(err) {
 		return nil, nil
@@ -208,24 +155,19 @@ func readNames(dir string, most int) ([]string, error) {
 		return nil, err
 	}
 	defer file.Close()
-	var names []string
-	for len(names) <= most {
-		entries, err := file.ReadDir(1024)
-		if errors.Is(err, io.EOF) || absent(err) {
-			slices.Sort(names)
-			return slices.Compact(names), nil
-		} else if err != nil {
-			return nil, err
+	entries, err := file.ReadDir(0)
+	if err != nil && !absent(err) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		if entry.IsDir() {
+			name += "/"
 		}
-		for _, entry := range entries {
-			name := entry.Name()
-			if entry.IsDir() {
-				name += "/"
-			}
-			if !hidden(name) {
-				names = append(names, name)
-			}
+		if !hidden(name) {
+			names = append(names, name)
 		}
 	}
-	return nil, errLarge
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }
