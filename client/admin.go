@@ -83,10 +83,7 @@ func (a Admin) Objects(ctx context.Context, prefix string) iter.Seq2[string, err
 
 // Inspect describes an object without waking it.
 func (a Admin) Inspect(ctx context.Context, name string) (info ObjectInfo, err error) {
-	request, err := about(http.MethodGet, name, "")
-	if err == nil {
-		err = a.call(ctx, request, &info)
-	}
+	err = a.call(ctx, about(http.MethodGet, name, ""), &info)
 	return info, err
 }
 
@@ -101,10 +98,7 @@ type HistoryOptions struct {
 // History returns the records of an object's takeovers. A record that fails its
 // check is no error: see [History.Failed].
 func (a Admin) History(ctx context.Context, name string, options HistoryOptions) (history History, err error) {
-	request, err := about(http.MethodGet, name, "/history")
-	if err != nil {
-		return history, err
-	}
+	request := about(http.MethodGet, name, "/history")
 	request.query.Set("verify", strconv.FormatBool(options.Verify))
 	if options.Limit != 0 {
 		request.query.Set("limit", strconv.Itoa(options.Limit))
@@ -117,12 +111,9 @@ func (a Admin) History(ctx context.Context, name string, options HistoryOptions)
 // are left to prove that no write is missing. The loss is nil if none had to be
 // accepted.
 func (a Admin) RecoverAcceptingLoss(ctx context.Context, name string) (*Loss, error) {
-	request, err := about(http.MethodPost, name, "/recover")
-	if err != nil {
-		return nil, err
-	}
+	request := about(http.MethodPost, name, "/recover")
 	request.json = map[string]bool{"accept_loss": true}
 	var answer struct{ Loss *Loss }
-	err = a.call(ctx, request, &answer)
+	err := a.call(ctx, request, &answer)
 	return answer.Loss, err
 }

@@ -20,10 +20,7 @@ type ExportOptions struct {
 // size in bytes. It holds up no writer. Reading fails if the file is cut short.
 // The caller closes it.
 func (a Admin) Export(ctx context.Context, name string, options ExportOptions) (file io.ReadCloser, size int64, err error) {
-	request, err := about(http.MethodGet, name, "/export")
-	if err != nil {
-		return nil, 0, err
-	}
+	request := about(http.MethodGet, name, "/export")
 	if !options.At.IsZero() {
 		request.query.Set("at", stamp(options.At))
 	}
@@ -44,10 +41,7 @@ type ForkOptions struct {
 
 // Fork copies an object to a new name, without holding it up.
 func (a Admin) Fork(ctx context.Context, from, to string, options ForkOptions) error {
-	request, err := about(http.MethodPost, from, "/fork")
-	if err != nil {
-		return err
-	}
+	request := about(http.MethodPost, from, "/fork")
 	body := map[string]string{"to": to}
 	if !options.At.IsZero() {
 		body["at"] = stamp(options.At)
@@ -59,10 +53,7 @@ func (a Admin) Fork(ctx context.Context, from, to string, options ForkOptions) e
 // Restore takes an object, even a deleted one, back to its last commit at or
 // before a time. A restore to undoAt undoes it, unless the object was deleted then.
 func (a Admin) Restore(ctx context.Context, name string, at time.Time) (undoAt time.Time, err error) {
-	request, err := about(http.MethodPost, name, "/restore")
-	if err != nil {
-		return undoAt, err
-	}
+	request := about(http.MethodPost, name, "/restore")
 	request.json = map[string]string{"at": stamp(at)}
 	var answer struct {
 		UndoAt time.Time `json:"undo_at"`
@@ -79,12 +70,23 @@ type DeleteOptions struct {
 
 // Delete removes an object. Its name can be used again.
 func (a Admin) Delete(ctx context.Context, name string, options DeleteOptions) error {
-	request, err := about(http.MethodDelete, name, "")
-	if err != nil {
-		return err
-	}
+	request := about(http.MethodDelete, name, "")
 	request.query.Set("purge", strconv.FormatBool(options.Purge))
 	return a.call(ctx, request, nil)
+}
+
+// Purged is the result of [Admin.Purge].
+type Purged struct {
+	// Warning is set if the bucket's store keeps old versions of what was removed.
+	Warning string `json:"warning,omitempty"`
+}
+
+// Purge is [Admin.Delete] with Purge set, and also tells whether the data is really gone.
+func (a Admin) Purge(ctx context.Context, name string) (purged Purged, err error) {
+	request := about(http.MethodDelete, name, "")
+	request.query.Set("purge", "true")
+	err = a.call(ctx, request, &purged)
+	return purged, err
 }
 
 // Collected counts what a collection deleted from the bucket.

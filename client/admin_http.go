@@ -32,6 +32,8 @@ type adminRequest struct {
 	// json is the body, unless there is an upload.
 	json   any
 	upload *upload
+	// nameErr says that no object can have the name, so nothing is sent.
+	nameErr error
 }
 
 // call sends a request, and decodes its answer into result unless that is nil.
@@ -52,6 +54,9 @@ func (a Admin) call(ctx context.Context, r adminRequest, result any) error {
 
 // send tries each node once, for as long as the request is known not to have run.
 func (a Admin) send(ctx context.Context, r adminRequest) (*http.Response, error) {
+	if r.nameErr != nil {
+		return nil, r.nameErr
+	}
 	if a.client.life.Err() != nil {
 		return nil, public(errClientClosed)
 	}
@@ -69,11 +74,11 @@ func (a Admin) send(ctx context.Context, r adminRequest) (*http.Response, error)
 // bases puts first the nodes that are known to answer, since a frozen one accepts connections.
 func (a Admin) bases() []string {
 	var answering, others []string
-	for i, base := range a.client.urls() {
-		if a.client.nodes[i].ready() != nil {
-			answering = append(answering, base)
+	for _, n := range a.client.nodes {
+		if n.ready() != nil {
+			answering = append(answering, n.url)
 		} else {
-			others = append(others, base)
+			others = append(others, n.url)
 		}
 	}
 	return append(answering, others...)
@@ -165,7 +170,7 @@ func (r adminRequest) unanswered(ctx context.Context, err error) error {
 }
 
 // about returns a request for one of an object's routes.
-func about(method, name, path string) (adminRequest, error) {
+func about(method, name, path string) adminRequest {
 	folded, err := call.ObjectName(name)
-	return adminRequest{method: method, object: folded, path: path, query: url.Values{}}, public(err)
+	return adminRequest{method: method, object: folded, path: path, query: url.Values{}, nameErr: public(err)}
 }

@@ -59,10 +59,7 @@ type ImportedColumn struct {
 // file to one, all or nothing. The bytes are taken as they come: a database that is
 // in use, or has a -wal beside it, needs VACUUM INTO first, or `covey import`.
 func (a Admin) Import(ctx context.Context, name string, data io.Reader, options ImportOptions) (imported Imported, err error) {
-	request, err := about(http.MethodPost, name, "/import")
-	if err != nil {
-		return imported, err
-	}
+	request := about(http.MethodPost, name, "/import")
 	request.query.Set("replace", strconv.FormatBool(options.Replace))
 	// An older node refuses a parameter that it does not know, so none is sent without need.
 	if options.SkipUnusable {

@@ -132,15 +132,6 @@ func newHTTPClient(config *tls.Config) *http.Client {
 	}
 }
 
-// urls returns the nodes' base URLs, with no final slash.
-func (c *Client) urls() []string {
-	urls := make([]string, len(c.nodes))
-	for i, n := range c.nodes {
-		urls[i] = n.url
-	}
-	return urls
-}
-
 // Ping reports whether some node answers and accepts the token. It tries each
 // node once, where other calls would go on trying.
 func (c *Client) Ping(ctx context.Context) error {

@@ -44,7 +44,7 @@ func describe(name string) string {
 		return err.Error()
 	}
 	defer c.Close()
-	return strings.Join(append(c.urls(), source.object), " ")
+	return strings.Join(append(c.Admin().bases(), source.object), " ")
 }
 
 func TestDataSourceNames(t *testing.T) {

@@ -17,6 +17,7 @@ const redialAfter = 200 * time.Millisecond
 
 // node is one of the configured URLs.
 type node struct {
+	// url has no final slash.
 	url  string
 	link atomic.Pointer[link.Link]
 
