@@ -108,17 +108,9 @@ func verifyBucket(ctx context.Context, url string, options client.VerifyOptions)
 	if err != nil {
 		return client.Verification{}, err
 	}
-	report, err := history.Verify(ctx, stored, history.VerifyOptions{
+	return history.Verify(ctx, stored, history.VerifyOptions{
 		Prefix: options.Prefix, TempDir: os.TempDir(), Progress: func(done, total int, _ string) { options.Progress(done, total) },
 	})
-	found := client.Verification{
-		Objects: report.Objects, Bytes: report.Bytes, Unsealed: report.Unsealed,
-		HistoryRecords: report.HistoryRecords, Transitions: report.Transitions, Problems: []client.Problem{},
-	}
-	for _, problem := range report.Problems {
-		found.Problems = append(found.Problems, client.Problem(problem))
-	}
-	return found, err
 }
 
 func printVerification(w io.Writer, v client.Verification) {

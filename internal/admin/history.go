@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/history"
@@ -107,7 +108,7 @@ func (h *handler) verify(w http.ResponseWriter, r *http.Request) (any, error) {
 	if body.Progress {
 		options.Progress = lines.progress
 	}
-	var report history.Report
+	var report client.Verification
 	err := h.turns.run(r.Context(), func() (err error) {
 		report, err = history.Verify(r.Context(), h.Cluster.Archive(), options)
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
+	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/config"
@@ -94,7 +95,7 @@ func (w *world) rotate(n *nodetest.Node, name, sql string) {
 	})
 }
 
-func (w *world) verify() history.Report {
+func (w *world) verify() client.Verification {
 	w.t.Helper()
 	report, err := history.Verify(w.t.Context(), w.archive, history.VerifyOptions{TempDir: w.temp})
 	w.check(err)

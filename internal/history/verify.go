@@ -12,6 +12,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/call"
@@ -31,34 +32,13 @@ type VerifyOptions struct {
 	Progress func(done, total int, object string)
 }
 
-// Report is what Verify found.
-type Report struct {
-	// Objects counts those that exist, and Bytes adds up their sizes.
-	Objects int    `json:"objects"`
-	Bytes   uint64 `json:"bytes"`
-	// Unsealed counts the objects whose replicas may hold writes that the bucket lacks.
-	Unsealed       int `json:"unsealed"`
-	HistoryRecords int `json:"history_records"`
-	Transitions    int `json:"transitions"`
-	// Problems is in the order of the objects' names, and empty for a sound bucket.
-	Problems []Problem `json:"problems"`
-}
-
-// Problem is one thing that is wrong with one key.
-type Problem struct {
-	Object  string `json:"object"`
-	Key     string `json:"key"`
-	Message string `json:"message"`
-}
-
-func (p Problem) String() string { return p.Object + ": " + p.Key + ": " + p.Message }
-
 // Verify checks every hash, the history's continuity and the transition records
 // of each object, restores it, and runs integrity_check. It only reads, and may
-// run beside a cluster. Its error says that it could not finish.
-func Verify(ctx context.Context, a *archive.Archive, o VerifyOptions) (Report, error) {
+// run beside a cluster. Problems come in the order of the objects' names. Its
+// error says that it could not finish.
+func Verify(ctx context.Context, a *archive.Archive, o VerifyOptions) (client.Verification, error) {
 	names, err := a.Traces(ctx, strings.ToLower(o.Prefix))
-	total, problems, done := Report{Problems: []Problem{}}, make([][]Problem, len(names)), 0
+	total, problems, done := client.Verification{Problems: []client.Problem{}}, make([][]client.Problem, len(names)), 0
 	var mu sync.Mutex
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelVerifications)
@@ -70,7 +50,7 @@ func Verify(ctx context.Context, a *archive.Archive, o VerifyOptions) (Report, e
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			total.add(report)
+			add(&total, report)
 			if problems[i], done = report.Problems, done+1; o.Progress != nil {
 				o.Progress(done, len(names), names[i])
 			}
@@ -87,7 +67,7 @@ func Verify(ctx context.Context, a *archive.Archive, o VerifyOptions) (Report, e
 	return total, ctx.Err()
 }
 
-func (r *Report) add(other Report) {
+func add(r *client.Verification, other client.Verification) {
 	r.Objects += other.Objects
 	r.Bytes += other.Bytes
 	r.Unsealed += other.Unsealed
@@ -96,7 +76,7 @@ func (r *Report) add(other Report) {
 }
 
 // verifyObject starts again if a cluster collected keys under it.
-func verifyObject(ctx context.Context, a *archive.Archive, name, dir string) (report Report, err error) {
+func verifyObject(ctx context.Context, a *archive.Archive, name, dir string) (report client.Verification, err error) {
 	err = retry(archive.ErrExpired, func() error {
 		v := verification{archive: a, name: name, dir: dir}
 		v.run(ctx)
@@ -110,7 +90,7 @@ func verifyObject(ctx context.Context, a *archive.Archive, name, dir string) (re
 type verification struct {
 	archive   *archive.Archive
 	name, dir string
-	report    Report
+	report    client.Verification
 	// failure is the first error that says nothing about the data.
 	failure error
 }
@@ -131,7 +111,7 @@ func (v *verification) problem(key string, err error) {
 	if named, ok := errors.AsType[*archive.KeyError](err); ok {
 		key, err = named.Key, named.Err
 	}
-	v.report.Problems = append(v.report.Problems, Problem{v.name, key, err.Error()})
+	v.report.Problems = append(v.report.Problems, client.Problem{Object: v.name, Key: key, Message: err.Error()})
 }
 
 func (v *verification) run(ctx context.Context) {
