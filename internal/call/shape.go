@@ -9,6 +9,9 @@ import (
 // maxDepth is above any nesting of conditions that a call may have.
 const maxDepth = 200
 
+// ErrTooDeep is how CheckShape refuses a message for its nesting.
+var ErrTooDeep = Fail(CodeLimitExceeded, "the call is nested more than %d deep", maxDepth)
+
 // CheckShape refuses an encoded message that is nested too deeply, or has more
 // than maxParts messages in it. The generated decoders recurse without limit,
 // which would end the process, and turn two bytes into a struct of a hundred.
@@ -23,7 +26,7 @@ func (s *shape) check(data []byte, message protoreflect.MessageDescriptor, depth
 		return Fail(CodeLimitExceeded, "the call has more than %d statements, arguments and conditions", s.maxParts)
 	}
 	if depth > maxDepth {
-		return Fail(CodeLimitExceeded, "the call is nested more than %d deep", maxDepth)
+		return ErrTooDeep
 	}
 	for len(data) > 0 {
 		number, kind, size := protowire.ConsumeField(data)

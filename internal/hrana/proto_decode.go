@@ -1,16 +1,13 @@
 package hrana
 
 import (
-	"google.golang.org/protobuf/encoding/protowire"
+	"errors"
+
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/coveydb/covey/internal/call"
 	pb "github.com/coveydb/covey/internal/hrana/hranapb"
 )
-
-// maxProtoDepth has room for the deepest condition, at two messages a level.
-const maxProtoDepth = 2*maxConditionDepth + 8
 
 // protoCodec is Hrana in protobuf.
 type protoCodec struct {
@@ -23,43 +20,20 @@ func (c protoCodec) unmarshal(body []byte, m interface {
 	proto.Message
 	UnmarshalVT([]byte) error
 }) error {
-	left := c.maxMessages
-	if err := c.measure(body, m.ProtoReflect().Descriptor(), 0, &left); err != nil {
-		return err
+	err := call.CheckShape(body, m, int(c.maxMessages))
+	if err == nil {
+		err = m.UnmarshalVT(body)
 	}
-	if err := m.UnmarshalVT(body); err != nil {
-		return errProtobuf(err)
-	}
-	return nil
-}
-
-// measure refuses a message that is too deep or has too many parts, before
-// anything is allocated for it.
-func (c protoCodec) measure(body []byte, of protoreflect.MessageDescriptor, depth int, left *int64) error {
-	if depth > maxProtoDepth {
+	switch {
+	case errors.Is(err, call.ErrTooDeep):
 		return errConditionDepth()
-	}
-	if *left--; *left < 0 {
+	case call.HasCode(err, call.CodeLimitExceeded):
 		return call.Fail(call.CodeLimitExceeded, "the request has more than %d statements, values and conditions (LIMIT_REQUEST_MB)", c.maxMessages)
-	}
-	for len(body) > 0 {
-		number, typ, size := protowire.ConsumeField(body)
-		if size < 0 {
-			return errProtobuf(protowire.ParseError(size))
-		}
-		if field := of.Fields().ByNumber(number); field != nil && field.Message() != nil && typ == protowire.BytesType {
-			_, _, tagSize := protowire.ConsumeTag(body)
-			inner, _ := protowire.ConsumeBytes(body[tagSize:])
-			if err := c.measure(inner, field.Message(), depth+1, left); err != nil {
-				return err
-			}
-		}
-		body = body[size:]
+	case err != nil:
+		return badRequest("the request is not valid protobuf: %v", err)
 	}
 	return nil
 }
-
-func errProtobuf(err error) error { return badRequest("the request is not valid protobuf: %v", err) }
 
 func (c protoCodec) decodePipeline(body []byte) (pipeline, error) {
 	var m pb.PipelineRequest
