@@ -74,10 +74,7 @@ func (c *adminCommand) reportImport(imported client.Imported) error {
 	if table == nil {
 		return c.say(imported, "Imported %s (%s).", imported.Name, byteCount(uint64(imported.SizeBytes)))
 	}
-	rows := fmt.Sprintf("%d rows", table.Rows)
-	if table.Rows == 1 {
-		rows = "1 row"
-	}
+	rows := count(int(table.Rows), "row")
 	if !table.Created {
 		return c.say(imported, "Added %s to the table %s of %s.", rows, printable(table.Name), imported.Name)
 	}

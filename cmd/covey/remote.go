@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"os"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/pki"
 )
 
 const (
@@ -41,14 +41,11 @@ func (r *remote) config() (client.Config, error) {
 		RetryFor: remoteRetryFor,
 	}
 	if path := cmp.Or(r.ca, os.Getenv("COVEY_CA")); path != "" {
-		pem, err := os.ReadFile(path)
+		roots, err := pki.LoadRoots(path)
 		if err != nil {
 			return config, fmt.Errorf("--ca: %w", err)
 		}
-		config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !config.TLS.RootCAs.AppendCertsFromPEM(pem) {
-			return config, fmt.Errorf("--ca: %s has no PEM certificate", path)
-		}
+		config.TLS = &tls.Config{RootCAs: roots}
 	}
 	return config, nil
 }

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/coveydb/covey/internal/disk"
 )
 
 // A directory bucket keeps each key as a plain file:
@@ -62,7 +64,7 @@ func OpenDir(root string) (*Dir, error) {
 		}
 		removeAbandoned(d.staging(shard))
 	}
-	return d, errors.Join(syncDir(root), syncDir(filepath.Dir(root)))
+	return d, errors.Join(disk.OS.SyncDir(root), disk.OS.SyncDir(filepath.Dir(root)))
 }
 
 // removeAbandoned clears what killed writers left. A writer that was only slow starts again.
@@ -98,7 +100,7 @@ func (d *Dir) Get(ctx context.Context, key string) ([]byte, Revision, error) {
 		}
 	}
 	if err == nil && !settled {
-		err = syncDir(d.path(path.Dir(key)))
+		err = disk.OS.SyncDir(d.path(path.Dir(key)))
 	}
 	if err != nil {
 		return nil, "", err
@@ -286,7 +288,7 @@ func (d *Dir) syncParent(opened *os.File, key string) error {
 	if err := d.makeDir(path.Dir(key)); err != nil {
 		return err
 	}
-	return syncDir(opened.Name())
+	return disk.OS.SyncDir(opened.Name())
 }
 
 // makeDir makes a directory of keys and its parents, durably.
@@ -307,20 +309,11 @@ func (d *Dir) makeDir(dir string) error {
 	if err := os.Mkdir(d.path(dir), freshDir); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := errors.Join(syncDir(d.path(path.Dir(dir))), d.index.noteBirth(dir, "/")); err != nil {
+	if err := errors.Join(disk.OS.SyncDir(d.path(path.Dir(dir))), d.index.noteBirth(dir, "/")); err != nil {
 		return err
 	}
 	_ = os.Chmod(d.path(dir), settledDir)
 	return nil
-}
-
-func syncDir(dir string) error {
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
 }
 
 // Delete implements Bucket.
@@ -340,7 +333,7 @@ func (d *Dir) Delete(ctx context.Context, keys ...string) error {
 		for dir != "." && syscall.Rmdir(d.path(dir)) == nil {
 			dir = path.Dir(dir)
 		}
-		if err := syncDir(d.path(dir)); err != nil && !absent(err) {
+		if err := disk.OS.SyncDir(d.path(dir)); err != nil && !absent(err) {
 			return err
 		}
 	}

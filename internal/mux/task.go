@@ -2,11 +2,11 @@ package mux
 
 import (
 	"context"
-	"errors"
 	"runtime/debug"
 
 	"github.com/coveydb/covey/internal/baton"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/httpx"
 	"github.com/coveydb/covey/internal/mux/wire"
 )
 
@@ -63,7 +63,7 @@ func (t *task) run() {
 	response, err := t.call()
 	reply := &wire.Reply{Entries: t.cursor.takeHeld()}
 	if err != nil {
-		reply.Failure = failure(err)
+		reply.Failure = httpx.Failure(err)
 		left := t.stream
 		if reply.Failure.Code == call.CodeStreamExpired || reply.Failure.Code == call.CodeTransactionTimeout {
 			left = nil
@@ -93,11 +93,4 @@ func (t *task) call() (response *call.Response, err error) {
 		emit = t.cursor.emit
 	}
 	return options.Caller.Call(t.ctx, t.message.Request, emit)
-}
-
-func failure(err error) *call.Failure {
-	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-		return call.Fail(call.CodeOutcomeUnknown, "the call was interrupted, and may have run")
-	}
-	return call.AsFailure(err)
 }

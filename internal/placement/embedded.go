@@ -18,6 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 
 	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/pki"
 )
 
 const (
@@ -46,16 +47,10 @@ type Embedded struct {
 	Join   []string
 	Bucket bucket.Bucket
 	// TLS is nil for plain connections.
-	TLS *MutualTLS
+	TLS *pki.Peer
 	// ReplaceAfter is how long a running client lets a member be silent before
 	// it takes that member's place. The default is a minute.
 	ReplaceAfter time.Duration
-}
-
-// MutualTLS is a node's certificate, also as the files that etcd wants.
-type MutualTLS struct {
-	Server, Client            *tls.Config
-	CAFile, CertFile, KeyFile string
 }
 
 // steward keeps a node attached to the embedded etcd cluster: as one of its

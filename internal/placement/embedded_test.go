@@ -28,7 +28,7 @@ type testCluster struct {
 	t      testing.TB
 	dir    string
 	bucket *buckettest.Memory
-	tls    *MutualTLS
+	tls    *pki.Peer
 
 	mu     sync.Mutex
 	stores map[string]*Store
@@ -123,12 +123,11 @@ func (c *testCluster) wantOneCluster(claimant string) {
 	})
 }
 
-func makeTLS(t testing.TB) *MutualTLS {
+func makeTLS(t testing.TB) *pki.Peer {
 	dir := t.TempDir()
 	ca := must(pki.OpenCA(dir))
 	check(t, ca.Issue(filepath.Join(dir, "node"), []string{"127.0.0.1"}, time.Hour))
-	peer := must(pki.LoadPeer(filepath.Join(dir, "node")))
-	return &MutualTLS{peer.Server, peer.Client, peer.CAFile, peer.CertFile, peer.KeyFile}
+	return must(pki.LoadPeer(filepath.Join(dir, "node")))
 }
 
 func TestThreeVoteAndAFourthReplacesADeadOne(t *testing.T) {

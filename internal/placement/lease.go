@@ -133,10 +133,10 @@ func unchanged(key string, lease Lease) conditions {
 
 // awaitRegistration returns once the lost registration has been replaced.
 func (s *Store) awaitRegistration(ctx context.Context, lost *registration) error {
-	if err := s.registering.take(ctx); err != nil {
+	if err := s.registering.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.registering.give()
+	defer s.registering.Release(1)
 	if s.self.Load() != lost {
 		return nil
 	}

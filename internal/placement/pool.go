@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
@@ -33,7 +34,7 @@ const (
 // would go on sending a share of all calls to a frozen member.
 type pool struct {
 	config   clientv3.Config
-	inFlight turn
+	inFlight *semaphore.Weighted
 
 	mu        sync.Mutex
 	endpoints []*endpoint
@@ -58,7 +59,7 @@ func newPool(config clientv3.Config) *pool {
 	if config.Username != "" {
 		config.DialTimeout = loginTimeout
 	}
-	return &pool{config: config, inFlight: make(turn, maxCallsInFlight)}
+	return &pool{config: config, inFlight: semaphore.NewWeighted(maxCallsInFlight)}
 }
 
 func (p *pool) useLocal(client *clientv3.Client) {
@@ -127,10 +128,10 @@ type outcome[T any] struct {
 func ask[T any](ctx context.Context, p *pool, call func(context.Context, *clientv3.Client) (T, error)) (none T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := p.inFlight.take(ctx); err != nil {
+	if err := p.inFlight.Acquire(ctx, 1); err != nil {
 		return none, fmt.Errorf("placement store: %w", err)
 	}
-	defer p.inFlight.give()
+	defer p.inFlight.Release(1)
 	answers := make(chan outcome[T], 1)
 	for attempt := 0; ; attempt++ {
 		e, client, unreachable := p.pick()

@@ -28,10 +28,10 @@ func (s *Store) Self() Node { return s.self.Load().node }
 // leases. The Store then keeps the node registered until Deregister, anew if
 // etcd drops it. It fills in Registration, and Started if that is zero.
 func (s *Store) Register(ctx context.Context, node Node, ttl time.Duration) error {
-	if err := s.registering.take(ctx); err != nil {
+	if err := s.registering.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.registering.give()
+	defer s.registering.Release(1)
 	if node.Started.IsZero() {
 		node.Started = time.Now()
 	}
@@ -63,10 +63,10 @@ func (s *Store) register(ctx context.Context, r registration) error {
 // announce holds refreshes off, so that whoever sees the new registration in
 // Nodes finds it in Self too.
 func (s *Store) announce(ctx context.Context, r registration) error {
-	if err := s.refreshing.take(ctx); err != nil {
+	if err := s.refreshing.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.refreshing.give()
+	defer s.refreshing.Release(1)
 	if _, err := s.txn(ctx, together(s.putNode(r.node))); err != nil {
 		return err
 	}
@@ -87,10 +87,10 @@ func (s *Store) isRegistered(node Node) clientv3.Cmp {
 // SetDraining tells the other nodes whether this one takes objects. If etcd
 // cannot be told now, it is told once it can.
 func (s *Store) SetDraining(ctx context.Context, draining bool) error {
-	if err := s.registering.take(ctx); err != nil {
+	if err := s.registering.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.registering.give()
+	defer s.registering.Release(1)
 	r := *s.self.Load()
 	if !r.wanted {
 		return errNotRegistered
@@ -116,10 +116,10 @@ func (s *Store) publish(ctx context.Context, r registration) error {
 // Deregister takes the node out of the cluster, which frees its leases. If it
 // fails, the registration lapses with its TTL.
 func (s *Store) Deregister(ctx context.Context) error {
-	if err := s.registering.take(ctx); err != nil {
+	if err := s.registering.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.registering.give()
+	defer s.registering.Release(1)
 	r := *s.self.Load()
 	if !r.wanted {
 		return nil
@@ -171,10 +171,10 @@ func (s *Store) renew(r *registration) error {
 	if listed, ok := s.snapshot.Load().find(r.node); err == nil && ok && listed.Draining == r.node.Draining {
 		return nil
 	}
-	if err := s.registering.take(s.life); err != nil {
+	if err := s.registering.Acquire(s.life, 1); err != nil {
 		return err
 	}
-	defer s.registering.give()
+	defer s.registering.Release(1)
 	if r = s.self.Load(); !r.wanted {
 		return nil
 	}

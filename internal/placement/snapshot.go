@@ -49,10 +49,10 @@ func (s *Store) Changed() <-chan struct{} { return s.snapshot.Load().changed }
 // Refresh brings Nodes up to the time of the call. Concurrent calls share a read.
 func (s *Store) Refresh(ctx context.Context) error {
 	asked := time.Now()
-	if err := s.refreshing.take(ctx); err != nil {
+	if err := s.refreshing.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.refreshing.give()
+	defer s.refreshing.Release(1)
 	if s.refreshed.After(asked) {
 		return nil
 	}

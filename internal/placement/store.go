@@ -15,6 +15,7 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/protocol"
@@ -91,11 +92,11 @@ type Store struct {
 	healthy    atomic.Bool
 
 	// registering orders the writes of this node's own key.
-	registering turn
+	registering *semaphore.Weighted
 	self        atomic.Pointer[registration]
 	renewNow    chan struct{}
 
-	refreshing turn
+	refreshing *semaphore.Weighted
 	refreshed  time.Time
 	snapshot   atomic.Pointer[snapshot]
 	graceUntil time.Time
@@ -123,8 +124,8 @@ func newStore(options Options, connections *pool) *Store {
 		level:       cmp.Or(options.Level, format.At(format.Newest)),
 		prefix:      strings.TrimSuffix(options.Prefix, "/") + "/",
 		log:         options.Log,
-		registering: make(turn, 1),
-		refreshing:  make(turn, 1),
+		registering: semaphore.NewWeighted(1),
+		refreshing:  semaphore.NewWeighted(1),
 		renewNow:    make(chan struct{}, 1),
 	}
 	s.life, s.end = context.WithCancel(context.Background())
@@ -176,20 +177,6 @@ func (s *Store) txn(ctx context.Context, op clientv3.Op) (*clientv3.TxnResponse,
 }
 
 func together(ops ...clientv3.Op) clientv3.Op { return clientv3.OpTxn(nil, ops, nil) }
-
-// turn is a semaphore whose waiters can give up.
-type turn chan struct{}
-
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turn) give() { <-t }
 
 // pause reports whether ctx outlived the wait.
 func pause(ctx context.Context, wait time.Duration) bool {

@@ -147,8 +147,8 @@ func TestStaleSnapshotStealsNoLease(t *testing.T) {
 	t.Parallel()
 	etcd := startLocal(t, "127.0.0.1:0")
 	a := register(t, dial(t, etcd.Endpoint), "a")
-	check(t, a.refreshing.take(t.Context()))
-	defer a.refreshing.give()
+	check(t, a.refreshing.Acquire(t.Context(), 1))
+	defer a.refreshing.Release(1)
 	wantClaim(t, register(t, dial(t, etcd.Endpoint), "b"), "x", Lease{}, "b")
 	wantClaim(t, a, "x", Lease{}, "b")
 }
@@ -289,10 +289,10 @@ func TestNodeThatAloneLapsedKeepsNoDepartedNode(t *testing.T) {
 	c := register(t, dial(t, etcd.Endpoint), "c")
 	a := register(t, dial(t, etcd.Endpoint), "a")
 
-	check(t, a.refreshing.take(t.Context()))
+	check(t, a.refreshing.Acquire(t.Context(), 1))
 	check(t, c.Deregister(t.Context()))
 	must(c.txn(t.Context(), together(clientv3.OpDelete(c.nodesPrefix()+"a"))))
-	a.refreshing.give()
+	a.refreshing.Release(1)
 	wantClaim(t, a, "x", Lease{}, "a")
 	check(t, a.Refresh(t.Context()))
 	if nodes := a.Nodes(); len(nodes) != 2 {

@@ -71,6 +71,7 @@ func (s *Server) embedPlacement(ctx context.Context, options placement.Options) 
 		Listen: s.settings.PlacementListen,
 		Join:   hostPorts(s.settings.Join),
 		Bucket: s.bucket,
+		TLS:    s.access.peer,
 	}
 	// A member on loopback would be out of reach of a remote node's cluster.
 	if embedded.Listen == "" && !s.settings.Remote() {
@@ -81,9 +82,6 @@ func (s *Server) embedPlacement(ctx context.Context, options placement.Options) 
 		if err := s.access.checkPeerHost("--placement-listen", embedded.Host); err != nil {
 			return nil, err
 		}
-	}
-	if peer := s.access.peer; peer != nil {
-		embedded.TLS = &placement.MutualTLS{Server: peer.Server, Client: peer.Client, CAFile: peer.CAFile, CertFile: peer.CertFile, KeyFile: peer.KeyFile}
 	}
 	return placement.Embed(ctx, options, embedded)
 }

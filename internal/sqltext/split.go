@@ -2,6 +2,7 @@ package sqltext
 
 import (
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -53,13 +54,7 @@ func Statements(script string) iter.Seq[string] {
 }
 
 // Split returns each statement of a script. The last may lack its semicolon.
-func Split(script string) []string {
-	var statements []string
-	for statement := range Statements(script) {
-		statements = append(statements, statement)
-	}
-	return statements
-}
+func Split(script string) []string { return slices.Collect(Statements(script)) }
 
 // Complete reports whether text ends with a statement's closing semicolon,
 // space and comments aside: a shell need not ask for another line.
