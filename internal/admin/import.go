@@ -14,7 +14,7 @@ import (
 	"github.com/coveydb/covey/internal/dbfile"
 )
 
-func (h *handler) importObject(w http.ResponseWriter, r *http.Request, name string) (any, error) {
+func (h *handler) importObject(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
 	q := readQuery(r)
 	replace, skipUnusable := q.flag("replace"), q.flag("skip_unusable")
 	csv := csvfile.Options{Table: q.text("table"), Delimiter: q.text("delimiter"), Decimal: q.text("decimal"), Limits: h.Limits}
@@ -32,7 +32,7 @@ func (h *handler) importObject(w http.ResponseWriter, r *http.Request, name stri
 		return nil, badRequest("--delimiter and --decimal are for a CSV file: name its table with --table (table=NAME over HTTP)")
 	}
 	// The import checks again when it takes effect. This spares the upload.
-	ctx, body := r.Context(), stream{w, r.Body}
+	ctx, body := r.Context(), r.Body
 	m, err := h.Cluster.Archive().Manifest(ctx, name)
 	if err != nil {
 		return nil, unread(err)

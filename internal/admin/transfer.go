@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// stallTimeout ends a transfer whose other side has stopped, and frees its temporary file.
-	stallTimeout = 5 * time.Minute
+	// StallTimeout ends a transfer whose other side has stopped, and frees its
+	// temporary file. For an upload, it is the HTTP server that must apply it.
+	StallTimeout = 5 * time.Minute
 	lingerTime   = time.Second
 )
 
@@ -29,23 +30,12 @@ func refuseUpload(w http.ResponseWriter, r *http.Request, err error) {
 	}
 }
 
-// stream is a request's body and its answer, each with a deadline that moves with every call.
-type stream struct {
-	w    http.ResponseWriter
-	body io.Reader
-}
-
-func (s stream) Read(p []byte) (int, error) {
-	control := http.NewResponseController(s.w)
-	_ = control.SetReadDeadline(time.Now().Add(stallTimeout))
-	// A deadline that passed during the work on the upload would cancel the request.
-	defer func() { _ = control.SetReadDeadline(time.Time{}) }()
-	return s.body.Read(p)
-}
+// stream is an answer with a deadline that moves with every write.
+type stream struct{ w http.ResponseWriter }
 
 func (s stream) Write(p []byte) (int, error) {
 	control := http.NewResponseController(s.w)
-	_ = control.SetWriteDeadline(time.Now().Add(stallTimeout))
+	_ = control.SetWriteDeadline(time.Now().Add(StallTimeout))
 	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
 	return s.w.Write(p)
 }
@@ -79,7 +69,7 @@ func (h *handler) export(w http.ResponseWriter, r *http.Request, name string) (a
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Disposition", `attachment; filename="`+name+`.db"`)
 	w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
-	if _, err := io.Copy(stream{w: w}, file); err != nil {
+	if _, err := io.Copy(stream{w}, file); err != nil {
 		// The client finds the body shorter than its length.
 		h.Log.Warn("an export was cut short", "object", name, "error", err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/coveydb/covey/internal/admin"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/httpx"
 )
@@ -83,9 +84,12 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 	}
 	if r.ContentLength != 0 {
-		body := &impatientBody{r.Body, http.NewResponseController(w)}
+		body := &impatientBody{r.Body, http.NewResponseController(w), bodyStallTimeout}
+		if strings.HasPrefix(r.URL.Path, admin.Path) {
+			body.patience = admin.StallTimeout
+		}
 		// The server itself reads what a handler has left of a body.
-		defer body.hurry()
+		defer body.allow(bodyStallTimeout)
 		r = new(*r)
 		r.Body = body
 	}
@@ -120,13 +124,16 @@ func (f *front) shutdown(ctx context.Context) error {
 // body would cut off a large import.
 type impatientBody struct {
 	io.ReadCloser
-	control *http.ResponseController
+	control  *http.ResponseController
+	patience time.Duration
 }
 
-func (b *impatientBody) hurry() { _ = b.control.SetReadDeadline(time.Now().Add(bodyStallTimeout)) }
+func (b *impatientBody) allow(wait time.Duration) {
+	_ = b.control.SetReadDeadline(time.Now().Add(wait))
+}
 
 func (b *impatientBody) Read(data []byte) (int, error) {
-	b.hurry()
+	b.allow(b.patience)
 	defer func() { _ = b.control.SetReadDeadline(time.Time{}) }()
 	return b.ReadCloser.Read(data)
 }
