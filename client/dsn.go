@@ -2,15 +2,14 @@ package client
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/pki"
 )
 
 // dataSource is a parsed data source name:
@@ -72,14 +71,11 @@ func openDataSource(name string) (*Object, error) {
 		return nil, err
 	}
 	if source.caFile != "" {
-		pem, err := os.ReadFile(source.caFile)
+		roots, err := pki.LoadRoots(source.caFile)
 		if err != nil {
 			return nil, fmt.Errorf("ca: %w", err)
 		}
-		source.config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !source.config.TLS.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("ca: %s has no PEM certificate", source.caFile)
-		}
+		source.config.TLS = &tls.Config{RootCAs: roots}
 	}
 	c, err := New(source.config)
 	if err != nil {
