@@ -34,7 +34,8 @@ type resource struct {
 const kilobyte, megabyte = 1 << 10, 1 << 20
 
 var resources = []resource{
-	{name: "live heap MB", metric: "go_memstats_heap_alloc_bytes ", unit: megabyte, slack: 3 * megabyte},
+	// Not the bytes allocated: those count the garbage of the profile that measure asks for, which grows.
+	{name: "live heap MB", metric: "go_gc_heap_live_bytes ", unit: megabyte, slack: 3 * megabyte},
 	{name: "resident memory MB", metric: "process_resident_memory_bytes ", unit: megabyte, slack: 10 * megabyte},
 	{name: "goroutines", metric: "go_goroutines ", unit: 1, slack: 10},
 	{name: "descriptors", metric: "process_open_fds ", unit: 1, slack: 10},
@@ -55,7 +56,7 @@ func measure(ctx context.Context, c *cluster.Cluster, names int64) (sample, erro
 	defer cancel()
 	s := sample{make([]float64, len(resources)), names}
 	for _, n := range c.Nodes {
-		// This collects garbage, which leaves only what is live.
+		// This collects garbage, and so brings the live heap up to date.
 		if _, err := n.Get(ctx, "/debug/pprof/heap?gc=1"); err != nil {
 			return s, fmt.Errorf("%s: %w", n.Name, err)
 		}
