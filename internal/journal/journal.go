@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/coveydb/covey/internal/disk"
 )
@@ -31,13 +30,11 @@ var (
 const (
 	maxQueuedBytes      = 16 << 20
 	defaultSegmentBytes = 64 << 20
-	// stallTime is how long one batch may take before the disk counts as failing.
-	stallTime = 10 * time.Second
 )
 
 // Options configure a Journal.
 type Options struct {
-	FS  disk.FS
+	FS  *disk.Watched
 	Dir string
 	// Sync is false if a record counts as durable once the OS has it.
 	Sync bool
@@ -54,7 +51,7 @@ type Journal struct {
 	dir          directory
 	sync         bool
 	segmentBytes int
-	watchdog     *time.Timer
+	watch        *disk.Watched
 	openedAt     uint64
 	due          chan struct{}
 	stopped      chan struct{}
@@ -75,8 +72,7 @@ type Journal struct {
 	sequence   uint64 // the highest durable sequence
 	broken     error  // why no batch may be written
 	refusal    error  // why the last checkpoint failed
-	writing    bool   // a batch is being written
-	stalled    bool   // and has been for stallTime
+	looks      int    // calls of Look since an append last found room
 	closed     bool
 	stats      Stats
 }
@@ -99,13 +95,11 @@ func Create(fs disk.FS, dir string) error {
 // reads may be in the page cache alone, so nothing is durable until then.
 func Open(o Options) (*Journal, error) {
 	j := &Journal{
-		dir: directory{o.FS, o.Dir}, sync: o.Sync, segmentBytes: cmp.Or(o.SegmentBytes, defaultSegmentBytes),
+		dir: directory{o.FS, o.Dir}, watch: o.FS, sync: o.Sync, segmentBytes: cmp.Or(o.SegmentBytes, defaultSegmentBytes),
 
 		due: make(chan struct{}, 1), stopped: make(chan struct{}),
 		queue: make([]byte, headerSize), appended: 1, broken: errReplayed,
 	}
-	j.watchdog = time.AfterFunc(stallTime, j.stall)
-	j.watchdog.Stop()
 	j.work.L, j.room.L = &j.mu, &j.mu
 	var err error
 	if j.oldest, err = j.dir.readHead(); err != nil {
@@ -134,6 +128,9 @@ func (j *Journal) Append(head, body []byte) {
 	j.appended++
 	if j.closed {
 		return
+	}
+	if !j.full() {
+		j.looks = 0
 	}
 	before := len(j.queue)
 	j.queue = binary.AppendUvarint(j.queue, uint64(len(head)+len(body)))
@@ -164,16 +161,24 @@ func (j *Journal) AwaitRoom() error {
 }
 
 func (j *Journal) admit() error {
-	if err := j.health(); err != nil {
+	if err := j.health(); err != nil || !j.full() {
 		return err
 	}
-	if len(j.queue) >= maxQueuedBytes || j.usedBytes >= j.segmentBytes {
-		return ErrBusy
-	}
-	return nil
+	return ErrBusy
 }
 
-// Health returns why the journal admits nothing until a checkpoint succeeds, or nil.
+func (j *Journal) full() bool { return len(j.queue) >= maxQueuedBytes || j.usedBytes >= j.segmentBytes }
+
+// Look follows each look of Options.FS. It times the lack of room, and lets AwaitRoom notice a stall.
+func (j *Journal) Look() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.looks++
+	j.room.Broadcast()
+}
+
+// Health returns why the journal admits nothing, or nil. A failure lasts until
+// a checkpoint succeeds, and a stall until the disk moves again.
 func (j *Journal) Health() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -181,15 +186,14 @@ func (j *Journal) Health() error {
 }
 
 func (j *Journal) health() error {
-	switch {
-	case j.closed:
+	if j.closed {
 		return ErrClosed
-	case j.stalled:
-		return fmt.Errorf("a write to the journal has not finished in %s", stallTime)
-	case j.refusal != nil:
-		return j.refusal
 	}
-	return j.broken
+	err := cmp.Or(j.watch.Hung(), j.refusal, j.broken)
+	if err == nil && j.full() && j.looks > disk.Looks {
+		return fmt.Errorf("the disk is too slow: the journal has had no room for %s", j.watch.Limit)
+	}
+	return err
 }
 
 // AfterSync runs f once every record appended so far is durable: at once if

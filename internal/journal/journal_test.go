@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/disk/faulty"
@@ -25,6 +26,8 @@ func check(t testing.TB, err error) {
 }
 
 func saved() error { return nil }
+
+func watched(fs disk.FS) *disk.Watched { return disk.Watch(fs, 10*time.Second) }
 
 // create returns a journal that is ready for appends.
 func create(t testing.TB, o Options) *Journal {
@@ -40,7 +43,7 @@ func create(t testing.TB, o Options) *Journal {
 }
 
 func replay(dir string) (records []string, err error) {
-	j, err := Open(Options{FS: disk.OS, Dir: dir})
+	j, err := Open(Options{FS: watched(disk.OS), Dir: dir})
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +113,7 @@ func (g gatedFile) Sync() error {
 func TestOneFsyncCoversAllThatQueuedAndWaitersRunInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := make(chan struct{})
-		j := create(t, Options{FS: gatedFS{disk.OS, gate}, Dir: t.TempDir()})
+		j := create(t, Options{FS: watched(gatedFS{disk.OS, gate}), Dir: t.TempDir()})
 		var order []int
 		for i := range 100 {
 			j.Append([]byte("head"), []byte("body"))
@@ -136,7 +139,7 @@ func TestOneFsyncCoversAllThatQueuedAndWaitersRunInOrder(t *testing.T) {
 func TestASlowDiskPushesBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := make(chan struct{})
-		j := create(t, Options{FS: gatedFS{disk.OS, gate}, Dir: t.TempDir()})
+		j := create(t, Options{FS: watched(gatedFS{disk.OS, gate}), Dir: t.TempDir()})
 		j.Append([]byte("first"), nil)
 		synctest.Wait()
 		j.Append(nil, make([]byte, maxQueuedBytes))
@@ -150,7 +153,7 @@ func TestASlowDiskPushesBack(t *testing.T) {
 
 func TestAFullSegmentWaitsForACheckpoint(t *testing.T) {
 	dir := t.TempDir()
-	j := create(t, Options{FS: disk.OS, Dir: dir, SegmentBytes: 100})
+	j := create(t, Options{FS: watched(disk.OS), Dir: dir, SegmentBytes: 100})
 	write(j, strings.Repeat("x", 100))
 	if <-j.Due(); !errors.Is(j.Admit(), ErrBusy) {
 		t.Fatal("a full segment admits more")
@@ -161,7 +164,7 @@ func TestAFullSegmentWaitsForACheckpoint(t *testing.T) {
 
 func TestOnlyRecordsSinceTheCheckpointReplay(t *testing.T) {
 	dir := t.TempDir()
-	j := create(t, Options{FS: disk.OS, Dir: dir})
+	j := create(t, Options{FS: watched(disk.OS), Dir: dir})
 	write(j, "a1", "a2", "a3")
 	check(t, j.Checkpoint(func() error {
 		write(j, "b1")
@@ -177,7 +180,7 @@ func TestOnlyRecordsSinceTheCheckpointReplay(t *testing.T) {
 
 func TestAFailedCheckpointFreesNothing(t *testing.T) {
 	dir := t.TempDir()
-	j := create(t, Options{FS: disk.OS, Dir: dir})
+	j := create(t, Options{FS: watched(disk.OS), Dir: dir})
 	for _, record := range []string{"a", "b", "c"} {
 		write(j, record)
 		if err := j.Checkpoint(func() error { return syscall.ENOSPC }); !errors.Is(j.Admit(), syscall.ENOSPC) {
@@ -193,7 +196,7 @@ func TestAFailedCheckpointFreesNothing(t *testing.T) {
 // M3.
 func TestDamageIsToldFromATornTail(t *testing.T) {
 	dir := t.TempDir()
-	j := create(t, Options{FS: disk.OS, Dir: dir})
+	j := create(t, Options{FS: watched(disk.OS), Dir: dir})
 	write(j, "first", "second")
 	check(t, j.Close())
 	path := j.dir.segmentPath(j.active.tag)
@@ -219,7 +222,7 @@ func TestDamageIsToldFromATornTail(t *testing.T) {
 
 func TestTheNextSegmentProvesDamageToTheOneBefore(t *testing.T) {
 	dir := t.TempDir()
-	j := create(t, Options{FS: disk.OS, Dir: dir})
+	j := create(t, Options{FS: watched(disk.OS), Dir: dir})
 	write(j, "a")
 	_ = j.Checkpoint(func() error { return syscall.EIO }) // leaves both segments live
 	write(j, "b")
@@ -234,7 +237,7 @@ func TestTheNextSegmentProvesDamageToTheOneBefore(t *testing.T) {
 func TestAfterAFailedFsyncOnlyACheckpointAcknowledges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		j := create(t, Options{FS: faulty.New(dir), Dir: dir})
+		j := create(t, Options{FS: watched(faulty.New(dir)), Dir: dir})
 		check(t, faulty.FailNextSync(dir, "segment"))
 		j.Append([]byte("lost"), nil)
 		<-j.Due()
@@ -257,8 +260,8 @@ func TestAfterAFailedFsyncOnlyACheckpointAcknowledges(t *testing.T) {
 
 func TestWhatAReplayFindsIsNotYetDurable(t *testing.T) {
 	dir := t.TempDir()
-	check(t, create(t, Options{FS: disk.OS, Dir: dir}).Close())
-	j, err := Open(Options{FS: disk.OS, Dir: dir, Sync: true})
+	check(t, create(t, Options{FS: watched(disk.OS), Dir: dir}).Close())
+	j, err := Open(Options{FS: watched(disk.OS), Dir: dir, Sync: true})
 	check(t, err)
 	defer j.Close()
 	check(t, j.Replay(nil))
@@ -292,7 +295,7 @@ func FuzzSegment(f *testing.F) {
 func BenchmarkAppendAndSync(b *testing.B) {
 	for _, writers := range []int{1, 64} {
 		b.Run(fmt.Sprint(writers, "writers"), func(b *testing.B) {
-			j, record := create(b, Options{FS: disk.OS, Dir: b.TempDir()}), strings.Repeat("x", 200)
+			j, record := create(b, Options{FS: watched(disk.OS), Dir: b.TempDir()}), strings.Repeat("x", 200)
 			var group sync.WaitGroup
 			for range writers {
 				group.Go(func() {
@@ -331,7 +334,8 @@ func TestHungDiskTurnsWaitingWritersAwayUntilItReturns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		hang := make(chan struct{})
 		close(hang)
-		j := create(t, Options{FS: hangingFS{disk.OS, &hang}, Dir: t.TempDir()})
+		j := create(t, Options{FS: watched(hangingFS{disk.OS, &hang}), Dir: t.TempDir()})
+		go j.watch.Run(t.Context(), j.Look)
 		hang = make(chan struct{})
 		j.Append([]byte("stuck"), nil)
 		synctest.Wait()

@@ -64,13 +64,9 @@ func (j *Journal) writeBatch(spare []byte) []byte {
 		j.requestCheckpoint()
 	}
 
-	j.writing = true
 	j.mu.Unlock()
-	j.watchdog.Reset(stallTime)
 	err := j.write(batch, tag, sequence)
-	j.watchdog.Stop()
 	j.mu.Lock()
-	j.writing, j.stalled = false, false
 
 	if err != nil {
 		j.fail(err)
@@ -115,14 +111,6 @@ func (j *Journal) writeMark() {
 	if err != nil {
 		j.fail(err)
 	}
-}
-
-// stall turns writers away from a disk that hangs, so that the node hands its objects over.
-func (j *Journal) stall() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.stalled = j.writing
-	j.room.Broadcast()
 }
 
 // fail stops all writing. A second fsync could succeed although the first one's data is gone (M4).

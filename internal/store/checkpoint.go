@@ -37,13 +37,8 @@ func (s *Store) runCheckpoints(ctx context.Context, failed bool) {
 				continue
 			}
 		}
-		cause := s.Health()
-		if cause != nil && !failed {
-			s.log.Error("appends are refused until a checkpoint succeeds", "error", cause)
-		}
-		if failed = s.checkpoint() != nil; !failed && cause != nil {
-			s.log.Info("the disk takes appends again")
-		}
+		s.logHealth() // a checkpoint may mend a failure before the watch sees it
+		failed = s.checkpoint() != nil
 	}
 }
 
@@ -59,13 +54,8 @@ func (s *Store) checkpoint() error {
 	defer s.checkpointing.Unlock()
 	if err := s.journal.Checkpoint(s.saveDirty); err != nil {
 		s.counts.checkpointFailures.Add(1)
-		if !s.checkpointFailed {
-			s.log.Error("a checkpoint failed, so appends are refused until one succeeds", "error", err)
-		}
-		s.checkpointFailed = true
 		return err
 	}
-	s.checkpointFailed = false
 	s.counts.checkpoints.Add(1)
 	s.janitor.wake()
 	return nil

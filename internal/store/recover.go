@@ -10,9 +10,10 @@ import (
 )
 
 // load reads the copy's state file. With none, the object is new to this node.
+// The read is not watched: if it is slow, only this object waits.
 func (c *Copy) load() error {
 	c.content = emptyContent()
-	payload, err := stateFormat.Read(c.store.fs, c.store.path(stateDir, c.name))
+	payload, err := stateFormat.Read(c.store.options.FS, c.store.path(stateDir, c.name))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil

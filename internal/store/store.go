@@ -7,6 +7,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"encoding/hex"
@@ -17,6 +18,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -39,7 +41,8 @@ var (
 )
 
 const (
-	maxOpenFiles = 2048
+	defaultStallTime = 10 * time.Second
+	maxOpenFiles     = 2048
 	// maxChunksInMemory bounds the chunks that all stages and folds hold at once.
 	maxChunksInMemory = 64
 )
@@ -54,6 +57,9 @@ type Options struct {
 	Sync bool
 	// Log is slog.Default() if nil.
 	Log *slog.Logger
+	// StallTime is how long one operation on the disk may take, and the journal
+	// may have no room, before Health says so. Zero means 10 seconds.
+	StallTime time.Duration
 
 	segmentBytes int // of the journal; tests make it small
 }
@@ -71,7 +77,7 @@ type Stats struct {
 // Store is safe for concurrent use, except for Renew.
 type Store struct {
 	options    Options
-	fs         disk.FS
+	fs         *disk.Watched
 	log        *slog.Logger
 	root       string
 	lock       *flock.Flock
@@ -86,14 +92,14 @@ type Store struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	closed  atomic.Bool
+	ailing  atomic.Bool // as the log last had it
 
 	mu     sync.Mutex
 	copies map[string]*Copy
 	dirty  []*Copy // changed since their state files were written; each is held
 
-	checkpointing    sync.Mutex
-	checkpointFailed bool // under checkpointing: keeps retries out of the log
-	repairing        sync.Mutex
+	checkpointing sync.Mutex
+	repairing     sync.Mutex
 
 	counts struct{ checkpoints, checkpointFailures, chunksFolded, chunksFetched, damaged atomic.Uint64 }
 }
@@ -101,19 +107,15 @@ type Store struct {
 // Open locks the data directory and replays the journal. If acknowledged data
 // may have been lost, it sets the rest aside and starts empty under a new identity (M3).
 func Open(o Options) (*Store, error) {
-	if o.FS == nil {
-		o.FS = disk.OS
-	}
-	if o.Log == nil {
-		o.Log = slog.Default()
-	}
+	o.FS = cmp.Or(o.FS, disk.OS)
+	fs := disk.Watch(o.FS, cmp.Or(o.StallTime, defaultStallTime))
 	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
 		return nil, err
 	}
 	s := &Store{
-		options: o, fs: o.FS, log: o.Log, root: filepath.Join(o.Dir, "store"),
+		options: o, fs: fs, log: cmp.Or(o.Log, slog.Default()), root: filepath.Join(o.Dir, "store"),
 		lock:  flock.New(filepath.Join(o.Dir, "store.lock")),
-		files: disk.NewCache(o.FS, maxOpenFiles), pages: newPageCache(),
+		files: disk.NewCache(fs, maxOpenFiles), pages: newPageCache(),
 		chunkSlots: make(chan struct{}, maxChunksInMemory),
 	}
 	if locked, err := s.lock.TryLock(); err != nil {
@@ -177,6 +179,7 @@ func (s *Store) start() (err error) {
 	s.stop = stop
 	s.workers.Go(func() { s.runCheckpoints(ctx, failed) })
 	s.workers.Go(func() { s.janitor.run(ctx) })
+	s.workers.Go(func() { s.fs.Run(ctx, func() { s.journal.Look(); s.logHealth() }) })
 	return nil
 }
 
@@ -214,8 +217,18 @@ func (s *Store) Sequence() uint64 { return s.journal.Sequence() }
 // OpenedAt is Sequence as Open found it on disk.
 func (s *Store) OpenedAt() uint64 { return s.journal.OpenedAt() }
 
-// Health returns the cause while appends are refused. The store recovers by itself.
+// Health returns the cause while appends are refused: a write or a sync failed, or
+// for Options.StallTime an operation has hung or the journal has had no room.
+// The store recovers by itself.
 func (s *Store) Health() error { return s.journal.Health() }
+
+func (s *Store) logHealth() {
+	if err := s.Health(); err != nil && !s.ailing.Swap(true) {
+		s.log.Error("appends are refused until the disk recovers", "error", err)
+	} else if err == nil && s.ailing.Swap(false) {
+		s.log.Info("the disk takes appends again")
+	}
+}
 
 // AfterSync runs f once all that was journalled before this call is durable: at
 // once if it is, and never if it never is. Calls run in order, under no lock of
