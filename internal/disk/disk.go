@@ -120,3 +120,12 @@ func writeSynced(fs FS, path string, flag int, data []byte, offset int64) error 
 	}
 	return errors.Join(err, f.Close())
 }
+
+// Cause is a file's error without the file's path, for callers to see. The
+// path may name another tenant's object. Any other error is returned as it is.
+func Cause(err error) error {
+	if failed, ok := errors.AsType[*os.PathError](err); ok {
+		return failed.Err
+	}
+	return err
+}

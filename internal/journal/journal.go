@@ -145,26 +145,21 @@ func (j *Journal) Append(head, body []byte) {
 func (j *Journal) Admit() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.admit()
+	if err := j.health(); err != nil || !j.full() {
+		return err
+	}
+	return ErrBusy
 }
 
 // AwaitRoom is Admit, but waits instead of returning ErrBusy.
 func (j *Journal) AwaitRoom() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for {
-		if err := j.admit(); !errors.Is(err, ErrBusy) {
+	for ; ; j.room.Wait() {
+		if err := j.health(); err != nil || !j.full() {
 			return err
 		}
-		j.room.Wait()
 	}
-}
-
-func (j *Journal) admit() error {
-	if err := j.health(); err != nil || !j.full() {
-		return err
-	}
-	return ErrBusy
 }
 
 func (j *Journal) full() bool { return len(j.queue) >= maxQueuedBytes || j.usedBytes >= j.segmentBytes }

@@ -10,18 +10,22 @@ import (
 	"github.com/coveydb/covey/internal/wal"
 )
 
-// More than this goes to an extent of its own, which is synced at once, instead
-// of through the journal. An append is in memory already, and should not block.
 const (
+	// A larger commit goes to an extent of its own, which is synced at once, and not through the journal.
 	maxJournalledCommitBytes = 2 << 20
-	maxJournalledAppendBytes = 16 << 20
+	// maxAppendBytes is far more than an owner sends at once. It keeps a faulty one from overrunning the journal.
+	maxAppendBytes = 16 << 20
 )
 
-// Append offers the copy a flight (F2). After an error nothing has changed:
-// data is not whole, valid transactions, or the disk is failing or ErrBusy.
+// Append offers the copy a flight, which it takes only if the epoch, the generation
+// and the offset all fit (F2). After an error nothing has changed: data is too
+// large or not whole, valid transactions, or the disk is failing or ErrBusy.
 func (c *Copy) Append(a protocol.Append, data []byte) (protocol.Reply, error) {
 	if a.Size != uint64(len(data)) {
 		return protocol.Reply{}, fmt.Errorf("an append of %d bytes came with %d", a.Size, len(data))
+	}
+	if a.Size > maxAppendBytes {
+		return protocol.Reply{}, fmt.Errorf("an append of %d bytes is over the limit of %d", a.Size, maxAppendBytes)
 	}
 	times, err := wal.Check(data, a.Offset)
 	if err != nil {
@@ -29,16 +33,6 @@ func (c *Copy) Append(a protocol.Append, data []byte) (protocol.Reply, error) {
 	}
 	if err := c.store.journal.Admit(); err != nil {
 		return protocol.Reply{}, err
-	}
-	large := spool{copy: c, start: a.Offset}
-	if len(data) > maxJournalledAppendBytes {
-		defer large.close()
-		if err := large.spill(data); err != nil {
-			return protocol.Reply{}, err
-		}
-		if err := large.finish(); err != nil {
-			return protocol.Reply{}, err
-		}
 	}
 
 	c.mu.Lock()
@@ -51,7 +45,7 @@ func (c *Copy) Append(a protocol.Append, data []byte) (protocol.Reply, error) {
 			return protocol.Reply{}, fmt.Errorf("the append has no commit at the copy's end: %w", err)
 		}
 	}
-	c.carryOut(next, change, fresh, large.extent, times.Last)
+	c.carryOut(next, change, fresh, nil, times.Last)
 	return reply, nil
 }
 

@@ -1,14 +1,12 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
 
-	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -28,7 +26,7 @@ func (s *Store) hold(name string, use bool) (*Copy, error) {
 	s.mu.Lock()
 	c := s.copies[name]
 	if c == nil {
-		c = &Copy{store: s, name: name, serial: copySerials.Add(1)}
+		c = &Copy{store: s, name: name, serial: copySerials.Add(1), files: map[fileID]any{}}
 		s.copies[name] = c
 	}
 	c.refs.Add(1)
@@ -86,16 +84,11 @@ func (s *Store) unloadIdle() {
 func (s *Store) Names() ([]string, error) {
 	// A copy is loaded or has a WAL file, and may go from one to the other meanwhile.
 	names := s.loadedNames()
-	files, err := s.fs.List(s.path(walDir))
+	files, err := s.filesByObject(walDir)
 	if err != nil {
 		return nil, err
 	}
-	for _, file := range files {
-		if name, _, ok := parseFileName(file); ok {
-			names = append(names, name)
-		}
-	}
-	names = append(names, s.loadedNames()...)
+	names = slices.Concat(names, slices.Collect(maps.Keys(files)), s.loadedNames())
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) (none bool) {
 		// An error shows when the caller asks for that copy.
@@ -132,25 +125,10 @@ func (s *Store) ResetFence(name string, fence protocol.Epoch) error {
 		return err
 	}
 	state := record{kind: wholeState, name: name, member: protocol.Member{Fence: fence, Damaged: true}}
-	if err := disk.Replace(s.fs, s.path(stateDir, name), stateFormat.Wrap(state.appendTo(nil))); err != nil {
+	if err := s.writeState(&state); err != nil {
 		return err
 	}
 	s.janitor.sweepDue.Store(true)
 	s.janitor.wake()
 	return s.fs.SyncDir(s.path(stateDir))
 }
-
-// holdChunkSlot waits until one more chunk may be in memory. Call releaseChunkSlot after it.
-func (s *Store) holdChunkSlot(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	select {
-	case s.chunkSlots <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s *Store) releaseChunkSlot() { <-s.chunkSlots }

@@ -61,39 +61,33 @@ func (s *Store) checkpoint() error {
 	return nil
 }
 
-// image is a copy as a checkpoint found it.
-type image struct {
-	pin
-	state *record
-}
-
 func (s *Store) saveDirty() error {
 	s.mu.Lock()
 	dirty := s.dirty
 	s.dirty = nil
 	s.mu.Unlock()
 
-	images := make([]image, len(dirty))
+	var spans []span
+	states := make([]*record, len(dirty))
 	for i, c := range dirty {
-		images[i] = c.capture()
-		c.Release()
+		defer c.Release()
+		state, held := c.capture()
+		defer held.release()
+		states[i], spans = state, append(spans, held.spans...)
 	}
-	err := s.save(images)
-	for _, im := range images {
-		if err != nil {
-			im.copy.mu.Lock()
-			im.copy.markDirty()
-			im.copy.mu.Unlock()
+	if err := s.save(states, spans); err != nil {
+		for _, c := range dirty {
+			c.mu.Lock()
+			c.markDirty()
+			c.mu.Unlock()
 		}
-		im.release()
-	}
-	if err != nil {
 		return fmt.Errorf("write to the data directory: %w", err)
 	}
 	return nil
 }
 
-func (c *Copy) capture() image {
+// capture returns the state file to write, and holds the content that it names.
+func (c *Copy) capture() (*record, *content) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	length := c.member.Lineage.Length
@@ -110,40 +104,33 @@ func (c *Copy) capture() image {
 	for i := range state.pieces {
 		state.pieces[i].durable = state.pieces[i].to
 	}
-	return image{c.pin(c.content.hold()), state}
+	return state, c.content.hold()
 }
 
 // save writes the WAL first: a state file names only what is durable.
-func (s *Store) save(images []image) error {
-	var extents []*extent
-	for _, im := range images {
-		extents = append(extents, im.content.extents()...)
-	}
-	if err := s.flush(extents); err != nil {
+func (s *Store) save(states []*record, spans []span) error {
+	if err := s.flush(spans); err != nil {
 		return err
 	}
-	err := inParallel(len(images), func(i int) error {
-		state := images[i].state
-		return disk.Replace(s.fs, s.path(stateDir, state.name), stateFormat.Wrap(state.appendTo(nil)))
-	})
-	if err != nil {
+	if err := inParallel(len(states), func(i int) error { return s.writeState(states[i]) }); err != nil {
 		return err
 	}
-	// Also with no image: a process that was killed may have left renames unsynced.
+	// Also with no state: a process that was killed may have left renames unsynced.
 	if err := s.fs.SyncDir(s.path(stateDir)); err != nil || !s.options.Sync {
 		return err
 	}
 	return s.clearUnsynced() // of an earlier run
 }
 
-// flush makes the extents' tails durable in their files, and drops them from memory.
-func (s *Store) flush(extents []*extent) error {
-	if len(extents) == 0 {
-		return nil
-	}
-	ends := make([]uint64, len(extents))
-	err := inParallel(len(extents), func(i int) (err error) {
-		ends[i], err = extents[i].writeTail()
+func (s *Store) writeState(r *record) error {
+	return disk.Replace(s.fs, s.path(stateDir, r.name), stateFormat.Wrap(r.appendTo(nil)))
+}
+
+// flush makes the tails of the spans' extents durable in their files, and drops them from memory.
+func (s *Store) flush(spans []span) error {
+	ends := make([]uint64, len(spans))
+	err := inParallel(len(spans), func(i int) (err error) {
+		ends[i], err = spans[i].writeTail()
 		return err
 	})
 	if err != nil {
@@ -152,7 +139,7 @@ func (s *Store) flush(extents []*extent) error {
 	if err := s.fs.SyncDir(s.path(walDir)); err != nil {
 		return err
 	}
-	for i, e := range extents {
+	for i, e := range spans {
 		e.markDurable(ends[i])
 	}
 	return nil

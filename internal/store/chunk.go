@@ -32,20 +32,17 @@ func (c *Copy) newChunk(id fileID, hash wal.Hash) *chunk {
 	return k
 }
 
-// writeChunk stores data in a new, synced file. The caller syncs the directory.
-func (c *Copy) writeChunk(hash wal.Hash, data []byte) (*chunk, error) {
+// writeChunk makes data a chunk of b, in a new, synced file. The caller syncs the directory.
+func (c *Copy) writeChunk(b *base, index int, hash wal.Hash, data []byte) error {
 	k := c.newChunk(newFileID(), hash)
+	b.set(index, k)
 	pages := len(data) / wal.PageSize
 	stored := make([]byte, 0, pages*storedPageSize)
 	for i := range pages {
 		page := data[i*wal.PageSize:][:wal.PageSize]
 		stored = binary.LittleEndian.AppendUint32(append(stored, page...), k.checksum(i, page))
 	}
-	if err := disk.WriteSynced(c.store.fs, k.path, stored, 0); err != nil {
-		k.release()
-		return nil, err
-	}
-	return k, nil
+	return disk.WriteSynced(c.store.fs, k.path, stored, 0)
 }
 
 func (k *chunk) checksum(i int, page []byte) uint32 {

@@ -96,14 +96,6 @@ func (c *content) covers(e *extent, from, to, length uint64) bool {
 	return false
 }
 
-func (c *content) extents() []*extent {
-	extents := make([]*extent, len(c.spans))
-	for i, s := range c.spans {
-		extents[i] = s.extent
-	}
-	return extents
-}
-
 // damaged reports whether a read of any of the files has failed its check.
 func (c *content) damaged() bool {
 	return slices.ContainsFunc(c.spans, func(s span) bool { return s.damaged.Load() }) ||

@@ -99,15 +99,6 @@ func (c *Copy) Forget(bucket protocol.Position) (bool, error) {
 	return true, nil
 }
 
-// noteDamage makes the copy abstain, if a file of its present content is damaged (M3).
-func (c *Copy) noteDamage(cause error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.content.damaged() {
-		c.markDamaged(cause)
-	}
-}
-
 // pin keeps content on the disk, and its copy in memory.
 type pin struct {
 	copy    *Copy

@@ -263,9 +263,10 @@ func FuzzRecord(f *testing.F) {
 		if !bytes.Equal(append(again.appendTo(nil), again.written.data...), encoded) {
 			t.Fatalf("%+v does not survive encoding", r)
 		}
-		c := &Copy{store: s, name: "a", content: emptyContent()}
+		c := &Copy{store: s, name: "a", content: emptyContent(), files: map[fileID]any{}}
 		if c.redo(r) == nil {
-			if _, err := parseRecord(c.capture().state.appendTo(nil)); err != nil {
+			state, _ := c.capture()
+			if _, err := parseRecord(state.appendTo(nil)); err != nil {
 				t.Fatalf("%+v leads to a state file that does not load", r)
 			}
 		}

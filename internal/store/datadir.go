@@ -106,16 +106,11 @@ func (s *Store) beginRun() error {
 			return err
 		}
 	}
-	// The parents too: the data directory may have just been made.
-	return errors.Join(s.fs.SyncDir(s.root), s.fs.SyncDir(s.options.Dir), syncParent(s.fs, s.options.Dir))
-}
-
-func syncParent(files disk.FS, dir string) error {
-	// A parent that we may not read is not one in which we made the directory.
-	if err := files.SyncDir(filepath.Join(dir, "..")); !errors.Is(err, fs.ErrPermission) {
-		return err
+	// The parents too: the data directory may have just been made, but not in one that we may not read.
+	if err = s.fs.SyncDir(filepath.Join(s.options.Dir, "..")); errors.Is(err, fs.ErrPermission) {
+		err = nil
 	}
-	return nil
+	return errors.Join(err, s.fs.SyncDir(s.options.Dir), s.fs.SyncDir(s.root))
 }
 
 // clearUnsynced records that all that was acknowledged is on the disk.
@@ -137,14 +132,18 @@ func (s *Store) endRun() error {
 	return disk.WriteSynced(s.fs, s.path(tidyFile), nil, 0)
 }
 
-func (s *Store) setAside(reason string) error {
+// startAfresh sets the data aside, and starts empty.
+func (s *Store) startAfresh(reason string) error {
 	aside := s.root + ".aside-" + time.Now().UTC().Format("20060102T150405.000000")
 	s.log.Error("starting empty under a new node id; delete the old data once every object is served again",
 		"reason", reason, "old_data", aside)
 	if err := s.fs.Rename(s.root, aside); err != nil {
 		return err
 	}
-	return s.fs.SyncDir(s.options.Dir)
+	if err := s.fs.SyncDir(s.options.Dir); err != nil {
+		return err
+	}
+	return s.start()
 }
 
 func ignoreMissing(err error) error {

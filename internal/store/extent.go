@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"sync"
 
@@ -29,7 +30,7 @@ type extent struct {
 }
 
 func (c *Copy) newExtent(id fileID, start uint64) *extent {
-	e := &extent{start: start, durable: start}
+	e := &extent{start: start, durable: start, index: index{frames: map[uint32][]frameRef{}}}
 	e.index.end.Store(start)
 	e.register(c, walDir, id, e)
 	return e
@@ -131,4 +132,69 @@ func (e *extent) copyTo(w io.Writer, from, to uint64) error {
 		at = end
 	}
 	return e.blame(err)
+}
+
+// spool collects new WAL bytes: in memory while they are few enough to go
+// through the journal, and else in an extent of their own.
+type spool struct {
+	copy     *Copy
+	start    uint64
+	maxBytes int
+
+	data    []byte
+	extent  *extent // nil while data is all there is
+	file    disk.File
+	spilled uint64
+}
+
+func (s *spool) size() uint64 { return s.spilled + uint64(len(s.data)) }
+
+func (s *spool) Write(p []byte) (int, error) {
+	if s.data = append(s.data, p...); len(s.data) > s.maxBytes {
+		if err := s.spill(); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}
+
+func (s *spool) spill() (err error) {
+	if s.extent == nil {
+		s.extent = s.copy.newExtent(newFileID(), s.start)
+		if s.file, err = s.copy.store.fs.Open(s.extent.path, os.O_RDWR|os.O_CREATE); err != nil {
+			return err
+		}
+	}
+	if _, err = s.file.WriteAt(s.data, int64(s.spilled)); err == nil {
+		s.spilled, s.data = s.size(), s.data[:0]
+	}
+	return err
+}
+
+// finish leaves everything either in data, or durable in extent.
+func (s *spool) finish() error {
+	if s.extent == nil {
+		return nil
+	}
+	if err := s.spill(); err != nil {
+		return err
+	}
+	if err := s.file.Sync(); err != nil {
+		return err
+	}
+	if err := s.copy.store.fs.SyncDir(s.copy.store.path(walDir)); err != nil {
+		return err
+	}
+	s.extent.markDurable(s.start + s.spilled)
+	return nil
+}
+
+// close lets go of the extent, which goes unless someone has held it since.
+func (s *spool) close() {
+	if s.file != nil {
+		s.file.Close()
+	}
+	if s.extent != nil {
+		s.extent.release()
+	}
 }

@@ -32,21 +32,28 @@ type file struct {
 // register makes f known to its copy, held once. That comes before the file is
 // created, or the sweep could take it for an orphan.
 func (f *file) register(c *Copy, dir string, id fileID, self any) {
-	f.copy, f.id = c, id
-	f.path = c.store.path(dir, c.name+"@"+strconv.FormatUint(uint64(id), 16))
+	f.copy, f.id, f.path = c, id, c.filePath(dir, id)
 	f.refs.Store(1)
 	c.filesMu.Lock()
 	defer c.filesMu.Unlock()
-	if c.files == nil {
-		c.files = map[fileID]any{}
-	}
 	c.files[id] = self
 }
 
-func parseFileName(file string) (object string, id fileID, ok bool) {
-	object, hex, _ := strings.Cut(file, "@")
-	n, err := strconv.ParseUint(hex, 16, 64)
-	return object, fileID(n), err == nil && object != ""
+// filesByObject lists the chunks or the extents that are on the disk.
+func (s *Store) filesByObject(dir string) (map[string][]fileID, error) {
+	names, err := s.fs.List(s.path(dir))
+	files := map[string][]fileID{}
+	for _, name := range names {
+		object, hex, _ := strings.Cut(name, "@")
+		if id, err := strconv.ParseUint(hex, 16, 64); err == nil && object != "" {
+			files[object] = append(files[object], fileID(id))
+		}
+	}
+	return files, err
+}
+
+func (c *Copy) filePath(dir string, id fileID) string {
+	return c.store.path(dir, c.name+"@"+strconv.FormatUint(uint64(id), 16))
 }
 
 // file returns the *chunk or *extent with that id, or nil.
@@ -79,15 +86,20 @@ func (f *file) read(p []byte, offset uint64) error {
 	return err
 }
 
-// blame passes on the error of reading f, after recording any damage.
+// blame passes on the error of reading f. If that is damage, and f is of the copy's
+// present content, the copy abstains from votes until it is replaced (M3).
 func (f *file) blame(err error) error {
 	if !errors.Is(err, wal.ErrDamaged) {
 		return err
 	}
 	err = fmt.Errorf("%s: %w", f.path, err)
-	if !f.copy.store.closed.Load() {
+	if c := f.copy; !c.store.closed.Load() {
 		f.damaged.Store(true)
-		f.copy.noteDamage(err)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.content.damaged() {
+			c.markDamaged(err)
+		}
 	}
 	return err
 }

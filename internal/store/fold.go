@@ -104,12 +104,8 @@ func (v *view) foldChunk(_ context.Context, b *base, i int) error {
 		b.share(i, old.chunks[i])
 		return nil
 	}
-	k, err := v.copy.writeChunk(hash, data)
-	if err == nil {
-		b.set(i, k)
-		v.copy.store.counts.chunksFolded.Add(1)
-	}
-	return err
+	v.copy.store.counts.chunksFolded.Add(1)
+	return v.copy.writeChunk(b, i, hash, data)
 }
 
 // touches reports whether any of count pages from first has a frame.

@@ -43,9 +43,6 @@ func (e *extent) indexTo(length uint64) error {
 func (x *index) extend(e *extent, length uint64) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.frames == nil {
-		x.frames = map[uint32][]frameRef{}
-	}
 	for r := e.reader(x.end.Load()); x.end.Load() < length; {
 		tx, err := r.Next(x.add)
 		if err != nil {
@@ -70,10 +67,7 @@ func (x *index) add(f wal.Frame) error {
 func (x *index) pagesAt(length uint64) (uint32, bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	i := len(x.commits) - 1
-	if i < 0 || x.commits[i].end != length {
-		i = sort.Search(len(x.commits), func(i int) bool { return x.commits[i].end >= length })
-	}
+	i := sort.Search(len(x.commits), func(i int) bool { return x.commits[i].end >= length })
 	if i == len(x.commits) || x.commits[i].end != length {
 		return 0, false
 	}

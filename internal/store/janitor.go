@@ -22,8 +22,6 @@ type janitor struct {
 	garbage []string
 }
 
-func newJanitor(s *Store) *janitor { return &janitor{store: s, woken: make(chan struct{}, 1)} }
-
 func (j *janitor) wake() {
 	select {
 	case j.woken <- struct{}{}:
@@ -75,25 +73,19 @@ func (j *janitor) removeGarbage() {
 
 // sweep discards the files that a crash left behind in dir.
 func (j *janitor) sweep(ctx context.Context, dir string) error {
-	files, err := j.store.fs.List(j.store.path(dir))
+	files, err := j.store.filesByObject(dir)
 	if err != nil {
 		return err
 	}
-	byObject := map[string][]string{}
-	for _, file := range files {
-		if name, _, ok := parseFileName(file); ok {
-			byObject[name] = append(byObject[name], file)
-		}
-	}
-	for name, files := range byObject {
+	for name, ids := range files {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		// An object that does not load keeps its files; ResetFence asks for another sweep.
 		_ = j.store.peek(name, func(c *Copy) {
-			for _, file := range files {
-				if _, id, _ := parseFileName(file); c.file(id) == nil {
-					j.discard(j.store.path(dir, file))
+			for _, id := range ids {
+				if c.file(id) == nil {
+					j.discard(c.filePath(dir, id))
 				}
 			}
 		})

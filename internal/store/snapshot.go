@@ -21,8 +21,6 @@ type Snapshot struct {
 	released     atomic.Bool
 }
 
-var _ wal.Source = (*Snapshot)(nil)
-
 // Snapshot pins the copy as it is now. It is nil if there is none, or it is damaged.
 func (c *Copy) Snapshot() *Snapshot {
 	c.mu.Lock()

@@ -66,11 +66,7 @@ func (c *Copy) fetchBase(ctx context.Context, src wal.Source, own *base, suspect
 			return err
 		}
 		c.store.counts.chunksFetched.Add(1)
-		k, err := c.writeChunk(wanted.Chunks[i], data)
-		if err == nil {
-			b.set(i, k)
-		}
-		return err
+		return c.writeChunk(b, i, wanted.Chunks[i], data)
 	})
 }
 
@@ -90,10 +86,10 @@ func (c *Copy) buildBase(ctx context.Context, pages uint32, parallel int, fill f
 	group.SetLimit(parallel)
 	for i := range b.chunks {
 		group.Go(func() error {
-			if err := c.store.holdChunkSlot(ctx); err != nil {
+			if err := c.store.chunkSlots.Acquire(ctx, 1); err != nil {
 				return err
 			}
-			defer c.store.releaseChunkSlot()
+			defer c.store.chunkSlots.Release(1)
 			return fill(ctx, b, i)
 		})
 	}
@@ -169,7 +165,7 @@ func (c *Copy) Install(l protocol.Lay, staged *Snapshot) (protocol.Reply, error)
 		if reply, done, err := c.tryInstall(l, staged); done {
 			return reply, err
 		}
-		if err := c.store.flush(staged.pin.content.extents()); err != nil {
+		if err := c.store.flush(staged.pin.content.spans); err != nil {
 			return protocol.Reply{}, err
 		}
 	}

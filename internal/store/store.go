@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/journal"
@@ -83,7 +84,7 @@ type Store struct {
 	lock       *flock.Flock
 	files      *disk.Cache
 	pages      *pageCache
-	chunkSlots chan struct{}
+	chunkSlots *semaphore.Weighted
 
 	key     ed25519.PrivateKey
 	id      protocol.NodeID
@@ -116,7 +117,7 @@ func Open(o Options) (*Store, error) {
 		options: o, fs: fs, log: cmp.Or(o.Log, slog.Default()), root: filepath.Join(o.Dir, "store"),
 		lock:  flock.New(filepath.Join(o.Dir, "store.lock")),
 		files: disk.NewCache(fs, maxOpenFiles), pages: newPageCache(),
-		chunkSlots: make(chan struct{}, maxChunksInMemory),
+		chunkSlots: semaphore.NewWeighted(maxChunksInMemory),
 	}
 	if locked, err := s.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("lock the data directory %s: %w", o.Dir, err)
@@ -146,19 +147,12 @@ func (s *Store) Renew(reason string) error {
 	return nil
 }
 
-func (s *Store) startAfresh(reason string) error {
-	if err := s.setAside(reason); err != nil {
-		return err
-	}
-	return s.start()
-}
-
 func (s *Store) start() (err error) {
 	if s.key, err = s.identify(); err != nil {
 		return err
 	}
 	s.id = protocol.NodeID(hex.EncodeToString(s.key.Public().(ed25519.PublicKey)))
-	s.copies, s.dirty, s.janitor = map[string]*Copy{}, nil, newJanitor(s)
+	s.copies, s.dirty, s.janitor = map[string]*Copy{}, nil, &janitor{store: s, woken: make(chan struct{}, 1)}
 	s.journal, err = journal.Open(journal.Options{
 		FS: s.fs, Dir: s.path(journalDir), Sync: s.options.Sync, SegmentBytes: s.options.segmentBytes,
 	})

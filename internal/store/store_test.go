@@ -217,22 +217,14 @@ func TestASmallWriteMovesOneChunk(t *testing.T) {
 	eventually(t, "the shrunk object has one chunk", func() bool { return len(filesIn(t, owner.store, chunkDir)) == 1 })
 }
 
-func TestAHugeFlightBypassesTheJournal(t *testing.T) {
-	r, owner := seeded(1), create(t, open(t, t.TempDir()), "a")
-	commit(t, owner, filled(r, 1))
-	dir := t.TempDir()
-	s := open(t, dir)
-	c := copyOf(t, s, "a")
-	lay(t, c, owner)
-	huge := filled(r, maxJournalledAppendBytes/wal.PageSize)
-	data, err := owner.ReadWAL(0, commit(t, owner, huge).Length)
+func TestAnAppendLargerThanAnyFlightIsRefused(t *testing.T) {
+	owner, c := create(t, open(t, t.TempDir()), "a"), create(t, open(t, t.TempDir()), "a")
+	data, err := owner.ReadWAL(0, commit(t, owner, filled(seeded(1), maxAppendBytes/wal.PageSize)).Length)
 	check(t, err)
 	_, err = c.Append(protocol.Append{Start: firstStart(1), Size: uint64(len(data))}, data)
-	check(t, errors.Join(err, s.Close()))
-	if journalled := s.Stats().JournalBytes; journalled > 3*wal.PageSize {
-		t.Fatalf("%d bytes went through the journal", journalled)
+	if wantCause(t, err, "over the limit"); head(c).Length != 0 {
+		t.Fatalf("the copy went on to %v", head(c))
 	}
-	wantHead(t, copyOf(t, open(t, dir), "a"), database{}.with(huge))
 }
 
 func TestCreatingWritingAndGraftingTouchNoFile(t *testing.T) {
