@@ -8,12 +8,12 @@ import (
 	"github.com/coveydb/covey/internal/disk"
 )
 
-// A segment is a run of batches. Numbers are little-endian.
+// A lap is a run of batches from the start of a file. Numbers are little-endian.
 //
 //	batch:  | tag 8 | sequence 8 | size 4 | CRC of records 4 | CRC of header 4 | records |
 //	record: | size uvarint | bytes |
 //
-// The tag is new for each use of a segment, so nothing of an earlier use
+// The tag is new for each lap, so nothing of an earlier lap
 // replays, and it is random, so no user's data can pass for a batch. A header
 // of size 0 is a mark: it says that all before it was synced, and the next
 // batch overwrites it.
@@ -42,9 +42,9 @@ func parseHeader(data []byte) (header, bool) {
 	return header{le.Uint64(data), le.Uint64(data[8:]), le.Uint32(data[16:]), le.Uint32(data[20:])}, true
 }
 
-// replaySegment visits the records of the batches from sequence on, and returns
+// replayLap visits the records of the batches from sequence on, and returns
 // the sequence that follows them.
-func replaySegment(data []byte, tag, sequence uint64, visit func([]byte) error) (uint64, error) {
+func replayLap(data []byte, tag, sequence uint64, visit func([]byte) error) (uint64, error) {
 	for {
 		h, ok := parseHeader(data)
 		if !ok || h.tag != tag || h.sequence != sequence || h.size == 0 || int(h.size) > len(data)-headerSize {

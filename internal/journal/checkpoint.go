@@ -53,7 +53,7 @@ func (j *Journal) cut() cut {
 		// Skipping a number makes the sequence rise with every Open.
 		return cut{start: freshStart(j.next + 1), records: j.appended, broken: j.broken}
 	case j.active != j.oldest:
-		// Both segments are live, so there is none to turn to.
+		// Both files hold a live lap, so there is none to turn to.
 		return cut{start: j.active, resumed: true}
 	}
 	j.active, j.usedBytes = start{j.active.tag + 1, j.next}, len(j.queue)
@@ -62,14 +62,14 @@ func (j *Journal) cut() cut {
 }
 
 func (j *Journal) retire(c cut) error {
-	// The head goes first: under the old one, empty segments would read as lost records.
+	// The head goes first: under the old one, empty files would read as lost records.
 	if err := j.dir.writeHead(c.start); err != nil {
 		return err
 	}
 	if c.broken == nil || errors.Is(c.broken, errReplayed) {
 		return nil
 	}
-	return j.dir.replaceSegments()
+	return j.dir.replaceFiles()
 }
 
 func (j *Journal) finish(c cut, err error) {

@@ -29,8 +29,7 @@ var (
 	headFormat = disk.Format{Magic: "CVYJ", Version: 1}
 )
 
-// start is the beginning of one use of a segment. The use after it has the
-// next tag, and lies in the other segment.
+// start is the beginning of a lap. The next lap has the next tag, and lies in the other file.
 type start struct{ tag, sequence uint64 }
 
 func freshStart(sequence uint64) start {
@@ -39,7 +38,7 @@ func freshStart(sequence uint64) start {
 	return start{binary.LittleEndian.Uint64(tag[:]), sequence}
 }
 
-// directory holds the journal's files: the head, and two segments used in turn.
+// directory holds the journal's files: the head, and two that laps use in turn.
 type directory struct {
 	fs   disk.FS
 	path string
@@ -47,7 +46,7 @@ type directory struct {
 
 func (d directory) headPath() string { return filepath.Join(d.path, "head") }
 
-func (d directory) segmentPath(tag uint64) string {
+func (d directory) lapPath(tag uint64) string {
 	return filepath.Join(d.path, "segment-"+strconv.FormatUint(tag%2, 10))
 }
 
@@ -74,11 +73,11 @@ func (d directory) readHead() (start, error) {
 func (d directory) replay(s start, visit func([]byte) error) (uint64, error) {
 	sequence := s.sequence
 	for _, tag := range []uint64{s.tag, s.tag + 1} {
-		data, err := disk.ReadFile(d.fs, d.segmentPath(tag))
+		data, err := disk.ReadFile(d.fs, d.lapPath(tag))
 		if err != nil {
 			return 0, asDamage(err)
 		}
-		if sequence, err = replaySegment(data, tag, sequence, visit); err != nil {
+		if sequence, err = replayLap(data, tag, sequence, visit); err != nil {
 			return 0, err
 		}
 	}
@@ -92,25 +91,25 @@ func asDamage(err error) error {
 	return err
 }
 
-// replaceSegments puts new, empty files in the place of both segments.
-func (d directory) replaceSegments() error {
+// replaceFiles puts new, empty files in the place of the two that laps use.
+func (d directory) replaceFiles() error {
 	for tag := range uint64(2) {
-		if err := disk.Replace(d.fs, d.segmentPath(tag), zeros[:firstStepBytes]); err != nil {
+		if err := disk.Replace(d.fs, d.lapPath(tag), zeros[:firstStepBytes]); err != nil {
 			return err
 		}
 	}
 	return d.fs.SyncDir(d.path)
 }
 
-// segment is one use of a segment file.
-type segment struct {
+// lap is one pass over a file, from its start until a checkpoint turns to the other.
+type lap struct {
 	file         disk.File
 	tag          uint64
 	offset, size int64
 }
 
-func (d directory) openSegment(tag uint64) (*segment, error) {
-	file, err := d.fs.Open(d.segmentPath(tag), os.O_RDWR)
+func (d directory) openLap(tag uint64) (*lap, error) {
+	file, err := d.fs.Open(d.lapPath(tag), os.O_RDWR)
 	if err != nil {
 		return nil, err
 	}
@@ -118,28 +117,28 @@ func (d directory) openSegment(tag uint64) (*segment, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &segment{file: file, tag: tag, size: size}, nil
+	return &lap{file: file, tag: tag, size: size}, nil
 }
 
-func (s *segment) write(batch []byte, sequence uint64) error {
-	sealBatch(batch, s.tag, sequence)
-	if _, err := s.file.WriteAt(batch, s.offset); err != nil {
+func (l *lap) write(batch []byte, sequence uint64) error {
+	sealBatch(batch, l.tag, sequence)
+	if _, err := l.file.WriteAt(batch, l.offset); err != nil {
 		return err
 	}
-	s.offset += int64(len(batch))
-	if s.offset+headerSize <= s.size {
+	l.offset += int64(len(batch))
+	if l.offset+headerSize <= l.size {
 		return nil
 	}
-	step := min(max(s.offset, firstStepBytes), maxStepBytes)
-	s.size = s.offset + step
-	_, err := s.file.WriteAt(zeros[:step], s.offset)
+	step := min(max(l.offset, firstStepBytes), maxStepBytes)
+	l.size = l.offset + step
+	_, err := l.file.WriteAt(zeros[:step], l.offset)
 	return err
 }
 
 // mark records that every batch before sequence was synced.
-func (s *segment) mark(sequence uint64) error {
+func (l *lap) mark(sequence uint64) error {
 	var mark [headerSize]byte
-	sealBatch(mark[:], s.tag, sequence)
-	_, err := s.file.WriteAt(mark[:], s.offset)
+	sealBatch(mark[:], l.tag, sequence)
+	_, err := l.file.WriteAt(mark[:], l.offset)
 	return err
 }

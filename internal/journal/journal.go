@@ -28,8 +28,8 @@ var (
 )
 
 const (
-	maxQueuedBytes      = 16 << 20
-	defaultSegmentBytes = 64 << 20
+	maxQueuedBytes  = 16 << 20
+	defaultLapBytes = 64 << 20
 )
 
 // Options configure a Journal.
@@ -38,9 +38,9 @@ type Options struct {
 	Dir string
 	// Sync is false if a record counts as durable once the OS has it.
 	Sync bool
-	// SegmentBytes is the size at which a segment admits no more. At half of
+	// LapBytes is the size at which a lap admits no more. At half of
 	// it a checkpoint is due. Zero means 64 MiB.
-	SegmentBytes int
+	LapBytes int
 }
 
 // Stats are counts since Open.
@@ -48,14 +48,14 @@ type Stats struct{ Batches, Records, Bytes, Fsyncs uint64 }
 
 // Journal is safe for concurrent use.
 type Journal struct {
-	dir          directory
-	sync         bool
-	segmentBytes int
-	watch        *disk.Watched
-	openedAt     uint64
-	due          chan struct{}
-	stopped      chan struct{}
-	segment      *segment // the writer's alone
+	dir      directory
+	sync     bool
+	lapBytes int
+	watch    *disk.Watched
+	openedAt uint64
+	due      chan struct{}
+	stopped  chan struct{}
+	lap      *lap // the writer's alone
 
 	mu         sync.Mutex
 	work, room sync.Cond
@@ -67,7 +67,7 @@ type Journal struct {
 	durable    uint64 // how many of them are durable
 	oldest     start  // where a replay would start
 	active     start  // where batches go; past oldest while a checkpoint is unfinished
-	usedBytes  int    // of the active segment, with the queue
+	usedBytes  int    // of the active lap, with the queue
 	next       uint64 // the sequence of the next batch
 	sequence   uint64 // the highest durable sequence
 	broken     error  // why no batch may be written
@@ -85,7 +85,7 @@ type waiter struct {
 // Create makes an empty journal in a directory that exists.
 func Create(fs disk.FS, dir string) error {
 	d := directory{fs, dir}
-	if err := d.replaceSegments(); err != nil {
+	if err := d.replaceFiles(); err != nil {
 		return err
 	}
 	return d.writeHead(freshStart(1))
@@ -95,7 +95,7 @@ func Create(fs disk.FS, dir string) error {
 // reads may be in the page cache alone, so nothing is durable until then.
 func Open(o Options) (*Journal, error) {
 	j := &Journal{
-		dir: directory{o.FS, o.Dir}, watch: o.FS, sync: o.Sync, segmentBytes: cmp.Or(o.SegmentBytes, defaultSegmentBytes),
+		dir: directory{o.FS, o.Dir}, watch: o.FS, sync: o.Sync, lapBytes: cmp.Or(o.LapBytes, defaultLapBytes),
 
 		due: make(chan struct{}, 1), stopped: make(chan struct{}),
 		queue: make([]byte, headerSize), appended: 1, broken: errReplayed,
@@ -162,7 +162,7 @@ func (j *Journal) AwaitRoom() error {
 	}
 }
 
-func (j *Journal) full() bool { return len(j.queue) >= maxQueuedBytes || j.usedBytes >= j.segmentBytes }
+func (j *Journal) full() bool { return len(j.queue) >= maxQueuedBytes || j.usedBytes >= j.lapBytes }
 
 // Look follows each look of Options.FS. It times the lack of room, and lets AwaitRoom notice a stall.
 func (j *Journal) Look() {
@@ -234,11 +234,11 @@ func (j *Journal) Close() error {
 	j.mu.Unlock()
 	<-j.stopped
 	err := j.broken
-	if j.segment == nil {
+	if j.lap == nil {
 		return err
 	}
 	if err == nil {
-		err = j.segment.file.Sync()
+		err = j.lap.file.Sync()
 	}
-	return errors.Join(err, j.segment.file.Close())
+	return errors.Join(err, j.lap.file.Close())
 }

@@ -85,7 +85,7 @@ func isDone(done <-chan struct{}) bool {
 	}
 }
 
-// gatedFS holds each sync of a segment until the gate lets it through.
+// gatedFS holds each sync of a batch until the gate lets it through.
 type gatedFS struct {
 	disk.FS
 	gate chan struct{}
@@ -109,7 +109,7 @@ func (g gatedFile) Sync() error {
 	return g.File.Sync()
 }
 
-// F3.
+// No waiter runs before its record is durable (F3).
 func TestOneFsyncCoversAllThatQueuedAndWaitersRunInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := make(chan struct{})
@@ -151,12 +151,12 @@ func TestASlowDiskPushesBack(t *testing.T) {
 	})
 }
 
-func TestAFullSegmentWaitsForACheckpoint(t *testing.T) {
+func TestAFullLapWaitsForACheckpoint(t *testing.T) {
 	dir := t.TempDir()
-	j := create(t, Options{FS: watched(disk.OS), Dir: dir, SegmentBytes: 100})
+	j := create(t, Options{FS: watched(disk.OS), Dir: dir, LapBytes: 100})
 	write(j, strings.Repeat("x", 100))
 	if <-j.Due(); !errors.Is(j.Admit(), ErrBusy) {
-		t.Fatal("a full segment admits more")
+		t.Fatal("a full lap admits more")
 	}
 	check(t, j.Checkpoint(saved))
 	check(t, j.Admit())
@@ -193,13 +193,13 @@ func TestAFailedCheckpointFreesNothing(t *testing.T) {
 	wantRecords(t, dir)
 }
 
-// M3.
+// A bad batch that was synced is damage, and one that was not is dropped (M3).
 func TestDamageIsToldFromATornTail(t *testing.T) {
 	dir := t.TempDir()
 	j := create(t, Options{FS: watched(disk.OS), Dir: dir})
 	write(j, "first", "second")
 	check(t, j.Close())
-	path := j.dir.segmentPath(j.active.tag)
+	path := j.dir.lapPath(j.active.tag)
 	sound, err := os.ReadFile(path)
 	check(t, err)
 	second, end := bytes.Index(sound, []byte("first"))+len("first"), bytes.Index(sound, []byte("second"))+len("second")
@@ -220,20 +220,20 @@ func TestDamageIsToldFromATornTail(t *testing.T) {
 	}
 }
 
-func TestTheNextSegmentProvesDamageToTheOneBefore(t *testing.T) {
+func TestTheNextLapProvesDamageToTheOneBefore(t *testing.T) {
 	dir := t.TempDir()
 	j := create(t, Options{FS: watched(disk.OS), Dir: dir})
 	write(j, "a")
-	_ = j.Checkpoint(func() error { return syscall.EIO }) // leaves both segments live
+	_ = j.Checkpoint(func() error { return syscall.EIO }) // leaves both laps live
 	write(j, "b")
 	check(t, j.Close())
-	check(t, os.Truncate(j.dir.segmentPath(j.oldest.tag), 0))
+	check(t, os.Truncate(j.dir.lapPath(j.oldest.tag), 0))
 	if _, err := replay(dir); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("got %v, want ErrDamaged", err)
 	}
 }
 
-// M4.
+// The data of a failed fsync may be gone, so a second fsync proves nothing (M4).
 func TestAfterAFailedFsyncOnlyACheckpointAcknowledges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
@@ -275,14 +275,14 @@ func TestWhatAReplayFindsIsNotYetDurable(t *testing.T) {
 	}
 }
 
-func FuzzSegment(f *testing.F) {
+func FuzzLap(f *testing.F) {
 	f.Add([]byte("\x01a\x02bc"), []byte{})
 	f.Add([]byte("\x09short"), binary.LittleEndian.AppendUint64(nil, 7))
 	f.Fuzz(func(t *testing.T, records, rest []byte) {
 		batch := append(make([]byte, headerSize), records...)
 		sealBatch(batch, 7, 1)
 		visited := 0
-		next, err := replaySegment(append(batch, rest...), 7, 1, func(record []byte) error {
+		next, err := replayLap(append(batch, rest...), 7, 1, func(record []byte) error {
 			visited += len(record)
 			return nil
 		})

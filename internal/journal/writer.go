@@ -60,7 +60,7 @@ func (j *Journal) writeBatch(spare []byte) []byte {
 	j.queue = spare[:headerSize]
 	j.next++
 	j.room.Broadcast()
-	if j.usedBytes >= j.segmentBytes/2 {
+	if j.usedBytes >= j.lapBytes/2 {
 		j.requestCheckpoint()
 	}
 
@@ -85,20 +85,20 @@ func (j *Journal) writeBatch(spare []byte) []byte {
 }
 
 func (j *Journal) write(batch []byte, tag, sequence uint64) error {
-	if j.segment == nil || j.segment.tag != tag {
-		next, err := j.dir.openSegment(tag)
+	if j.lap == nil || j.lap.tag != tag {
+		next, err := j.dir.openLap(tag)
 		if err != nil {
 			return err
 		}
-		if j.segment != nil {
-			j.segment.file.Close()
+		if j.lap != nil {
+			j.lap.file.Close()
 		}
-		j.segment = next
+		j.lap = next
 	}
-	if err := j.segment.write(batch, sequence); err != nil || !j.sync {
+	if err := j.lap.write(batch, sequence); err != nil || !j.sync {
 		return err
 	}
-	return j.segment.file.Sync()
+	return j.lap.file.Sync()
 }
 
 // writeMark lets a replay tell damage to the last batch from a torn write. It
@@ -106,7 +106,7 @@ func (j *Journal) write(batch []byte, tag, sequence uint64) error {
 func (j *Journal) writeMark() {
 	sequence := j.next
 	j.mu.Unlock()
-	err := j.segment.mark(sequence)
+	err := j.lap.mark(sequence)
 	j.mu.Lock()
 	if err != nil {
 		j.fail(err)

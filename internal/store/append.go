@@ -60,9 +60,12 @@ func (c *Copy) Commit(epoch protocol.Epoch, ch wal.Changes, at time.Time) (head 
 	c.mu.Lock()
 	head, err = c.writableHead(epoch)
 	at = time.UnixMicro(max(at.UnixMicro(), c.commitMicros))
-	v := &view{pin: c.pin(c.content.hold()), length: head.Length}
+	v := &view{hold: c.hold(c.content.hold()), length: head.Length}
 	c.mu.Unlock()
 	defer v.release()
+	if err == nil {
+		err = v.open()
+	}
 	if err != nil {
 		return head, false, err
 	}
@@ -74,7 +77,10 @@ func (c *Copy) Commit(epoch protocol.Epoch, ch wal.Changes, at time.Time) (head 
 		*buffer = tx.data
 		commitBuffers.Put(buffer)
 	}()
-	if err := encode(tx, v, ch, at); err != nil || tx.size() == 0 {
+	if err := wal.Encode(tx, v, ch, at); err != nil {
+		return head, false, err
+	}
+	if err := tx.finish(); err != nil || tx.size() == 0 {
 		return head, false, err
 	}
 
@@ -92,16 +98,6 @@ func (c *Copy) Commit(epoch protocol.Epoch, ch wal.Changes, at time.Time) (head 
 	}
 	c.carryOut(next, change, tx.data, tx.extent, at)
 	return reply.Position, true, nil
-}
-
-func encode(tx *spool, head *view, ch wal.Changes, at time.Time) error {
-	if err := head.open(); err != nil {
-		return err
-	}
-	if err := wal.Encode(tx, head, ch, at); err != nil {
-		return err
-	}
-	return tx.finish()
 }
 
 func (c *Copy) writableHead(epoch protocol.Epoch) (protocol.Position, error) {
@@ -180,18 +176,18 @@ func (c *Copy) follow(begins bool, e *extent, from uint64) {
 
 // ReadWAL returns the WAL bytes [from, to), which the caller must not change.
 func (c *Copy) ReadWAL(from, to uint64) ([]byte, error) {
-	p, err := c.pinRange(from, to)
+	h, err := c.holdRange(from, to)
 	if err != nil {
 		return nil, err
 	}
-	defer p.release()
-	if spans := p.content.before(to); len(spans) > 0 && spans[len(spans)-1].from <= from {
+	defer h.release()
+	if spans := h.content.before(to); len(spans) > 0 && spans[len(spans)-1].from <= from {
 		if data, ok := spans[len(spans)-1].inMemory(from, to); ok {
 			return data, nil
 		}
 	}
 	data := bytes.NewBuffer(make([]byte, 0, to-from))
-	if err := p.writeWAL(data, from, to); err != nil {
+	if err := h.writeWAL(data, from, to); err != nil {
 		return nil, err
 	}
 	return data.Bytes(), nil

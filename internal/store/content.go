@@ -6,7 +6,7 @@ import (
 )
 
 // content is the files of a copy: a base, and the spans of its WAL in order. It
-// never changes, so pinning it is all that a reader needs. It has no length of
+// never changes, so a hold on it is all that a reader needs. It has no length of
 // its own, so that an append to its last extent leaves it as it is.
 type content struct {
 	base  *base

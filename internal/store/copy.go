@@ -19,7 +19,7 @@ type Copy struct {
 	store   *Store
 	name    string
 	serial  uint64       // names it in the page cache
-	refs    atomic.Int32 // handles and pins; it leaves memory only at zero
+	refs    atomic.Int32 // handles and holds; it leaves memory only at zero
 	used    bool         // under Store.mu: asked for lately
 	loading sync.Once
 	loadErr error
@@ -82,7 +82,7 @@ func (c *Copy) Promise(e protocol.Epoch) protocol.Answer {
 }
 
 // Forget drops the copy if the bucket, seen at that position, covers it (M1).
-// The files go once that is durable and nothing pins them.
+// The files go once that is durable and nothing holds them.
 func (c *Copy) Forget(bucket protocol.Position) (bool, error) {
 	if c.store.closed.Load() {
 		return false, ErrClosed
@@ -99,34 +99,34 @@ func (c *Copy) Forget(bucket protocol.Position) (bool, error) {
 	return true, nil
 }
 
-// pin keeps content on the disk, and its copy in memory.
-type pin struct {
+// hold keeps content on the disk, and its copy in memory.
+type hold struct {
 	copy    *Copy
 	content *content
 }
 
-// pin takes over the caller's hold on content.
-func (c *Copy) pin(held *content) pin {
+// hold takes over content that the caller has held.
+func (c *Copy) hold(held *content) hold {
 	c.refs.Add(1)
-	return pin{c, held}
+	return hold{c, held}
 }
 
-func (p pin) release() {
-	p.content.release()
-	p.copy.Release()
+func (h hold) release() {
+	h.content.release()
+	h.copy.Release()
 }
 
-// pinRange pins the copy, if it is sound and holds the WAL [from, to).
-func (c *Copy) pinRange(from, to uint64) (pin, error) {
+// holdRange holds the content, if the copy is sound and has the WAL [from, to).
+func (c *Copy) holdRange(from, to uint64) (hold, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.member.Damaged {
-		return pin{}, c.errDamaged()
+		return hold{}, c.errDamaged()
 	}
 	if err := c.checkRange(c.member.Lineage, from, to); err != nil {
-		return pin{}, err
+		return hold{}, err
 	}
-	return c.pin(c.content.hold()), nil
+	return c.hold(c.content.hold()), nil
 }
 
 func (c *Copy) checkRange(l protocol.Lineage, from, to uint64) error {
@@ -197,7 +197,7 @@ func (c *Copy) replace(held *content, carried [][]byte) {
 // adopt makes held the content. The old files stay until the record that drops
 // them, which must be in the journal already, is durable.
 func (c *Copy) adopt(held *content) {
-	old := c.pin(c.content)
+	old := c.hold(c.content)
 	c.content = held
 	c.store.journal.AfterSync(old.release)
 }

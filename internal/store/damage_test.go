@@ -128,7 +128,7 @@ func TestAGraftOntoDamagedFilesIsNotInstalled(t *testing.T) {
 	}
 }
 
-// G2.
+// Every member must reach the same base from the same WAL (G2).
 func TestAFoldThatDiffersFromTheOwnersMarksTheCopy(t *testing.T) {
 	c, _ := twoChunksAndWAL(t, open(t, t.TempDir()))
 	begin(t, c, head(c).Next(1))
@@ -201,7 +201,7 @@ func TestADamagedStateFileCostsOneObject(t *testing.T) {
 // M3: a node that may have lost what it acknowledged never votes under that identity again.
 func TestLostRecordsCostTheIdentity(t *testing.T) {
 	for name, harm := range map[string]func(t *testing.T, s *Store){
-		"segments": func(t *testing.T, s *Store) {
+		"batches": func(t *testing.T, s *Store) {
 			flipBit(t, s.path(journalDir, "segment-0"), 30)
 			flipBit(t, s.path(journalDir, "segment-1"), 30)
 		},

@@ -20,7 +20,7 @@ func (c *Copy) Fold(ctx context.Context, at protocol.Position, want *wal.Hash) e
 	c.folding.Lock()
 	defer c.folding.Unlock()
 	c.mu.Lock()
-	foldable, v := c.member.CanFold(at), &view{pin: c.pin(c.content.hold()), length: at.Length}
+	foldable, v := c.member.CanFold(at), &view{hold: c.hold(c.content.hold()), length: at.Length}
 	c.mu.Unlock()
 	defer v.release()
 	if !foldable {

@@ -145,7 +145,7 @@ func TestAnyOperationThatHangsMakesTheStoreUnhealthyUntilItReturns(t *testing.T)
 
 func TestACheckpointThatCrawlsTurnsWaitingWritersAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, fs := openSlow(t, Options{StallTime: time.Second, segmentBytes: 32 << 10})
+		s, fs := openSlow(t, Options{StallTime: time.Second, lapBytes: 32 << 10})
 		for i := range 10 * parallelSyncs {
 			create(t, s, strings.Repeat("x", i+1))
 		}
@@ -172,7 +172,7 @@ func TestACheckpointThatCrawlsTurnsWaitingWritersAway(t *testing.T) {
 
 func TestAJournalThatIsOftenFullButMovesIsHealthy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, fs := openSlow(t, Options{segmentBytes: 32 << 10})
+		s, fs := openSlow(t, Options{lapBytes: 32 << 10})
 		c, r := create(t, s, "a"), seeded(1)
 		fs.delay(t, "sync state/", 7300*time.Millisecond)
 		for began := time.Now(); time.Since(began) < time.Minute; {

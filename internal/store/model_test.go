@@ -26,7 +26,7 @@ type generation struct {
 	generation protocol.Generation
 }
 
-// modelNode is a store with one object, and what is pinned of it.
+// modelNode is a store with one object, and what is held of it.
 type modelNode struct {
 	dir    string
 	fs     *killableFS
@@ -156,7 +156,7 @@ func (m *model) step() {
 		v, err := n.copy.View(p.Length)
 		check(m.t, err)
 		if n.views[v] = m.state(p); len(n.views) > 2 {
-			m.unpin(n)
+			m.letGo(n)
 		}
 	}
 }
@@ -247,7 +247,7 @@ func (m *model) restore(n *modelNode) {
 	}
 }
 
-func (m *model) unpin(n *modelNode) {
+func (m *model) letGo(n *modelNode) {
 	for v, want := range n.views {
 		wantView(m.t, v, want)
 		v.Release()
@@ -257,7 +257,7 @@ func (m *model) unpin(n *modelNode) {
 
 // restart closes a store cleanly, or so that it must replay its journal.
 func (m *model) restart(n *modelNode) {
-	m.unpin(n)
+	m.letGo(n)
 	n.staged.Release()
 	before, id := n.copy.Member(), n.store.ID()
 	n.copy.Release()
@@ -276,7 +276,7 @@ func (m *model) restart(n *modelNode) {
 }
 
 func (m *model) wantNoFilesLeft(n *modelNode) {
-	m.unpin(n)
+	m.letGo(n)
 	n.staged.Release()
 	_, err := n.copy.Forget(head(n.copy))
 	check(m.t, err)
@@ -286,7 +286,7 @@ func (m *model) wantNoFilesLeft(n *modelNode) {
 }
 
 func TestReadersRunBesideCommitsFoldsAndCheckpoints(t *testing.T) {
-	s := openWith(t, Options{FS: lazyFS{disk.OS}, Dir: t.TempDir(), Sync: true, segmentBytes: 32 << 10})
+	s := openWith(t, Options{FS: lazyFS{disk.OS}, Dir: t.TempDir(), Sync: true, lapBytes: 32 << 10})
 	c, r := create(t, s, "a"), seeded(1)
 	type state struct {
 		view wal.View

@@ -15,13 +15,13 @@ import (
 // Snapshot is a whole copy that never changes: the node's own as it once was,
 // or one that is staged. It is a wal.Source, and checks what it reads.
 type Snapshot struct {
-	pin          pin
+	hold         hold
 	lineage      protocol.Lineage
 	commitMicros int64
 	released     atomic.Bool
 }
 
-// Snapshot pins the copy as it is now. It is nil if there is none, or it is damaged.
+// Snapshot keeps the copy as it is now. It is nil if there is none, or it is damaged.
 func (c *Copy) Snapshot() *Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -37,14 +37,14 @@ func (c *Copy) Blank(start protocol.Start) *Snapshot {
 }
 
 func (c *Copy) snapshot(held *content, lineage protocol.Lineage, commitMicros int64) *Snapshot {
-	return &Snapshot{pin: c.pin(held), lineage: lineage, commitMicros: commitMicros}
+	return &Snapshot{hold: c.hold(held), lineage: lineage, commitMicros: commitMicros}
 }
 
 // Begin returns another snapshot, cut at start.From and continued by start, in
 // which no commit will be earlier than notBefore. A start that continues
 // nothing renames a snapshot that has no WAL. Begin returns nil if start does not fit.
 func (s *Snapshot) Begin(start protocol.Start, notBefore time.Time) *Snapshot {
-	c, own, commitMicros := s.pin.copy, s.pin.content, max(s.commitMicros, notBefore.UnixMicro())
+	c, own, commitMicros := s.hold.copy, s.hold.content, max(s.commitMicros, notBefore.UnixMicro())
 	switch {
 	case !start.Valid():
 	case start.Blank():
@@ -57,10 +57,10 @@ func (s *Snapshot) Begin(start protocol.Start, notBefore time.Time) *Snapshot {
 	return nil
 }
 
-// Release unpins the snapshot. It does nothing to one that is nil or released.
+// Release lets go of the snapshot's files. It does nothing to one that is nil or released.
 func (s *Snapshot) Release() {
 	if s != nil && !s.released.Swap(true) {
-		s.pin.release()
+		s.hold.release()
 	}
 }
 
@@ -71,14 +71,14 @@ func (s *Snapshot) NotBefore() time.Time { return time.UnixMicro(s.commitMicros)
 func (s *Snapshot) Lineage() protocol.Lineage { return s.lineage }
 
 // Base names the snapshot's base. The caller must not change its hashes.
-func (s *Snapshot) Base() wal.Base { return s.pin.content.base.Base }
+func (s *Snapshot) Base() wal.Base { return s.hold.content.base.Base }
 
 // ReadChunk returns the i-th chunk of the base.
 func (s *Snapshot) ReadChunk(ctx context.Context, i int) ([]byte, error) {
 	if err := s.usable(ctx); err != nil {
 		return nil, err
 	}
-	b := s.pin.content.base
+	b := s.hold.content.base
 	if i < 0 || i >= len(b.chunks) {
 		return nil, fmt.Errorf("%w: chunk %d of a base of %d", ErrNotHeld, i, len(b.chunks))
 	}
@@ -90,11 +90,11 @@ func (s *Snapshot) WriteWAL(ctx context.Context, w io.Writer, from, to uint64) e
 	if err := s.usable(ctx); err != nil {
 		return err
 	}
-	if err := s.pin.copy.checkRange(s.lineage, from, to); err != nil {
+	if err := s.hold.copy.checkRange(s.lineage, from, to); err != nil {
 		return err
 	}
 	buffered := bufio.NewWriterSize(pacedWriter{ctx, w}, int(min(to-from, maxWriteBytes)))
-	if err := s.pin.writeWAL(buffered, from, to); err != nil {
+	if err := s.hold.writeWAL(buffered, from, to); err != nil {
 		return err
 	}
 	return buffered.Flush()
@@ -107,9 +107,9 @@ func (s *Snapshot) usable(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (p pin) writeWAL(w io.Writer, from, to uint64) error {
-	for i, s := range p.content.spans {
-		if start, end := max(s.from, from), p.content.spanEnd(i, to); start < end {
+func (h hold) writeWAL(w io.Writer, from, to uint64) error {
+	for i, s := range h.content.spans {
+		if start, end := max(s.from, from), h.content.spanEnd(i, to); start < end {
 			if err := s.copyTo(w, start, end); err != nil {
 				return err
 			}

@@ -30,7 +30,7 @@ func (c *Copy) Stage(ctx context.Context, src wal.Source, upTo protocol.Position
 	wanted = wanted.Until(upTo)
 
 	c.mu.Lock()
-	member, commitMicros, own := c.member, c.commitMicros, c.pin(c.content.hold())
+	member, commitMicros, own := c.member, c.commitMicros, c.hold(c.content.hold())
 	c.mu.Unlock()
 	defer own.release()
 
@@ -110,7 +110,7 @@ func (s *Snapshot) fetchWAL(ctx context.Context, src wal.Source, from uint64) (*
 	if from == s.lineage.Length {
 		return s, nil
 	}
-	c := s.pin.copy
+	c := s.hold.copy
 	fetched := &spool{copy: c, start: from, maxBytes: maxCarriedBytes}
 	defer fetched.close()
 	stream := wal.Stream(ctx, src, from, s.lineage.Length)
@@ -127,8 +127,8 @@ func (s *Snapshot) fetchWAL(ctx context.Context, src wal.Source, from uint64) (*
 		fetched.extent = c.newExtent(newFileID(), from)
 		fetched.extent.append(fetched.data)
 	}
-	old := s.pin.content
-	s.pin.content = old.continued(fetched.extent, from)
+	old := s.hold.content
+	s.hold.content = old.continued(fetched.extent, from)
 	old.release()
 	return s, nil
 }
@@ -155,7 +155,7 @@ func (s *Snapshot) checkWAL(r *wal.Reader, at uint64) error {
 // Install makes a snapshot of this Copy the current one, if Member.Install
 // agrees (G4). The caller still releases staged.
 func (c *Copy) Install(l protocol.Lay, staged *Snapshot) (protocol.Reply, error) {
-	if staged == nil || staged.pin.copy != c || staged.released.Load() {
+	if staged == nil || staged.hold.copy != c || staged.released.Load() {
 		return protocol.Reply{}, fmt.Errorf("the snapshot to install is not a live one of %s", c.name)
 	}
 	for {
@@ -165,7 +165,7 @@ func (c *Copy) Install(l protocol.Lay, staged *Snapshot) (protocol.Reply, error)
 		if reply, done, err := c.tryInstall(l, staged); done {
 			return reply, err
 		}
-		if err := c.store.flush(staged.pin.content.spans); err != nil {
+		if err := c.store.flush(staged.hold.content.spans); err != nil {
 			return protocol.Reply{}, err
 		}
 	}
@@ -176,7 +176,7 @@ func (c *Copy) Install(l protocol.Lay, staged *Snapshot) (protocol.Reply, error)
 func (c *Copy) tryInstall(l protocol.Lay, staged *Snapshot) (reply protocol.Reply, done bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	next, held := c.member, staged.pin.content
+	next, held := c.member, staged.hold.content
 	change, reply := next.Install(l, staged.lineage)
 	if !change.Install {
 		c.member = next

@@ -1,9 +1,3 @@
-// Package store keeps a node's copies of objects. It carries out what
-// protocol.Member decides, and tells when that is durable.
-//
-// A change lives in memory and in the node's journal until a checkpoint writes
-// it to the object's own files, so the way of a write touches no other file.
-// docs/formats.md describes the files.
 package store
 
 import (
@@ -62,7 +56,7 @@ type Options struct {
 	// may have no room, before Health says so. Zero means 10 seconds.
 	StallTime time.Duration
 
-	segmentBytes int // of the journal; tests make it small
+	lapBytes int // of the journal; tests make it small
 }
 
 // Stats are counts since Open, and the current number of open files and loaded copies.
@@ -154,7 +148,7 @@ func (s *Store) start() (err error) {
 	s.id = protocol.NodeID(hex.EncodeToString(s.key.Public().(ed25519.PublicKey)))
 	s.copies, s.dirty, s.janitor = map[string]*Copy{}, nil, &janitor{store: s, woken: make(chan struct{}, 1)}
 	s.journal, err = journal.Open(journal.Options{
-		FS: s.fs, Dir: s.path(journalDir), Sync: s.options.Sync, SegmentBytes: s.options.segmentBytes,
+		FS: s.fs, Dir: s.path(journalDir), Sync: s.options.Sync, LapBytes: s.options.lapBytes,
 	})
 	if err != nil {
 		return err

@@ -53,7 +53,7 @@ func TestIdentitySequenceAndTempDirAcrossRestarts(t *testing.T) {
 	check(t, s.Sync(ctx))
 }
 
-// M1, M2.
+// A copy goes only once the bucket covers it (M1), and its fence never does (M2).
 func TestTheFenceOutlivesTheCopy(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
@@ -128,7 +128,7 @@ func (f fencingChanges) Each(visit func(uint32, []byte) error) error {
 	return f.changes.Each(visit)
 }
 
-// F3: no commit lands that an answer to T3 left out.
+// F3: no commit lands that an answer to a claimant left out.
 func TestACommitIsFencedEvenHalfway(t *testing.T) {
 	s := open(t, t.TempDir())
 	c := create(t, s, "a")
@@ -151,7 +151,7 @@ func TestACommitThatChangesNoByteAppendsNothing(t *testing.T) {
 	}
 }
 
-// F1.
+// Not even a clock that goes back makes a commit earlier than the one before (F1).
 func TestCommitTimesNeverDecrease(t *testing.T) {
 	r, owner := seeded(1), create(t, open(t, t.TempDir()), "a")
 	commit(t, owner, filled(r, 1))

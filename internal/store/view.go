@@ -11,20 +11,20 @@ import (
 // View returns the database at a commit boundary from the base to the head. It
 // stays valid whatever happens to the copy.
 func (c *Copy) View(length uint64) (wal.View, error) {
-	p, err := c.pinRange(length, length)
+	h, err := c.holdRange(length, length)
 	if err != nil {
 		return nil, err
 	}
-	v := &view{pin: p, length: length}
+	v := &view{hold: h, length: length}
 	if err := v.open(); err != nil {
-		p.release()
+		h.release()
 		return nil, err
 	}
 	return v, nil
 }
 
 type view struct {
-	pin
+	hold
 	length uint64
 	spans  []span
 	pages  uint32
@@ -66,8 +66,8 @@ func (v *view) ReadPage(n uint32, page []byte) error {
 
 // ReadChain implements wal.Head.
 func (v *view) ReadChain(n uint32, page []byte) (differences int, err error) {
-	for l := range v.history(n) {
-		if l.full {
+	for f := range v.history(n) {
+		if f.full {
 			break
 		}
 		differences++
@@ -75,23 +75,23 @@ func (v *view) ReadChain(n uint32, page []byte) (differences int, err error) {
 	return differences, v.ReadPage(n, page)
 }
 
-// link is one frame in the history of a page.
-type link struct {
+// frame is one step in the history of a page.
+type frame struct {
 	frameRef
 	extent *extent
 }
 
-func (l link) version() pageVersion { return pageVersion{l.extent.id, l.offset} }
+func (f frame) version() pageVersion { return pageVersion{f.extent.id, f.offset} }
 
 // history yields the frames of page n, newest first.
-func (v *view) history(n uint32) func(yield func(link) bool) {
-	return func(yield func(link) bool) {
+func (v *view) history(n uint32) func(yield func(frame) bool) {
+	return func(yield func(frame) bool) {
 		to := v.length
 		for i := len(v.spans) - 1; i >= 0; i-- {
 			s := v.spans[i]
 			refs := s.index.framesOf(n, s.from, to)
 			for j := len(refs) - 1; j >= 0; j-- {
-				if !yield(link{refs[j], s.extent}) {
+				if !yield(frame{refs[j], s.extent}) {
 					return
 				}
 			}
@@ -110,13 +110,13 @@ func (v *view) baseVersion(n uint32) pageVersion {
 
 // advance turns page, which holds the version have of page n, into this view's version.
 func (v *view) advance(n uint32, page []byte, have pageVersion) (pageVersion, error) {
-	chain, grounded := make([]link, 0, 8), false
-	for l := range v.history(n) {
-		if grounded = l.version() == have; grounded {
+	chain, grounded := make([]frame, 0, 8), false
+	for f := range v.history(n) {
+		if grounded = f.version() == have; grounded {
 			break
 		}
-		chain = append(chain, l)
-		if grounded = l.full; grounded {
+		chain = append(chain, f)
+		if grounded = f.full; grounded {
 			break
 		}
 	}
@@ -126,11 +126,11 @@ func (v *view) advance(n uint32, page []byte, have pageVersion) (pageVersion, er
 		}
 		have = v.baseVersion(n)
 	}
-	for _, l := range slices.Backward(chain) {
-		if err := l.apply(page); err != nil {
+	for _, f := range slices.Backward(chain) {
+		if err := f.apply(page); err != nil {
 			return pageVersion{}, err
 		}
-		have = l.version()
+		have = f.version()
 	}
 	return have, nil
 }
@@ -145,19 +145,19 @@ func (v *view) readBase(n uint32, page []byte, have pageVersion) error {
 	return v.content.base.chunks[(n-1)/wal.ChunkPages].readPage(int((n-1)%wal.ChunkPages), page)
 }
 
-func (l link) apply(page []byte) error {
-	ranges, ok := l.extent.inMemory(l.offset, l.offset+uint64(l.size))
+func (f frame) apply(page []byte) error {
+	ranges, ok := f.extent.inMemory(f.offset, f.offset+uint64(f.size))
 	if !ok {
 		buffer := storedPages.Get().(*[storedPageSize]byte)
 		defer storedPages.Put(buffer)
-		ranges = buffer[:wal.MaxRangesSize][:l.size]
-		if _, err := l.extent.ReadAt(ranges, int64(l.offset)); err != nil {
-			return l.extent.blame(err)
+		ranges = buffer[:wal.MaxRangesSize][:f.size]
+		if _, err := f.extent.ReadAt(ranges, int64(f.offset)); err != nil {
+			return f.extent.blame(err)
 		}
-		if disk.Checksum(0, ranges) != l.sum {
-			return l.extent.blame(fmt.Errorf("%w: the frame at %d fails its checksum", wal.ErrDamaged, l.offset))
+		if disk.Checksum(0, ranges) != f.sum {
+			return f.extent.blame(fmt.Errorf("%w: the frame at %d fails its checksum", wal.ErrDamaged, f.offset))
 		}
 	}
-	wal.Frame{Full: l.full, Ranges: ranges}.Apply(page)
+	wal.Frame{Full: f.full, Ranges: ranges}.Apply(page)
 	return nil
 }
