@@ -43,10 +43,7 @@ func (s *strike) tearJournal() error {
 	if err := faulty.SetFull(h.Dir, true); err != nil {
 		return err
 	}
-	torn := s.within(3*time.Second, func(ctx context.Context) bool {
-		up, err := h.Metric(ctx, "covey_disk_up")
-		return err == nil && up == 0
-	})
+	torn := s.within(3*time.Second, h.diskIsDown)
 	h.kill()
 	err := faulty.SetFull(h.Dir, false)
 	if err == nil && s.rand.IntN(2) == 0 {
@@ -56,6 +53,11 @@ func (s *strike) tearJournal() error {
 		return err
 	}
 	return errMissed
+}
+
+func (h *host) diskIsDown(ctx context.Context) bool {
+	up, err := h.Metric(ctx, "covey_disk_up")
+	return err == nil && up == 0
 }
 
 func (s *strike) within(limit time.Duration, holds func(context.Context) bool) bool {
@@ -89,6 +91,37 @@ func (s *strike) fillDisk() error {
 	}
 	s.hold()
 	return faulty.SetFull(s.victim.Dir, false)
+}
+
+// hangDisk blocks every operation on the victim's disk. Half the time that goes
+// on until the node has noticed, which takes it 10 s, and then for a while longer.
+func (s *strike) hangDisk() error {
+	if err := faulty.SetHung(s.victim.Dir, true); err != nil {
+		return err
+	}
+	if s.rand.IntN(2) == 0 {
+		event := "long hangs of a disk that went unnoticed"
+		if s.within(15*time.Second, s.victim.diskIsDown) {
+			s.note("%s says that its disk is down", s.victim.Name)
+			event = "hung disks that their nodes noticed"
+		}
+		s.mu.Lock()
+		s.report.events[event]++
+		s.mu.Unlock()
+	}
+	s.hold()
+	return faulty.SetHung(s.victim.Dir, false)
+}
+
+// slowDisk makes every operation on the victim's disk take tens to hundreds of milliseconds.
+func (s *strike) slowDisk() error {
+	most := s.between(200*time.Millisecond, 800*time.Millisecond)
+	s.note("an operation on the disk of %s takes up to %s", s.victim.Name, most.Round(time.Millisecond))
+	if err := faulty.SetSlow(s.victim.Dir, most); err != nil {
+		return err
+	}
+	sleep(s.ctx, s.between(2*time.Second, 10*time.Second))
+	return faulty.SetSlow(s.victim.Dir, 0)
 }
 
 // failSync fails one fsync, and then cuts the node's power, so that memory cannot make up for it.

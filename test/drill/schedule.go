@@ -49,6 +49,8 @@ var faults = []fault{
 	{name: "torn-journal", reach: itsVictim, inflict: (*strike).tearJournal},
 	{name: "bit-flip", reach: itsVictim, inflict: (*strike).flipBit, losesData: true},
 	{name: "disk-full", reach: itsVictim, inflict: (*strike).fillDisk},
+	{name: "disk-hung", reach: itsVictim, inflict: (*strike).hangDisk},
+	{name: "disk-slow", reach: itsVictim, inflict: (*strike).slowDisk},
 	{name: "fsync-failure", reach: itsVictim, inflict: (*strike).failSync},
 }
 

@@ -1,5 +1,5 @@
-// Package faulty is a disk.FS over a real directory that can fail, and can lose
-// what a power cut would lose.
+// Package faulty is a disk.FS over a real directory that can fail, crawl or
+// hang, and can lose what a power cut would lose.
 //
 // It keeps, in DIR/faults, what it takes to undo every change that was not
 // synced. Faults are ordered through files there too, so one process can order
@@ -71,6 +71,7 @@ func (f *FS) Steps() int {
 
 // step runs one change or sync.
 func (f *FS) step(do func() error) error {
+	f.wait()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.steps++; f.crashed || f.steps == f.crashStep {
@@ -99,6 +100,7 @@ func (f *FS) Open(path string, flag int) (disk.File, error) {
 	case f.Crashed():
 		err = ErrCrashed
 	default:
+		f.wait()
 		err = open()
 	}
 	if err != nil {
@@ -121,6 +123,7 @@ func (f *FS) prepare(path string, flag int) error {
 // Remove implements disk.FS.
 func (f *FS) Remove(path string) error {
 	if !exists(path) && !f.Crashed() {
+		f.wait()
 		return &fs.PathError{Op: "remove", Path: path, Err: syscall.ENOENT}
 	}
 	return f.step(func() error {
@@ -174,7 +177,7 @@ func (f *FS) SyncDir(path string) error {
 
 // List implements disk.FS.
 func (f *FS) List(dir string) ([]string, error) {
-	if f.Crashed() {
+	if f.wait(); f.Crashed() {
 		return nil, ErrCrashed
 	}
 	return disk.OS.List(dir)
@@ -191,7 +194,18 @@ type file struct {
 	fs *FS
 }
 
+func (f *file) ReadAt(p []byte, offset int64) (int, error) {
+	f.fs.wait()
+	return f.File.ReadAt(p, offset)
+}
+
+func (f *file) Close() error {
+	f.fs.wait()
+	return f.File.Close()
+}
+
 func (f *file) Size() (int64, error) {
+	f.fs.wait()
 	info, err := f.Stat()
 	if err != nil {
 		return 0, err

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/coveydb/covey/internal/disk"
 )
@@ -127,4 +129,52 @@ func TestOrderedFaults(t *testing.T) {
 	if err := fs.Remove(path); !errors.Is(err, ErrCrashed) {
 		t.Fatalf("got %v, want ErrCrashed", err)
 	}
+}
+
+func TestEveryOperationWaitsForAHungOrSlowDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		fs, path, sub := New(dir), filepath.Join(dir, "a"), filepath.Join(dir, "sub")
+		var f disk.File
+		operations := []func() error{
+			func() (err error) { f, err = fs.Open(path, os.O_RDWR|os.O_CREATE); return err },
+			func() error { _, err := f.WriteAt([]byte("x"), 0); return err },
+			func() error { _, err := f.ReadAt(make([]byte, 1), 0); return err },
+			func() error { _, err := f.Size(); return err },
+			func() error { return f.Sync() },
+			func() error { return f.Close() },
+			func() (err error) { f, err = fs.Open(path, os.O_RDONLY); return err },
+			func() error { return f.Close() },
+			func() error { return fs.Rename(path, path+"b") },
+			func() error { return fs.Remove(path + "b") },
+			func() error { return fs.Mkdir(sub) },
+			func() error { _, err := fs.List(sub); return err },
+			func() error { return fs.SyncDir(dir) },
+		}
+		for i, operation := range operations {
+			check(t, SetHung(dir, true))
+			done := make(chan error)
+			go func() { done <- operation() }()
+			select {
+			case <-done:
+				t.Fatalf("operation %d did not hang", i)
+			case <-time.After(time.Second):
+			}
+			check(t, SetHung(dir, false))
+			check(t, <-done)
+		}
+		check(t, os.Remove(sub), SetSlow(dir, time.Second))
+		for i, operation := range operations {
+			began := time.Now()
+			check(t, operation())
+			if took := time.Since(began); took < time.Second/10 || took > time.Second {
+				t.Errorf("operation %d took %v", i, took)
+			}
+		}
+		check(t, SetSlow(dir, 0))
+		began := time.Now()
+		if check(t, fs.SyncDir(dir)); time.Since(began) > 0 {
+			t.Error("the disk is still slow")
+		}
+	})
 }

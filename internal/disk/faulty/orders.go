@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strconv"
+	"time"
 )
 
 // The files in DIR/faults that order a fault.
@@ -12,10 +13,24 @@ const (
 	fullOrder        = "full"
 	failSyncOrder    = "fail-sync"
 	ignoreSyncsOrder = "ignore-syncs"
+	hungOrder        = "hung"
+	slowOrder        = "slow"
 	bootFile         = "boot"
 )
 
 func (f *FS) ordered(order string) bool { return exists(f.undo.path(order)) }
+
+// wait comes before each operation, and holds no lock, so that operations wait side by side.
+func (f *FS) wait() {
+	for f.ordered(hungOrder) && !f.Crashed() {
+		time.Sleep(10 * time.Millisecond)
+	}
+	if order, err := os.ReadFile(f.undo.path(slowOrder)); err == nil {
+		if most, _ := time.ParseDuration(string(order)); most > 0 {
+			time.Sleep(most/10 + rand.N(most-most/10))
+		}
+	}
+}
 
 func setOrder(dir, order, content string, on bool) error {
 	u := undoLog{dir}
@@ -33,6 +48,14 @@ func setOrder(dir, order, content string, on bool) error {
 
 // SetFull makes every write under dir stop halfway with ENOSPC, or ends that.
 func SetFull(dir string, full bool) error { return setOrder(dir, fullOrder, "", full) }
+
+// SetHung makes every operation under dir block, or lets them all go on.
+func SetHung(dir string, hung bool) error { return setOrder(dir, hungOrder, "", hung) }
+
+// SetSlow delays every operation under dir by a tenth of most up to all of it. Zero ends that.
+func SetSlow(dir string, most time.Duration) error {
+	return setOrder(dir, slowOrder, most.String(), most > 0)
+}
 
 // FailNextSync makes one sync of a file fail and drop its unsynced data: the
 // next of a file whose path below dir contains part.
