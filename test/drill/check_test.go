@@ -2,11 +2,14 @@ package main
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/test/cluster"
 )
 
 // Each history is one operation after another.
@@ -98,5 +101,16 @@ func TestNoRoundLosesTwoDisks(t *testing.T) {
 	}
 	if dealt != len(faults) {
 		t.Errorf("dealt %d of %d faults", dealt, len(faults))
+	}
+}
+
+func TestARaceReportInALogFailsTheSeed(t *testing.T) {
+	d, log := &drill{report: newReport()}, filepath.Join(t.TempDir(), "n1.log")
+	d.described = []*cluster.Node{{Name: "n1", LogPath: log}}
+	if err := os.WriteFile(log, []byte("==================\nWARNING: DATA RACE\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if d.checkLogs(); len(d.report.problems[nodeFailed]) != 1 {
+		t.Fatalf("got %v", d.report.problems)
 	}
 }

@@ -155,10 +155,10 @@ func (d *drill) watchCounters(stop context.Context, h *host) {
 var alarms = []string{"panic", "fatal error:", "DATA RACE", "a released write", "accepted any loss", "an object cannot be opened"}
 
 func (d *drill) checkLogs() {
-	for _, h := range d.hosts {
-		for line := range strings.Lines(h.Log()) {
+	for _, n := range d.described {
+		for line := range strings.Lines(n.Log()) {
 			if slices.ContainsFunc(alarms, func(alarm string) bool { return strings.Contains(line, alarm) }) {
-				d.report.problems.add(nodeFailed, "%s logged %.400s", h.Name, strings.TrimSpace(line))
+				d.report.problems.add(nodeFailed, "%s logged %.400s", n.Name, strings.TrimSpace(line))
 			}
 		}
 	}

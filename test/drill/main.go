@@ -19,12 +19,12 @@ import (
 )
 
 type options struct {
-	seed, seeds uint64
-	duration    time.Duration
-	nodes, rate int
-	faults      string
-	binary, dir string
-	loopback    bool
+	seed, seeds    uint64
+	duration       time.Duration
+	nodes, rate    int
+	faults         string
+	binary, dir    string
+	loopback, race bool
 }
 
 func main() {
@@ -41,6 +41,7 @@ func main() {
 	flag.StringVar(&o.binary, "binary", "", "a covey built with -tags faults; by default the drill builds one")
 	flag.StringVar(&o.dir, "dir", "", "where a failing seed's history, logs and data are kept; by default a temporary directory")
 	flag.BoolVar(&o.loopback, "loopback", false, "use no network namespaces, and so no partitions, even as root")
+	flag.BoolVar(&o.race, "race", false, "build the nodes with the race detector, which needs a C compiler")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -65,6 +66,8 @@ func (o options) check() error {
 		return errors.New("--nodes must be 3 or 5")
 	case o.seeds == 0 || o.duration <= 0:
 		return errors.New("--seeds and --duration must be above zero")
+	case o.race && o.binary != "":
+		return errors.New("--race builds its own binary, so it cannot go with --binary")
 	case o.rate < 1 || o.rate > 10000:
 		return errors.New("--rate must be from 1 to 10000")
 	}
@@ -92,7 +95,7 @@ func run(ctx context.Context, o options) (err error) {
 	defer os.Remove(built)
 	if o.binary == "" {
 		if o.binary = built; !inside {
-			if _, err := cluster.Build(ctx, work, "-tags", "faults"); err != nil {
+			if err := o.build(ctx, work); err != nil {
 				return err
 			}
 		}
@@ -109,6 +112,22 @@ func run(ctx context.Context, o options) (err error) {
 		}
 	}
 	return runSeeds(ctx, o, work, net, menu)
+}
+
+// raceFlags leave out SQLite itself, which is slow to compile and to run with
+// the race detector. Its memory is not Go's, so the detector would not watch it anyway.
+var raceFlags = []string{"-race", "-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false"}
+
+func (o options) build(ctx context.Context, dir string) error {
+	flags := []string{"-tags", "faults"}
+	if o.race {
+		flags = append(flags, raceFlags...)
+		if err := os.Setenv("CGO_ENABLED", "1"); err != nil {
+			return err
+		}
+	}
+	_, err := cluster.Build(ctx, dir, flags...)
+	return err
 }
 
 func newWorkDir(parent string) (string, error) {

@@ -30,6 +30,8 @@ type site struct {
 	etcd      []*cluster.Node
 	endpoints []string
 	peerAddrs []string
+	// described is every node, also the one that restores from the bucket.
+	described []*cluster.Node
 }
 
 // host is a node with what the drill knows of it. One fault at a time has its process.
@@ -88,11 +90,13 @@ func (s *site) newGate() (*gate, error) {
 // describe returns a node that listens on a host, and is not yet told of etcd.
 func (s *site) describe(name, host string, g *gate) (n *cluster.Node, peerAddr string) {
 	listen, peerAddr := s.address(host), s.address(host)
-	return &cluster.Node{
+	n = &cluster.Node{
 		Name: name, URL: "http://" + listen, Dir: filepath.Join(s.Dir, name), LogPath: filepath.Join(s.Dir, name+".log"),
 		Command: []string{s.Binary}, Env: g.Env(),
 		Flags: []string{"--insecure", "--listen", listen, "--peer-listen", peerAddr, "--bucket", g.URL(bucketPrefix)},
-	}, peerAddr
+	}
+	s.described = append(s.described, n)
+	return n, peerAddr
 }
 
 func (s *site) addHost(i int, p profile) error {
