@@ -114,8 +114,8 @@ func run(ctx context.Context, o options) (err error) {
 	return runSeeds(ctx, o, work, net, menu)
 }
 
-// raceFlags leave out SQLite itself, which is slow to compile and to run with
-// the race detector. Its memory is not Go's, so the detector would not watch it anyway.
+// raceFlags leave out SQLite itself, which is much slower under the race
+// detector. Its data is outside Go's heap, where the detector does not look anyway.
 var raceFlags = []string{"-race", "-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false"}
 
 func (o options) build(ctx context.Context, dir string) error {
