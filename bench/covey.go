@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/test/cluster"
 )
 
@@ -104,7 +105,7 @@ func (c *covey) metric(ctx context.Context, name string) (sum float64, err error
 
 func (c *covey) awaitZero(ctx context.Context, metric string) error {
 	return cluster.Await(ctx, metric+" is 0", func() bool {
-		wait(ctx, 200*time.Millisecond)
+		clock.Sleep(ctx, clock.Real, 200*time.Millisecond)
 		value, err := c.metric(ctx, metric)
 		return err == nil && value == 0
 	})

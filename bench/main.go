@@ -104,11 +104,3 @@ func run() error {
 func (b *bench) scratch(name string) (string, error) {
 	return os.MkdirTemp(b.dir, name+"-")
 }
-
-// wait lets time pass, where that is what is being measured.
-func wait(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}

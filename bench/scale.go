@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/test/cluster"
 )
@@ -53,7 +54,7 @@ func (b *bench) resident(ctx context.Context) error {
 		return err
 	}
 	defer c.close()
-	wait(ctx, quietTime)
+	clock.Sleep(ctx, clock.Real, quietTime)
 	full, err := footprintOf(ctx, c.Nodes[0])
 	if err != nil {
 		return err
@@ -77,7 +78,7 @@ func (b *bench) busy(ctx context.Context) error {
 	interval := config.Default().ShipInterval
 	requestsIn := func(intervals time.Duration) (float64, error) {
 		before, err := c.metric(ctx, "covey_bucket_requests_total")
-		wait(ctx, intervals*interval)
+		clock.Sleep(ctx, clock.Real, intervals*interval)
 		after, err2 := c.metric(ctx, "covey_bucket_requests_total")
 		return after - before, errors.Join(err, err2)
 	}
@@ -87,7 +88,7 @@ func (b *bench) busy(ctx context.Context) error {
 	}
 
 	load := startBusyLoad(ctx, c, dbs)
-	wait(ctx, interval)
+	clock.Sleep(ctx, clock.Real, interval)
 	requests, err := requestsIn(4)
 	owned, err2 := c.Nodes[0].Metric(ctx, "covey_resident_objects")
 	c.Nodes[0].Kill()
@@ -205,9 +206,9 @@ func (c *covey) writeThroughRotation(ctx context.Context, db string, tail time.D
 	var watcher errgroup.Group
 	watcher.Go(func() error {
 		defer done.Store(true)
-		for inTime := during(10 * time.Minute); inTime() && ctx.Err() == nil && !done.Load(); wait(ctx, time.Second) {
+		for inTime := during(10 * time.Minute); inTime() && ctx.Err() == nil && !done.Load(); clock.Sleep(ctx, clock.Real, time.Second) {
 			if now, err := c.metric(ctx, "covey_rotations_total"); err != nil || now > before {
-				wait(ctx, tail)
+				clock.Sleep(ctx, clock.Real, tail)
 				return err
 			}
 		}
@@ -254,7 +255,7 @@ func (b *bench) restartWith(ctx context.Context, objects int) error {
 		}
 		starts = append(starts, time.Since(began))
 	}
-	wait(ctx, 3*time.Second)
+	clock.Sleep(ctx, clock.Real, 3*time.Second)
 	f, err := footprintOf(ctx, n)
 	if err == nil {
 		fmt.Printf("%d cold objects: ready in %s, with %s\n", objects, spread(starts), f)

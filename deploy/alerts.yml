@@ -56,6 +56,15 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} keeps taking objects over"}
+      - alert: CoveyPanic
+        expr: increase(covey_panics_total[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "An object's code panicked on {{ $labels.instance }}"}
+      - alert: CoveyBackgroundFailing
+        expr: increase(covey_background_failures_total[5m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "Background work on {{ $labels.instance }} keeps failing"}
       - alert: CoveyDamagedCopy
         expr: increase(covey_damaged_copies_total[1h]) > 0
         labels: {severity: warning}

@@ -6,8 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/wal"
 )
@@ -58,7 +57,7 @@ func (s *source) WriteWAL(ctx context.Context, w io.Writer, from, to uint64) err
 	})
 	for batch := range slices.Chunk(wanted, parallelRequests) {
 		contents := make([][]byte, len(batch))
-		group, ctx := errgroup.WithContext(ctx)
+		group, ctx := background.NewGroup(ctx)
 		for i, segment := range batch {
 			group.Go(func() (err error) {
 				contents[i], err = s.readSegment(ctx, segment)

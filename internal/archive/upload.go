@@ -9,8 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/wal"
 )
@@ -29,7 +28,7 @@ func (a *Archive) putChunks(ctx context.Context, name string, base wal.Base, rea
 		byHash[c.Hash] = c
 	}
 	chunks := make(Chunks, len(base.Chunks))
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := background.NewGroup(ctx)
 	group.SetLimit(parallelRequests)
 	for i, hash := range base.Chunks {
 		chunk, ok := byHash[hash]

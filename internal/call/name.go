@@ -21,3 +21,9 @@ func ObjectName(name string) (string, error) {
 	}
 	return strings.ToLower(name), nil
 }
+
+// IsObjectName reports whether a name is valid, and folded already.
+func IsObjectName(name string) bool {
+	folded, err := ObjectName(name)
+	return err == nil && folded == name
+}

@@ -88,7 +88,7 @@ func Default() *Settings {
 		MaxSegments:     64,
 		BacklogBytes:    256 * mebibyte,
 		NodeTTL:         10 * time.Second,
-		Suspect:         750 * time.Millisecond,
+		Suspect:         defaultSuspect,
 		MaxResident:     20000,
 		MaxCalls:        8192,
 		MaxRequestBytes: 64 * mebibyte,
@@ -96,3 +96,14 @@ func Default() *Settings {
 		Limits:          engine.DefaultLimits(),
 	}
 }
+
+// Silence is how long a node may be silent before it is suspected. With early
+// takeover off, that still decides whom a call is not sent to.
+func (s *Settings) Silence() time.Duration {
+	if s.Suspect == 0 {
+		return defaultSuspect
+	}
+	return s.Suspect
+}
+
+const defaultSuspect = 750 * time.Millisecond

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/clock"
 )
 
 const (
@@ -30,20 +32,16 @@ func (s *Service) Collect(ctx context.Context) (Collected, error) {
 }
 
 // Run collects at each interval at which this node is the one to, until ctx ends.
-func (s *Service) Run(ctx context.Context) {
+func (s *Service) Run(ctx context.Context, failures *background.Failures) {
 	for wait := min(s.CollectInterval, maxFirstWait); wait > 0; wait = s.CollectInterval {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, clock.Real, wait) {
 			return
 		}
 		if !s.Cluster.Responsible(collectChore) {
 			continue
 		}
 		collected, err := s.Collect(ctx)
-		if err != nil && ctx.Err() == nil {
-			s.Log.Warn("garbage collection will be tried again", "error", err)
-		}
+		failures.Note("collect garbage", "", err)
 		if collected.Keys > 0 {
 			s.Log.Info("collected garbage", "keys", collected.Keys, "bytes", collected.Bytes, "examined", collected.Examined, "objects", collected.Objects)
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/call"
 )
@@ -53,7 +54,7 @@ func TestRunCollects(t *testing.T) {
 	for _, n := range w.Nodes {
 		s := w.on(n)
 		s.Retention, s.CollectInterval = 0, 5*time.Millisecond
-		running.Go(func() { s.Run(ctx) })
+		running.Go(func() { s.Run(ctx, background.NewFailures(s.Log, func() {})) })
 	}
 	w.Nodes[0].Exec("a", table)
 	for range 5 {

@@ -30,8 +30,8 @@ type Cluster interface {
 	Flush(ctx context.Context, object string) (*archive.Manifest, error)
 	// WhileSealed runs change on a settled manifest, while the object's calls wait.
 	WhileSealed(ctx context.Context, object string, change func(*archive.Manifest) error) error
-	// Discard tells the replicas that their copies have been replaced.
-	Discard(ctx context.Context, object string)
+	// Discard tells the replicas that an epoch has replaced their copies.
+	Discard(ctx context.Context, object string, epoch protocol.Epoch)
 	// Responsible reports whether this node is the one that does a chore.
 	Responsible(chore string) bool
 }

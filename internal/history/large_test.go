@@ -23,9 +23,9 @@ type coldCluster struct {
 	pause time.Duration
 }
 
-func (*coldCluster) ID() protocol.NodeID             { return "cold" }
-func (*coldCluster) Discard(context.Context, string) {}
-func (*coldCluster) Responsible(string) bool         { return true }
+func (*coldCluster) ID() protocol.NodeID                             { return "cold" }
+func (*coldCluster) Discard(context.Context, string, protocol.Epoch) {}
+func (*coldCluster) Responsible(string) bool                         { return true }
 
 func (c *coldCluster) Flush(ctx context.Context, name string) (*archive.Manifest, error) {
 	return c.Manifest(ctx, name)

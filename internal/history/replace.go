@@ -121,19 +121,19 @@ func upload(ctx context.Context, op *archive.Operation, m *archive.Manifest, d *
 
 // publish seals an object, and replaces it with what decide returns.
 func (s *Service) publish(ctx context.Context, op *archive.Operation, name string, decide func(sealed *archive.Manifest) (archive.Replacement, error)) error {
-	hadCopies := false
+	var replaced *archive.Manifest
 	err := retry(bucket.ErrConflict, func() error {
 		return s.Cluster.WhileSealed(ctx, name, func(sealed *archive.Manifest) error {
 			replacement, err := decide(sealed)
 			if err != nil {
 				return err
 			}
-			replacement.Writer, hadCopies = s.Cluster.ID(), sealed.Exists()
+			replacement.Writer, replaced = s.Cluster.ID(), sealed
 			return op.Publish(ctx, sealed, replacement)
 		})
 	})
-	if err == nil && hadCopies {
-		s.Cluster.Discard(ctx, name)
+	if err == nil && replaced.Exists() {
+		s.Cluster.Discard(ctx, name, replaced.Fence+1)
 	}
 	return err
 }

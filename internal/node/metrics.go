@@ -8,19 +8,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/coveydb/covey/internal/bucket"
-	"github.com/coveydb/covey/internal/owner"
+	"github.com/coveydb/covey/internal/object"
+	"github.com/coveydb/covey/internal/router"
 )
 
 // metrics have no label for each object: there may be millions.
 type metrics struct {
-	owner.Metrics
-	ownerCalls, replicaReads, forwards prometheus.Counter
-	overloads, seals, malformed        prometheus.Counter
-	bucketRequests, bucketErrors       *prometheus.CounterVec
-	bucketBytes                        *prometheus.CounterVec
+	objects                      object.Metrics
+	calls                        router.Metrics
+	backgroundFailures           prometheus.Counter
+	bucketRequests, bucketErrors *prometheus.CounterVec
+	bucketBytes                  *prometheus.CounterVec
 }
 
-func newMetrics(n *Node, registry prometheus.Registerer) *metrics {
+func newMetrics(registry prometheus.Registerer) *metrics {
 	auto := promauto.With(registry)
 	counter := func(name, help string) prometheus.Counter {
 		return auto.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
@@ -30,7 +31,7 @@ func newMetrics(n *Node, registry prometheus.Registerer) *metrics {
 	}
 	releases := counters("covey_releases_total", "Commits released, by a quorum or by the bucket.", "by")
 	m := &metrics{
-		Metrics: owner.Metrics{
+		objects: object.Metrics{
 			ReleaseSeconds: auto.NewHistogram(prometheus.HistogramOpts{
 				Name: "covey_release_seconds", Help: "Time from a commit to its release.",
 				Buckets: prometheus.ExponentialBuckets(0.000125, 2, 18),
@@ -42,24 +43,25 @@ func newMetrics(n *Node, registry prometheus.Registerer) *metrics {
 			Takeovers:      counter("covey_takeovers_total", "Residencies begun on an object that was not sealed."),
 			Refusals:       counter("covey_takeover_refusals_total", "Takeovers in which this node had to catch up or stand aside."),
 			Incidents:      counter("covey_durability_incidents_total", "Quorum misses, accepted losses and refused truncations."),
+			Seals:          counter("covey_seals_total", "Residencies ended by a seal."),
+			Panics:         counter("covey_panics_total", "Panics in one object's code, each of which ended its residency."),
 		},
-		ownerCalls:     counter("covey_owner_calls_total", "Calls answered as the owner."),
-		replicaReads:   counter("covey_replica_reads_total", "Calls answered from a replica's copy."),
-		forwards:       counter("covey_forwards_total", "Calls sent on to another node."),
-		overloads:      counter("covey_overloads_total", "Calls refused at NODE_MAX_CALLS."),
-		seals:          counter("covey_seals_total", "Residencies ended by a seal."),
-		malformed:      counter("covey_malformed_messages_total", "Messages from peers that named no object or had no body."),
-		bucketRequests: counters("covey_bucket_requests_total", "Requests to the bucket.", "op"),
-		bucketErrors:   counters("covey_bucket_errors_total", "Requests to the bucket that failed.", "op"),
-		bucketBytes:    counters("covey_bucket_bytes_total", "Bytes to and from the bucket.", "op"),
+		calls: router.Metrics{
+			OwnerCalls:   counter("covey_owner_calls_total", "Calls answered as the owner."),
+			ReplicaReads: counter("covey_replica_reads_total", "Calls answered from a replica's copy."),
+			Forwards:     counter("covey_forwards_total", "Calls sent on to another node."),
+			Overloads:    counter("covey_overloads_total", "Calls refused at NODE_MAX_CALLS."),
+			Malformed:    counter("covey_malformed_messages_total", "Messages from peers that named no object or had no body."),
+		},
+		backgroundFailures: counter("covey_background_failures_total", "Failed steps of work that no caller waits for. The log names each."),
+		bucketRequests:     counters("covey_bucket_requests_total", "Requests to the bucket.", "op"),
+		bucketErrors:       counters("covey_bucket_errors_total", "Requests to the bucket that failed.", "op"),
+		bucketBytes:        counters("covey_bucket_bytes_total", "Bytes to and from the bucket.", "op"),
 	}
 	// A series that starts at its first error would hide that error from a rate.
 	for _, op := range []string{bucket.OpGet, bucket.OpPut, bucket.OpSwap, bucket.OpDelete, bucket.OpList} {
 		m.bucketRequests.WithLabelValues(op)
 		m.bucketErrors.WithLabelValues(op)
-	}
-	if registry != nil {
-		registry.MustRegister(stateCollector{n})
 	}
 	return m
 }
@@ -92,10 +94,10 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 
 	gauge("covey_resident_objects", "Objects that this node owns.", uint64(load.Resident))
-	gauge("covey_copies", "Objects of which this node had a copy when it last looked.", uint64(c.copies.Load()))
+	gauge("covey_copies", "Objects of which this node had a copy when it last looked.", uint64(c.objects.Copies()))
 	gauge("covey_replica_lag_bytes", "The most WAL that a member lacks, over all resident objects.", load.ReplicaLagBytes)
 	gauge("covey_bucket_lag_bytes", "The most WAL that the bucket lacks, over all resident objects.", load.BucketLagBytes)
-	gauge("covey_calls_in_flight", "Calls that are running or waiting.", uint64(c.calls.Load()))
+	gauge("covey_calls_in_flight", "Calls that are running or waiting.", uint64(c.router.InFlight()))
 	gauge("covey_nodes", "Live nodes in this node's snapshot.", uint64(len(nodes)))
 	gauge("covey_unreachable_nodes", "Live nodes that this node cannot reach.", unreachable)
 	gauge("covey_placement_up", "1 while etcd answers.", oneIf(c.placement.Healthy()))

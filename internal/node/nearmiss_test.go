@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/bucket/buckettest"
 	"github.com/coveydb/covey/internal/call"
@@ -55,7 +54,7 @@ func linkAs(t testing.TB, cluster *nodetest.Cluster, self protocol.NodeID, n *no
 	return s
 }
 
-func (s *script) Handle(_ *peer.Pipe, m *pb.Message) {
+func (s *script) Handle(_ peer.Sender, m *pb.Message) {
 	select {
 	case s.received <- m:
 	default:
@@ -64,10 +63,10 @@ func (s *script) Handle(_ *peer.Pipe, m *pb.Message) {
 
 func (s *script) Reconnected(protocol.NodeID) {}
 
-func (s *script) Cursor(context.Context, *pb.Forward, call.Emit) *pb.Forwarded { return nil }
+func (s *script) Serve(context.Context, *pb.Forward, call.Emit) *pb.Forwarded { return nil }
 
-func (s *script) Snapshot(string) (wal.Source, func(), error) {
-	return nil, nil, errors.New("a script has no copies")
+func (s *script) Snapshot(context.Context, string) (wal.Snapshot, error) {
+	return nil, errors.New("a script has no copies")
 }
 
 func (s *script) send(t *testing.T, m *pb.Message) {
@@ -88,13 +87,16 @@ func (s *script) next(t *testing.T) *pb.Message {
 	}
 }
 
-// barrier returns what the node sent while it handled all earlier messages. A
-// link keeps its order, and a confirmation is answered at once.
-func (s *script) barrier(t *testing.T) (before []*pb.Message) {
+// barrier returns what the node sent while it handled all earlier messages about
+// some objects. Each object keeps their order, and answers a confirmation at once.
+func (s *script) barrier(t *testing.T, objects ...string) (before []*pb.Message) {
 	t.Helper()
-	s.send(t, &pb.Message{Object: "barrier", Body: &pb.Message_Confirm{Confirm: &pb.Confirm{}}})
-	for m := s.next(t); m.GetObject() != "barrier"; m = s.next(t) {
-		before = append(before, m)
+	const round = 1 << 50
+	for _, object := range objects {
+		s.send(t, &pb.Message{Object: object, Body: &pb.Message_Confirm{Confirm: &pb.Confirm{Round: round}}})
+		for m := s.next(t); m.GetConfirmAnswer().GetRound() != round; m = s.next(t) {
+			before = append(before, m)
+		}
 	}
 	return before
 }
@@ -250,7 +252,7 @@ func TestF3_T3_NothingIsPromisedBeforeTheSync(t *testing.T) {
 		}
 		questions = append(questions, pending)
 	}
-	if early := s.barrier(t); len(early) > 0 {
+	if early := s.barrier(t, "appended", "asked"); len(early) > 0 {
 		t.Fatalf("F3: the node replied before its sync: %v", early)
 	}
 	if len(questions[0].Answer)+len(questions[1].Answer) > 0 {
@@ -350,19 +352,14 @@ func TestT10_SealingOwnerNeitherReadsNorVouches(t *testing.T) {
 
 func TestM2_FenceSurvivesEvictionAndRestart(t *testing.T) {
 	cluster, a, b, _ := three(t, nil)
-	seal := func() {
-		if err := a.WhileSealed(t.Context(), "cold", func(*archive.Manifest) error { return nil }); err != nil {
-			t.Fatal(err)
-		}
-	}
 	a.Exec("cold", create)
 	_, data := heldBy(t, a, "cold")
-	seal()
+	seal(t, a, "cold")
 	a.Exec("cold", insert)
 	cluster.AwaitReplicated("cold", 3)
-	seal()
+	seal(t, a, "cold")
 	cluster.Eventually("the copy leaves", func() bool {
-		a.Discard(t.Context(), "cold")
+		a.Discard(t.Context(), "cold", 3)
 		return !hasCopy(t, b, "cold")
 	})
 
@@ -453,7 +450,7 @@ func TestStrayPeerMessagesAreRefusedAndChangeNothing(t *testing.T) {
 		}
 		// An answer to a question follows every reply that waits for the disk.
 		s.request(t, question("db", 0))
-		for _, m := range s.barrier(t) {
+		for _, m := range s.barrier(t, "db") {
 			if m.GetReply().Value().Kind == protocol.Acknowledged {
 				t.Errorf("%s acknowledged a stray message: %v", n.Name, m)
 			}
@@ -491,11 +488,13 @@ func FuzzPeerMessage(f *testing.F) {
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		m := new(pb.Message)
 		if m.UnmarshalVT(encoded) != nil || bytes.Contains(encoded, []byte("bystander")) ||
-			m.GetObject() == "barrier" || m.GetControl().GetKind() == pb.Control_KIND_DRAIN {
+			m.GetControl().GetKind() == pb.Control_KIND_DRAIN {
 			t.Skip()
 		}
 		s.send(t, m)
-		s.barrier(t)
+		if s.barrier(t, "db"); call.IsObjectName(m.GetObject()) {
+			s.barrier(t, m.GetObject())
+		}
 		request := nodetest.Request("bystander", count)
 		request.Close = true
 		if response, err := n.Send(t.Context(), request); err != nil || nodetest.Text(response) != "1" {

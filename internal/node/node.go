@@ -1,5 +1,3 @@
-// Package node wires one node together, and routes each call: it serves it
-// here, forwards it, or claims the object.
 package node
 
 import (
@@ -9,24 +7,26 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/format"
-	"github.com/coveydb/covey/internal/owner"
+	"github.com/coveydb/covey/internal/membership"
+	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/peer"
 	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/replica"
+	"github.com/coveydb/covey/internal/router"
 	"github.com/coveydb/covey/internal/store"
 )
 
@@ -34,11 +34,11 @@ const (
 	// unreleasedBytes and flightBytes bound what one object has in the air (F1, F6).
 	unreleasedBytes = 8 << 20
 	flightBytes     = 2 << 20
-	// placementTimeout bounds one request to etcd on a call's way.
+	// placementTimeout bounds each step of leaving the cluster.
 	placementTimeout       = 2 * time.Second
 	placementRetryInterval = 250 * time.Millisecond
-	// maxTakeovers bounds the takeovers that run at once.
-	maxTakeovers = 64
+	// quietTime is how long a stopping node goes without a call before it hangs up.
+	quietTime = 50 * time.Millisecond
 )
 
 // Options are what a node is made from. Their owner closes Store and Placement.
@@ -60,34 +60,21 @@ type Options struct {
 // Node is one running node.
 type Node struct {
 	id        protocol.NodeID
-	settings  *config.Settings
-	log       *slog.Logger
 	store     *store.Store
-	bucket    bucket.Bucket
-	archive   *archive.Archive
+	archive   *bucketArchive
 	placement *placement.Store
 	network   *peer.Network
 	engine    *engine.Engine
-	owner     *owner.Role
-	replica   *replica.Role
+	members   *membership.Members
+	objects   *object.Table
+	router    *router.Router
 	metrics   *metrics
+	failures  *background.Failures
 
-	members membership
-	slots   slots
-	routes  routes
-
-	calls     atomic.Int64
-	copies    atomic.Int64
-	draining  atomic.Bool
-	takeovers chan struct{}
-	// rescan asks for a search for orphans.
-	rescan chan struct{}
-	// bucketWritten is when a swap last landed, or 0 if one has failed since.
-	bucketWritten atomic.Int64
-
+	// ctx ends the loops.
 	ctx   context.Context
 	stop  context.CancelFunc
-	tasks sync.WaitGroup
+	loops sync.WaitGroup
 }
 
 // Start registers a node and runs it until Close. It waits for the placement store until ctx ends.
@@ -96,7 +83,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 		return nil, err
 	}
 	n := assemble(o)
-	n.network.Start(peerHandler{n})
+	n.network.Start(n.router)
 	self := placement.Node{ID: n.id, Name: o.Settings.Name, ClientURL: o.ClientURL, Version: o.Version, Format: format.Newest, FormatHold: o.Settings.FormatHold()}
 	self.PeerAddr = cmp.Or(o.Settings.Advertise, o.PeerListener.Addr().String())
 	register := func() error {
@@ -106,11 +93,10 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 		n.Close()
 		return nil, fmt.Errorf("register with the placement store: %w", err)
 	}
-	n.adoptMembership()
-	n.tasks.Go(n.watchMembership)
-	n.tasks.Go(n.tidy)
-	n.tasks.Go(n.publishSequence)
-	n.tasks.Go(n.scanCopies)
+	n.objects.Registered(n.placement.Nodes())
+	n.objects.Start()
+	n.loops.Go(n.followMembership)
+	n.loops.Go(n.publishSequence)
 	return n, nil
 }
 
@@ -119,7 +105,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 func awaitPlacement(ctx context.Context, log *slog.Logger, step func() error) error {
 	for {
 		err := step()
-		if err == nil || errors.Is(err, placement.ErrRefused) || !pause(ctx, placementRetryInterval) {
+		if err == nil || errors.Is(err, placement.ErrRefused) || !clock.Sleep(ctx, clock.Real, placementRetryInterval) {
 			return err
 		}
 		log.Warn("waiting for the placement store", "error", err)
@@ -127,98 +113,97 @@ func awaitPlacement(ctx context.Context, log *slog.Logger, step func() error) er
 }
 
 func assemble(o Options) *Node {
-	s := o.Settings
-	n := &Node{
-		id: o.Store.ID(), settings: s, log: o.Log, store: o.Store, placement: o.Placement,
-		takeovers: make(chan struct{}, maxTakeovers), rescan: make(chan struct{}, 1),
-	}
+	n := &Node{id: o.Store.ID(), store: o.Store, placement: o.Placement, archive: &bucketArchive{store: o.Store}}
 	n.ctx, n.stop = context.WithCancel(context.Background())
-	n.members.init()
-	n.metrics = newMetrics(n, o.Metrics)
-	n.bucket = bucket.Counted(o.Bucket, n.bucketAnswered)
-	n.archive = archive.NewAt(n.bucket, o.Level)
-	n.engine = engine.New(engine.Options{Node: string(n.id), Limits: s.Limits, TempDir: o.Store.TempDir(), Log: o.Log})
+	n.metrics = newMetrics(o.Metrics)
+	n.failures = background.NewFailures(o.Log, n.metrics.backgroundFailures.Inc)
+	n.archive.bucket = bucket.Counted(o.Bucket, func(op, _ string, bytes int, err error) {
+		n.metrics.bucketRequest(op, bytes, err)
+		n.archive.answered(op, err)
+	})
+	n.archive.Archive = archive.NewAt(n.archive.bucket, o.Level)
+	n.engine = engine.New(engine.Options{Node: string(n.id), Limits: o.Settings.Limits, TempDir: o.Store.TempDir(), Log: o.Log})
 	n.network = peer.New(peer.Options{
-		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS,
-		// With early takeover off, silence still decides whom a call is not sent to.
-		Silence: cmp.Or(s.Suspect, config.Default().Suspect), Log: o.Log,
+		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS, Silence: o.Settings.Silence(), Log: o.Log,
 	})
-	n.owner = owner.New(owner.Options{
-		Settings: protocol.Settings{
-			Replicas: s.Replicas, ShipInterval: s.ShipInterval, RotateBytes: s.RotateBytes, RotateFraction: s.RotateFraction,
-			MaxSegments: s.MaxSegments, CatchupBytes: s.CatchupBytes, BacklogBytes: s.BacklogBytes,
-			UnreleasedBytes: unreleasedBytes, FlightBytes: flightBytes,
-		},
-		AckGate: s.AckGate, Store: o.Store, Archive: n.archive, Network: n.network, Engine: n.engine,
-		Cluster: &n.members, Metrics: n.metrics.Metrics, Log: o.Log,
+	n.members = membership.New(n.id, o.Settings, n.network)
+	n.objects = object.NewTable(object.World{
+		Self: n.id, Settings: o.Settings, UnreleasedBytes: unreleasedBytes, FlightBytes: flightBytes,
+		Clock: clock.Real, Disk: storeDisk{o.Store}, Peers: n.network, Archive: n.archive, Placement: o.Placement, Members: n.members,
+		OpenSQL: func(name string, host engine.Host) object.SQL { return n.engine.Open(name, host) },
+		Random:  rand.Uint64, Metrics: n.metrics.objects, Failures: n.failures, Log: o.Log,
 	})
-	n.replica = replica.New(replica.Options{
-		Store: o.Store, Archive: n.archive, Network: n.network, Engine: n.engine, Incidents: n.metrics.Incidents, Log: o.Log,
-	})
+	n.router = router.New(n.objects, router.Options{Cursor: n.network.Cursor, Load: func() any { return n.load() }, Metrics: n.metrics.calls})
+	if o.Metrics != nil {
+		o.Metrics.MustRegister(stateCollector{n})
+	}
 	return n
+}
+
+func (n *Node) followMembership() {
+	for registration := n.placement.Self().Registration; ; {
+		changed := n.placement.Changed()
+		n.objects.Registered(n.placement.Nodes())
+		if now := n.placement.Self().Registration; now != registration {
+			registration = now
+			n.loops.Go(n.objects.RetakeLeases)
+		}
+		if clock.Real.Wait(n.ctx, changed) != nil {
+			return
+		}
+	}
 }
 
 // ID is the node's id.
 func (n *Node) ID() protocol.NodeID { return n.id }
 
 // Archive is the node's way to the bucket.
-func (n *Node) Archive() *archive.Archive { return n.archive }
+func (n *Node) Archive() *archive.Archive { return n.archive.Archive }
+
+// Failures takes the outcomes of the process's other background work.
+func (n *Node) Failures() *background.Failures { return n.failures }
+
+// NodeName is the name that a node goes by, or its short id if this node never saw it.
+func (n *Node) NodeName(id protocol.NodeID) string { return n.members.Name(id) }
+
+// Responsible reports whether this node is the one that does a cluster-wide chore.
+func (n *Node) Responsible(chore string) bool { return n.members.Responsible(chore) }
 
 // Ready says why the node should not be sent calls, if it should not.
-func (n *Node) Ready() error {
-	if n.ctx.Err() != nil {
-		return errors.New("the node has stopped")
-	}
-	return n.cannotOwn()
-}
-
-// cannotOwn says why the node claims no objects, if it claims none.
-func (n *Node) cannotOwn() error {
-	if n.draining.Load() {
-		return errors.New("the node is draining")
-	}
-	if err := n.store.Health(); err != nil {
-		return fmt.Errorf("the node's disk is full or failing: %w", disk.Cause(err))
-	}
-	return nil
-}
+func (n *Node) Ready() error { return n.objects.Ready() }
 
 // Close deregisters the node and stops it. Objects that Drain has not handed
 // over are left for a takeover.
 func (n *Node) Close() {
-	n.draining.Store(true)
-	ctx, cancel := context.WithTimeout(context.Background(), placementTimeout)
-	defer cancel()
-	n.awaitQuiet(ctx)
+	n.objects.StopClaiming()
+	n.awaitQuiet()
 	n.stop()
-	for _, s := range n.slots.close() {
-		if <-s.ready; s.resident != nil {
-			s.resident.Abandon("the node is stopping")
-		}
-		<-s.gone
-	}
-	n.tasks.Wait()
+	n.objects.Close()
+	n.loops.Wait()
 	n.leave()
 	n.network.Close()
-	n.replica.Close()
 	n.engine.Close()
 }
 
-func (n *Node) leave() {
+// awaitQuiet lets calls that peers sent before they heard of the drain get an
+// answer. Hanging up on them would leave their outcome unknown.
+func (n *Node) awaitQuiet() {
 	ctx, cancel := context.WithTimeout(context.Background(), placementTimeout)
 	defer cancel()
-	// Both are courtesies: the registration lapses by itself.
-	if n.placement.PublishSequence(ctx, n.id, n.store.Sequence()) == nil {
-		_ = n.placement.Deregister(ctx)
+	for len(n.members.Nodes()) > 1 && clock.Sleep(ctx, clock.Real, quietTime) {
+		if n.router.InFlight() == 0 && !n.objects.Reading() {
+			return
+		}
 	}
 }
 
-// pause waits for d, and reports whether ctx is still running.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+// leave is a courtesy: the registration lapses by itself.
+func (n *Node) leave() {
+	ctx, cancel := context.WithTimeout(context.Background(), placementTimeout)
+	defer cancel()
+	err := n.placement.PublishSequence(ctx, n.id, n.store.Sequence())
+	if err == nil {
+		err = n.placement.Deregister(ctx)
 	}
+	n.failures.Note("deregister", "", err)
 }

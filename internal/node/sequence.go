@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/store"
 )
@@ -34,10 +35,13 @@ func renewIfRestored(ctx context.Context, s *store.Store, p *placement.Store, lo
 func (n *Node) publishSequence() {
 	var published uint64
 	for {
-		if sequence := n.store.Sequence(); sequence != published && n.placement.PublishSequence(n.ctx, n.id, sequence) == nil {
-			published = sequence
+		if sequence := n.store.Sequence(); sequence != published {
+			err := n.placement.PublishSequence(n.ctx, n.id, sequence)
+			if n.failures.Note("publish the journal's sequence", "", err); err == nil {
+				published = sequence
+			}
 		}
-		if !pause(n.ctx, sequenceInterval) {
+		if !clock.Sleep(n.ctx, clock.Real, sequenceInterval) {
 			return
 		}
 	}

@@ -4,11 +4,12 @@ import (
 	"context"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/owner"
+	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/peer/pb"
 	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/protocol"
@@ -24,10 +25,10 @@ type NodeStatus struct {
 	Reachable bool
 }
 
-// Nodes lists the live nodes, from the snapshot that this node picks sets by.
+// Nodes lists the live nodes, as this node knows them.
 func (n *Node) Nodes() []NodeStatus {
 	var nodes []NodeStatus
-	for _, node := range n.members.current.Load().nodes {
+	for _, node := range n.members.Nodes() {
 		nodes = append(nodes, NodeStatus{node, node.ID == n.id || n.network.Linked(node.ID) && !n.network.Suspects(node.ID)})
 	}
 	return nodes
@@ -53,22 +54,22 @@ func (n *Node) Load(ctx context.Context, node protocol.NodeID) (Load, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	var load Load
-	err := n.control(ctx, node, pb.Control_KIND_LOAD, "", &load)
+	err := n.router.Control(ctx, node, pb.Control_KIND_LOAD, "", &load)
 	return load, err
 }
 
 func (n *Node) load() Load {
-	m := n.metrics
+	m, calls := n.metrics.objects, n.metrics.calls
 	releases := sample(m.ReleaseSeconds).GetHistogram()
 	load := Load{
-		Calls: total(m.ownerCalls) + total(m.replicaReads), Takeovers: total(m.Takeovers), Incidents: total(m.Incidents),
+		Calls: total(calls.OwnerCalls) + total(calls.ReplicaReads), Takeovers: total(m.Takeovers), Incidents: total(m.Incidents),
 		Commits: releases.GetSampleCount(), ReleaseSeconds: releases.GetSampleSum(),
 	}
 	if err := n.Ready(); err != nil {
 		load.Problem = err.Error()
 	}
-	for _, s := range n.slots.residents() {
-		status := s.resident.Status()
+	for _, r := range n.objects.Residencies() {
+		status := r.Status()
 		load.Resident++
 		load.BucketLagBytes = max(load.BucketLagBytes, status.Head.Length-status.Bucket.Length)
 		for _, member := range status.Members {
@@ -78,15 +79,13 @@ func (n *Node) load() Load {
 	return load
 }
 
-type metric interface{ Write(*dto.Metric) error }
-
-func sample(m metric) *dto.Metric {
+func sample(metric any) *dto.Metric {
 	out := new(dto.Metric)
-	_ = m.Write(out)
+	_ = metric.(prometheus.Metric).Write(out)
 	return out
 }
 
-func total(m metric) uint64 { return uint64(sample(m).GetCounter().GetValue()) }
+func total(m object.Counter) uint64 { return uint64(sample(m).GetCounter().GetValue()) }
 
 // ObjectStatus is what is known of an object without waking it.
 type ObjectStatus struct {
@@ -94,17 +93,17 @@ type ObjectStatus struct {
 	// Owner is empty if the object has none.
 	Owner protocol.NodeID
 	// Progress is the owner's report, or nil if it gave none.
-	Progress *owner.Status
+	Progress *object.Status
 }
 
 // Inspect describes an object.
-func (n *Node) Inspect(ctx context.Context, object string) (ObjectStatus, error) {
-	m, err := n.archive.Manifest(ctx, object)
+func (n *Node) Inspect(ctx context.Context, name string) (ObjectStatus, error) {
+	m, err := n.archive.Manifest(ctx, name)
 	if err != nil {
 		return ObjectStatus{}, err
 	}
 	if !m.Exists() {
-		return ObjectStatus{}, call.Fail(call.CodeNotFound, "there is no object named %q", object)
+		return ObjectStatus{}, call.Fail(call.CodeNotFound, "there is no object named %q", name)
 	}
 	status := ObjectStatus{Manifest: m}
 	if m.Sealed {
@@ -113,11 +112,15 @@ func (n *Node) Inspect(ctx context.Context, object string) (ObjectStatus, error)
 	// The last writer is asked first, so that the answer does not wait for etcd.
 	asking, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	progress := new(owner.Status)
-	if !n.network.Suspects(m.Writer) && n.control(asking, m.Writer, pb.Control_KIND_INSPECT, object, progress) == nil {
+	progress := new(object.Status)
+	if !n.network.Suspects(m.Writer) && n.router.Control(asking, m.Writer, pb.Control_KIND_INSPECT, name, progress) == nil {
 		status.Owner, status.Progress = m.Writer, progress
-	} else if holder := n.lease(object).Holder; !n.members.current.Load().replaced[holder] {
-		status.Owner = holder
+		return status, nil
+	}
+	asking, cancel = context.WithTimeout(ctx, placementTimeout)
+	defer cancel()
+	if lease, err := n.placement.Holder(asking, name); err == nil && !n.members.Replaced(lease.Holder) {
+		status.Owner = lease.Holder
 	}
 	return status, nil
 }

@@ -28,11 +28,11 @@ func (s *service) Fetch(stream pb.Peer_FetchServer) error {
 	if err != nil {
 		return err
 	}
-	snapshot, release, err := s.network.handler.Snapshot(request.GetObject())
+	snapshot, err := s.network.handler.Snapshot(stream.Context(), request.GetObject())
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer snapshot.Release()
 	base := snapshot.Base()
 	header := &pb.FetchResponse{Lineage: pb.NewLineage(snapshot.Lineage()), Pages: base.Pages}
 	for _, hash := range base.Chunks {
@@ -93,7 +93,7 @@ type Copy struct {
 }
 
 // Fetch opens a node's copy of an object. Reads fail once the node is suspected.
-func (n *Network) Fetch(ctx context.Context, from protocol.NodeID, object string) (*Copy, error) {
+func (n *Network) Fetch(ctx context.Context, from protocol.NodeID, object string) (wal.Snapshot, error) {
 	r := n.remote(from)
 	if r == nil || n.suspects(r) {
 		return nil, ErrNotSent
@@ -140,8 +140,8 @@ func (c *Copy) open(ctx context.Context, client pb.PeerClient, object string) (e
 	return nil
 }
 
-// Close lets the other node drop the snapshot.
-func (c *Copy) Close() { c.close() }
+// Release lets the other node drop the snapshot.
+func (c *Copy) Release() { c.close() }
 
 // Lineage implements wal.Source.
 func (c *Copy) Lineage() protocol.Lineage { return c.lineage }

@@ -40,13 +40,21 @@ const (
 // Handler is the node, as its peers use it.
 type Handler interface {
 	// Handle takes one message. It must not block.
-	Handle(from *Pipe, m *pb.Message)
+	Handle(from Sender, m *pb.Message)
 	// Reconnected says that the link for protocol messages to a node has come up.
 	Reconnected(protocol.NodeID)
-	// Cursor runs a forwarded call whose results stream.
-	Cursor(ctx context.Context, forward *pb.Forward, emit call.Emit) *pb.Forwarded
-	// Snapshot pins the node's copy of an object.
-	Snapshot(object string) (copy wal.Source, release func(), err error)
+	// Serve runs a forwarded call whose results stream.
+	Serve(ctx context.Context, forward *pb.Forward, emit call.Emit) *pb.Forwarded
+	// Snapshot returns the node's copy of an object.
+	Snapshot(ctx context.Context, object string) (wal.Snapshot, error)
+}
+
+// Sender is the Pipe that a message came on.
+type Sender interface {
+	Node() protocol.NodeID
+	Send(*pb.Message) bool
+	Answer(request, answer *pb.Message)
+	Context(request *pb.Message) context.Context
 }
 
 // Options configure a Network.

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/coveydb/covey/internal/peer/pb"
@@ -212,6 +213,8 @@ func (p *Pipe) deliver(from *remote, m *pb.Message) {
 		if from != nil {
 			suspects := body.Heartbeat.GetSuspects()
 			from.suspects.Store(&suspects)
+			from.lastBeat.Store(int64(p.network.clock()))
+			from.deaf.Store(slices.Contains(body.Heartbeat.GetUnheard(), string(p.network.Self)))
 		}
 	case *pb.Message_Cancel:
 		p.mu.Lock()

@@ -29,21 +29,21 @@ type echo struct {
 	copy    zeros
 }
 
-func (e *echo) Handle(from *Pipe, m *pb.Message) {
+func (e *echo) Handle(from Sender, m *pb.Message) {
 	e.reached.Add(1)
 	from.Send(m)
 }
 
-func (e *echo) Cursor(context.Context, *pb.Forward, call.Emit) *pb.Forwarded {
+func (e *echo) Serve(context.Context, *pb.Forward, call.Emit) *pb.Forwarded {
 	e.reached.Add(1)
 	return &pb.Forwarded{}
 }
 
 func (e *echo) Reconnected(protocol.NodeID) {}
 
-func (e *echo) Snapshot(string) (wal.Source, func(), error) {
+func (e *echo) Snapshot(context.Context, string) (wal.Snapshot, error) {
 	e.reached.Add(1)
-	return e.copy, func() {}, nil
+	return e.copy, nil
 }
 
 // zeros is a copy that trusts its caller to stay within it.
@@ -53,6 +53,7 @@ type zeros struct {
 }
 
 func (z zeros) Lineage() protocol.Lineage { return z.lineage }
+func (zeros) Release()                    {}
 func (z zeros) Base() wal.Base            { return z.base }
 
 func (z zeros) ReadChunk(context.Context, int) ([]byte, error) {
@@ -196,7 +197,7 @@ func TestFetchRefusesWhatTheCopyLacks(t *testing.T) {
 }
 
 func TestFetchRefusesAMalformedDescription(t *testing.T) {
-	fetch := func(spoil func(*zeros)) (*Copy, error) {
+	fetch := func(spoil func(*zeros)) (wal.Snapshot, error) {
 		node := &echo{copy: soundCopy()}
 		spoil(&node.copy)
 		source, reader := serve(t, "source", node), serve(t, "reader", &echo{})
@@ -214,7 +215,7 @@ func TestFetchRefusesAMalformedDescription(t *testing.T) {
 		}
 	}
 	sound := must(fetch(func(*zeros) {}))
-	defer sound.Close()
+	defer sound.Release()
 	var data bytes.Buffer
 	if err := sound.WriteWAL(t.Context(), &data, 100, 200); err != nil || data.Len() != 100 {
 		t.Errorf("a sound copy gave %d bytes, %v", data.Len(), err)

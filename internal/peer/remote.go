@@ -25,6 +25,10 @@ type remote struct {
 
 	// heard is when the node last sent anything, on the network's clock.
 	heard atomic.Int64
+	// lastBeat is when its last heartbeat came, on the link that carries its requests.
+	lastBeat atomic.Int64
+	// deaf is set while its heartbeats say that this node's do not reach it.
+	deaf atomic.Bool
 	// refused is set while dialling it fails.
 	refused atomic.Bool
 	// suspects is what its last heartbeat said.
@@ -38,7 +42,7 @@ func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
 	}
 	ctx, hangUp := context.WithCancel(addressed(n.ctx, n.Self, id))
 	r := &remote{id: id, address: address, client: pb.NewPeerClient(conn), hangUp: hangUp}
-	r.heard.Store(int64(n.clock()))
+	r.forgive(n.clock())
 	n.tasks.Go(func() {
 		var links sync.WaitGroup
 		for lane := range lanes {
@@ -48,6 +52,12 @@ func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
 		conn.Close()
 	})
 	return r, nil
+}
+
+// forgive counts the node's silence from now.
+func (r *remote) forgive(now time.Duration) {
+	r.heard.Store(int64(now))
+	r.lastBeat.Store(int64(now))
 }
 
 func (n *Network) keepLinked(ctx context.Context, r *remote, lane Lane) {

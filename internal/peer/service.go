@@ -31,7 +31,7 @@ func (s *service) Cursor(forward *pb.Forward, stream pb.Peer_CursorServer) error
 	if _, err := sender(stream.Context(), s.network.Self); err != nil {
 		return err
 	}
-	return stream.Send(s.network.handler.Cursor(stream.Context(), forward, func(e *call.Entry) error {
+	return stream.Send(s.network.handler.Serve(stream.Context(), forward, func(e *call.Entry) error {
 		return stream.Send(&pb.Forwarded{Outcome: &pb.Forwarded_Entry{Entry: e}})
 	}))
 }

@@ -25,14 +25,14 @@ func (n *Network) Linked(id protocol.NodeID) bool {
 }
 
 // Suspects reports whether this node finds another's connection refused, has
-// not heard from it for too long, or does not know it.
+// not heard from it for too long, is not heard by it, or does not know it.
 func (n *Network) Suspects(id protocol.NodeID) bool {
 	r := n.remote(id)
 	return id != n.Self && (r == nil || n.suspects(r))
 }
 
 func (n *Network) suspects(r *remote) bool {
-	return r.refused.Load() || n.clock()-time.Duration(r.heard.Load()) > n.Silence
+	return r.refused.Load() || r.deaf.Load() || n.clock()-time.Duration(r.heard.Load()) > n.Silence
 }
 
 // Accuses reports whether witness, which may be this node, suspects id (T11).
@@ -75,10 +75,13 @@ func (n *Network) beat() {
 		heartbeat := &pb.Heartbeat{}
 		for id, r := range peers {
 			if heldUp {
-				r.heard.Store(int64(now))
+				r.forgive(now)
 			}
 			if n.suspects(r) {
 				heartbeat.Suspects = append(heartbeat.Suspects, string(id))
+			}
+			if now-time.Duration(r.lastBeat.Load()) > n.Silence {
+				heartbeat.Unheard = append(heartbeat.Unheard, string(id))
 			}
 		}
 		for id := range peers {

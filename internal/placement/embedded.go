@@ -18,6 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 
 	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/pki"
 )
 
@@ -195,7 +196,7 @@ func (w *steward) run(ctx context.Context) error {
 			w.log.Warn("waiting for embedded etcd", "reason", err)
 			complained = time.Now()
 		}
-		if !pause(ctx, wait) {
+		if !clock.Sleep(ctx, clock.Real, wait) {
 			return ctx.Err()
 		}
 	}

@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
+
+	"github.com/coveydb/covey/internal/clock"
 )
 
 const (
@@ -142,7 +144,7 @@ func ask[T any](ctx context.Context, p *pool, call func(context.Context, *client
 				o.value, o.err = call(ctx, client)
 			}
 			if o.err != nil && !answered(o.err) {
-				pause(ctx, retryPause)
+				clock.Sleep(ctx, clock.Real, retryPause)
 				failed <- o.err
 				return
 			}

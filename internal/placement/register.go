@@ -9,6 +9,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coveydb/covey/internal/clock"
 )
 
 const maxRenewalInterval = 2 * time.Second
@@ -149,7 +151,7 @@ func (s *Store) keepAlive() {
 			}
 		}
 		// The pause keeps two processes with one id from replacing each other in a tight loop.
-		if !pause(s.life, interval/10) {
+		if !clock.Sleep(s.life, clock.Real, interval/10) {
 			return
 		}
 		select {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coveydb/covey/internal/clock"
 )
 
 const (
@@ -115,10 +117,10 @@ func (s *Store) install(next *snapshot, ttl time.Duration) {
 }
 
 func (s *Store) follow() {
-	for pause(s.life, time.Millisecond) {
+	for clock.Sleep(s.life, clock.Real, time.Millisecond) {
 		err := s.Refresh(s.life)
 		if s.noteHealth(err); err != nil || !s.awaitChange() {
-			pause(s.life, 250*time.Millisecond)
+			clock.Sleep(s.life, clock.Real, 250*time.Millisecond)
 		}
 	}
 }

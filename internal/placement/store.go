@@ -177,13 +177,3 @@ func (s *Store) txn(ctx context.Context, op clientv3.Op) (*clientv3.TxnResponse,
 }
 
 func together(ops ...clientv3.Op) clientv3.Op { return clientv3.OpTxn(nil, ops, nil) }
-
-// pause reports whether ctx outlived the wait.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

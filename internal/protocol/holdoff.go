@@ -6,7 +6,7 @@ import (
 )
 
 // HoldOff is what a node remembers of standing aside for one object (T5). It
-// keeps a refused candidate from winning the lease again and again while the
+// keeps a refused claimant from winning the lease again and again while the
 // replica that could take the object never gets it.
 type HoldOff struct {
 	to     NodeID

@@ -2,8 +2,8 @@ package protocol
 
 import "slices"
 
-// Tenure describes a residency as it begins.
-type Tenure struct {
+// Beginning describes a residency as it begins.
+type Beginning struct {
 	Object    string
 	Self      NodeID
 	Settings  Settings
@@ -33,8 +33,8 @@ type Residency struct {
 	// live is a membership snapshot that the set has not yet been checked against.
 	live      []NodeID
 	repairDue bool
-	// followers has one entry for each member of either set, the owner first.
-	followers []*follower
+	// members has one entry for each member of either set, the owner first.
+	members []*progress
 
 	sealing, ended bool
 	// advanced is when advance last ran. Whatever fell due since still needs a Tick.
@@ -46,16 +46,16 @@ type Residency struct {
 }
 
 // NewResidency begins a residency, and returns its first effects.
-func NewResidency(now Time, t Tenure) (*Residency, []Effect) {
+func NewResidency(now Time, t Beginning) (*Residency, []Effect) {
 	m := t.Activated.Manifest
 	r := &Residency{
 		object: t.Object, self: t.Self, settings: t.Settings, lay: t.Activated.Lay(),
 		lineage: t.Lineage, watermark: m.Position(), manifest: m,
-		followers: []*follower{{id: t.Self}},
-		shipment:  shipment{nonce: m.Nonce, offered: m.Position()},
-		rotation:  rotation{since: m.Lineage.Base().Length, baseBytes: t.BaseBytes, segments: t.Segments},
+		members:  []*progress{{id: t.Self}},
+		shipment: shipment{nonce: m.Nonce, offered: m.Position()},
+		rotation: rotation{since: m.Lineage.Base().Length, baseBytes: t.BaseBytes, segments: t.Segments},
 	}
-	r.follow()
+	r.track()
 	r.emit(Sync{r.lineage.Head()})
 	r.advance(now)
 	return r, r.take()
@@ -71,16 +71,16 @@ func (r *Residency) Step(now Time, event Event) []Effect {
 		r.lineage.Length = e.Length
 		r.grew(now)
 	case Synced:
-		r.followers[0].acked = later(r.followers[0].acked, e.Position)
+		r.members[0].acked = later(r.members[0].acked, e.Position)
 	case Replied:
 		r.replied(now, e)
 	case Unreachable:
-		if f := r.follower(e.Node); f != nil {
+		if f := r.progressOf(e.Node); f != nil {
 			f.silent = true
 		}
 	case Reconnected:
 		// Whatever was sent on the old link is lost, so there is nothing to wait for.
-		if f := r.follower(e.Node); f != nil && f.waiting {
+		if f := r.progressOf(e.Node); f != nil && f.waiting {
 			f.waiting, f.grace = false, 0
 		}
 	case ConfirmAnswered:
@@ -134,21 +134,21 @@ func (r *Residency) end(sealed bool) {
 // quorum reports whether the members that count are a quorum. During a change
 // either manifest may be the one that a takeover votes on, so they must be a
 // quorum of both sets (S4).
-func (r *Residency) quorum(counts func(*follower) bool) bool {
-	byID := func(id NodeID) bool { return counts(r.follower(id)) }
+func (r *Residency) quorum(counts func(*progress) bool) bool {
+	byID := func(id NodeID) bool { return counts(r.progressOf(id)) }
 	set := r.manifest.Set
 	return set.count(byID) >= set.Quorum && (r.next == nil || r.next.count(byID) >= r.next.Quorum)
 }
 
 func (r *Residency) quorumAtHand() bool {
-	return r.quorum(func(f *follower) bool { return !f.silent })
+	return r.quorum(func(f *progress) bool { return !f.silent })
 }
 
-// release is F4.
+// release moves the watermark to what a quorum, or the bucket, now holds (F4).
 func (r *Residency) release() (advanced bool) {
 	reached := later(r.watermark, r.manifest.Position())
-	for _, candidate := range r.followers {
-		if reached.Before(candidate.acked) && r.quorum(func(f *follower) bool { return !f.acked.Before(candidate.acked) }) {
+	for _, candidate := range r.members {
+		if reached.Before(candidate.acked) && r.quorum(func(f *progress) bool { return !f.acked.Before(candidate.acked) }) {
 			reached = candidate.acked
 		}
 	}
@@ -160,7 +160,8 @@ func (r *Residency) release() (advanced bool) {
 	return true
 }
 
-// repair is S3. The next swap names the new set, and covers the head (S4).
+// repair replaces the members that are not live, and fills a short set (S3).
+// The next swap names the new set, and covers the head (S4).
 func (r *Residency) repair() {
 	if !r.repairDue || r.next != nil || r.sealing {
 		return
@@ -174,25 +175,25 @@ func (r *Residency) repair() {
 	if set.count(r.manifest.Set.Has) < len(set.Members) {
 		r.rotation.forced = true
 	}
-	r.follow()
+	r.track()
 }
 
-// follow keeps one follower for each member of either set.
-func (r *Residency) follow() {
+// track keeps the progress of each member of either set.
+func (r *Residency) track() {
 	members := r.manifest.Set.Members
 	if r.next != nil {
 		members = slices.Concat(members, r.next.Members)
 	}
-	r.followers = slices.DeleteFunc(r.followers, func(f *follower) bool { return !slices.Contains(members, f.id) })
+	r.members = slices.DeleteFunc(r.members, func(f *progress) bool { return !slices.Contains(members, f.id) })
 	for _, id := range members {
-		if r.follower(id) == nil {
-			r.followers = append(r.followers, &follower{id: id})
+		if r.progressOf(id) == nil {
+			r.members = append(r.members, &progress{id: id})
 		}
 	}
 }
 
-func (r *Residency) follower(id NodeID) *follower {
-	for _, f := range r.followers {
+func (r *Residency) progressOf(id NodeID) *progress {
+	for _, f := range r.members {
 		if f.id == id {
 			return f
 		}
@@ -206,7 +207,7 @@ func (r *Residency) Deadline(now Time) (at Time, wanted bool) {
 		return 0, false
 	}
 	var d deadline
-	for _, f := range r.followers {
+	for _, f := range r.members {
 		d.include(f.resendAt, f.waiting)
 	}
 	d.include(r.reads.askAt, r.reads.running())
@@ -232,7 +233,7 @@ func (r *Residency) Manifest() Manifest { return r.manifest }
 
 // Acknowledged is the newest position that a member has acknowledged.
 func (r *Residency) Acknowledged(id NodeID) Position {
-	if f := r.follower(id); f != nil {
+	if f := r.progressOf(id); f != nil {
 		return f.acked
 	}
 	return Position{}

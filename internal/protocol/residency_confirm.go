@@ -6,7 +6,8 @@ import "time"
 // confirm it, before it asks all the others.
 const confirmPatience = 20 * time.Millisecond
 
-// confirmations is the state of R3. One round runs at a time, and serves every
+// confirmations is how an owner makes sure of its ownership before a read (R3).
+// One round runs at a time, and serves every
 // read that arrived before it started.
 type confirmations struct {
 	started, done Round
@@ -36,7 +37,7 @@ func (r *Residency) Read(now Time, ownFence Epoch, asker NodeID) (round Round, e
 		r.end(false)
 		return 0, r.take(), false
 	}
-	if r.quorum(func(f *follower) bool { return f.id == r.self || f.id == asker }) {
+	if r.quorum(func(f *progress) bool { return f.id == r.self || f.id == asker }) {
 		return 0, nil, true
 	}
 	// Not the running round: its answers may predate this read.
@@ -46,7 +47,7 @@ func (r *Residency) Read(now Time, ownFence Epoch, asker NodeID) (round Round, e
 }
 
 func (r *Residency) confirmAnswered(e ConfirmAnswered) {
-	f := r.follower(e.From)
+	f := r.progressOf(e.From)
 	if f == nil || e.Epoch != r.Epoch() || e.Round > r.reads.started {
 		return
 	}
@@ -85,14 +86,14 @@ func (r *Residency) finishRound(round Round) {
 // confirm finishes the running round, starts the next, or asks further.
 func (r *Residency) confirm(now Time) {
 	c := &r.reads
-	if c.running() && r.quorum(func(f *follower) bool { return f.confirmed == c.started }) {
+	if c.running() && r.quorum(func(f *progress) bool { return f.confirmed == c.started }) {
 		r.finishRound(c.started)
 	}
 	if !c.running() && c.wanted {
 		c.started, c.wanted, c.tries, c.askAt = c.started+1, false, 0, now+confirmPatience
 		// Each read has checked the owner's own fence on arrival.
-		r.followers[0].confirmed, r.followers[0].asked = c.started, c.started
-		if r.quorum(func(f *follower) bool { return f.id == r.self }) {
+		r.members[0].confirmed, r.members[0].asked = c.started, c.started
+		if r.quorum(func(f *progress) bool { return f.id == r.self }) {
 			r.finishRound(c.started)
 		}
 	}
@@ -113,13 +114,13 @@ func (r *Residency) confirm(now Time) {
 // cannot, it asks the silent ones too, to notice when they are back.
 func (r *Residency) askEnough() {
 	round := r.reads.started
-	for _, suits := range []func(*follower) bool{
-		func(f *follower) bool { return !f.silent && f.id == r.reads.quickest },
-		func(f *follower) bool { return !f.silent },
-		func(*follower) bool { return true },
+	for _, suits := range []func(*progress) bool{
+		func(f *progress) bool { return !f.silent && f.id == r.reads.quickest },
+		func(f *progress) bool { return !f.silent },
+		func(*progress) bool { return true },
 	} {
-		for _, f := range r.followers {
-			if r.quorum(func(f *follower) bool { return f.asked == round && !f.silent }) {
+		for _, f := range r.members {
+			if r.quorum(func(f *progress) bool { return f.asked == round && !f.silent }) {
 				return
 			}
 			if f.asked < round && suits(f) {
@@ -131,7 +132,7 @@ func (r *Residency) askEnough() {
 
 func (r *Residency) askEveryone(now Time) {
 	c := &r.reads
-	for _, f := range r.followers {
+	for _, f := range r.members {
 		if f.confirmed < c.started {
 			f.silent = f.silent || c.tries > 0
 			r.askToConfirm(f)
@@ -140,7 +141,7 @@ func (r *Residency) askEveryone(now Time) {
 	c.tries, c.askAt = c.tries+1, now+stragglerGrace
 }
 
-func (r *Residency) askToConfirm(f *follower) {
+func (r *Residency) askToConfirm(f *progress) {
 	f.asked = r.reads.started
 	r.emit(SendConfirm{f.id, r.Epoch(), f.asked})
 }

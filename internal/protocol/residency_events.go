@@ -106,7 +106,7 @@ type Flush struct{}
 // Shipped says that the bucket is known to hold Manifest.
 type Shipped struct{ Manifest Manifest }
 
-// Seal begins T10. The node has stopped running calls.
+// Seal begins the end of a residency (T10). The node has stopped running calls.
 type Seal struct{}
 
 // Incident reports a member's loud refusal (T7).

@@ -6,10 +6,10 @@ import "time"
 // stops counting on it (F6).
 const stragglerGrace = 250 * time.Millisecond
 
-// follower is the owner's knowledge of one member. It has at most one flight
+// progress is the owner's knowledge of one member. It has at most one flight
 // under way, so what is queued for it is bounded, and commits made meanwhile
 // share the next.
-type follower struct {
+type progress struct {
 	id NodeID
 	// acked is the highest position that it has acknowledged.
 	acked Position
@@ -31,7 +31,7 @@ type follower struct {
 }
 
 func (r *Residency) replied(now Time, e Replied) {
-	f, reply := r.follower(e.From), e.Reply
+	f, reply := r.progressOf(e.From), e.Reply
 	if f == nil || f.id == r.self || reply.Epoch != r.Epoch() {
 		return
 	}
@@ -63,7 +63,7 @@ func (r *Residency) replied(now Time, e Replied) {
 
 // fly sends each member that is not busy whatever it lacks.
 func (r *Residency) fly(now Time) {
-	for _, f := range r.followers[1:] {
+	for _, f := range r.members[1:] {
 		if f.waiting && now >= f.resendAt {
 			f.waiting, f.silent = false, true
 		}
@@ -88,7 +88,7 @@ func (r *Residency) fly(now Time) {
 
 // nextAppend plans a flight of one generation. It fails if the member is too
 // far behind for one.
-func (r *Residency) nextAppend(f *follower) (Append, bool) {
+func (r *Residency) nextAppend(f *progress) (Append, bool) {
 	l := r.lineage
 	i := len(l.Starts) - 1
 	offset := l.Starts[i].At.Length

@@ -3,7 +3,8 @@ package protocol
 // maxGenerations bounds a lineage that grows by takeovers with few writes between.
 const maxGenerations = 16
 
-// rotation is the state of G1 to G3. A rotation only begins a generation, so
+// rotation is how far the newest generation and its base have come (G1 to G3).
+// A rotation only begins a generation, so
 // no release waits for it. Its base is built once the bucket has the WAL
 // before it; until then every member keeps that WAL.
 type rotation struct {
@@ -64,7 +65,7 @@ func (r *Residency) rotate(now Time) {
 	}
 }
 
-// rotationDue is G1.
+// rotationDue reports whether the WAL, the segments or the generations have grown enough, or a member has joined (G1).
 func (r *Residency) rotationDue() bool {
 	g := &r.rotation
 	threshold := max(r.settings.RotateBytes, uint64(r.settings.RotateFraction*float64(g.baseBytes)))

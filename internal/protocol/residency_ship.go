@@ -1,6 +1,6 @@
 package protocol
 
-// shipment is the state of F5. One request to the bucket runs at a time.
+// shipment is how far the bucket has been written (F5). One request to the bucket runs at a time.
 type shipment struct {
 	busy bool
 	// swapping is the manifest that is being written.
@@ -62,7 +62,7 @@ func (r *Residency) landed(m Manifest) {
 	r.manifest = m
 	if r.next != nil && m.Set.Equal(*r.next) {
 		r.next = nil
-		r.follow()
+		r.track()
 	}
 	r.emit(Shipped{m})
 }

@@ -178,7 +178,7 @@ func (x *claimant) reside() *owner {
 	activated, own := expect[Activated](x.actor), x.members[x.id]
 	change, _ := own.Install(activated.Lay(), x.staged.Begin(activated.Start))
 	want(x, "the owner installed its copy", change.Install, true)
-	residency, effects := NewResidency(x.now, Tenure{
+	residency, effects := NewResidency(x.now, Beginning{
 		Object: "x", Self: x.id, Settings: x.settings, Activated: activated, Lineage: own.Lineage,
 	})
 	o := &owner{&actor{x.story, x.id, residency.Step, effects, x.lastRead}, residency, activated.Evidence}

@@ -8,7 +8,7 @@ import (
 const (
 	// voteTimeout is how long members have to answer before a quorum miss.
 	voteTimeout = 2 * time.Second
-	// voteGrace is how long a candidate that cannot win with its own copy waits
+	// voteGrace is how long a claimant that cannot win with its own copy waits
 	// for the other answers, which may promote it or offer a better source.
 	voteGrace = 50 * time.Millisecond
 	// askInterval spaces out questions to a member that could not be reached.
@@ -142,7 +142,7 @@ func (t *Takeover) finish(last Effect) {
 	t.emit(last)
 }
 
-// mint is T1 and T2.
+// mint picks the epoch after the manifest's fence (T1). After a lost race it first raises that fence (T2).
 func (t *Takeover) mint(now Time, read ManifestRead) {
 	m := read.Manifest
 	if p := t.proposed; p != nil && m.Writer == p.Manifest.Writer && m.Nonce == p.Manifest.Nonce {

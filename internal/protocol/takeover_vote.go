@@ -2,7 +2,7 @@ package protocol
 
 import "slices"
 
-// ask is T3. The claimant asks itself too, to learn what its own copy holds.
+// ask has each member raise its fence and report its copy (T3). The claimant asks itself too.
 func (t *Takeover) ask(now Time) {
 	t.phase, t.voteEnds, t.nextAsk = voting, now+voteTimeout, now+askInterval
 	t.nextAskAll = now + askAllInterval
@@ -69,7 +69,7 @@ func (t *Takeover) answered(now Time, a Answer) {
 	t.count(now)
 }
 
-// count is T4. It decides as soon as more answers could not make things cheaper.
+// count tallies the vote (T4), and decides as soon as more answers could not make things cheaper.
 func (t *Takeover) count(now Time) {
 	if _, ok := t.answerOf(t.claim.Self); !ok {
 		if now >= t.voteEnds {
@@ -100,7 +100,7 @@ func (t *Takeover) count(now Time) {
 	}
 }
 
-// remedy is T5: a candidate that lacks something catches up, or stands aside.
+// remedy has a claimant that lacks something catch up, or stand aside (T5).
 func (t *Takeover) remedy(verdict Verdict) {
 	best := t.copyOf(verdict.MostComplete)
 	target, whole := verdict.Candidate, t.manifest.Lineage
@@ -124,7 +124,7 @@ func (t *Takeover) remedy(verdict Verdict) {
 	t.fetch(target)
 }
 
-// miss is T8.
+// miss ends a vote that too few answered, unless a loss may be accepted (T8).
 func (t *Takeover) miss(verdict Verdict) {
 	if !t.claim.AcceptLoss {
 		absent := slices.DeleteFunc(slices.Clone(t.manifest.Set.Members), func(id NodeID) bool {

@@ -16,10 +16,10 @@ const (
 // Verdict is a counted vote.
 type Verdict struct {
 	Outcome Outcome `json:"outcome"`
-	// Candidate is the position that the candidate stood on.
+	// Candidate is the position that the claimant stood on.
 	Candidate Position `json:"candidate"`
 	// LeaderBehind is set if that is the bucket's position, because the
-	// candidate's own copy is below it.
+	// claimant's own copy is below it.
 	LeaderBehind bool `json:"leader_behind,omitempty"`
 	Answers      int  `json:"answers"`
 	Votes        int  `json:"votes"`
@@ -37,14 +37,14 @@ type Evidence struct {
 	// From is the manifest that was voted on.
 	From    Manifest `json:"from"`
 	Answers []Answer `json:"answers"`
-	// Refusal is the verdict that the candidate caught up from, if it had to.
+	// Refusal is the verdict that the claimant caught up from, if it had to.
 	Refusal *Verdict `json:"refusal,omitempty"`
 	Verdict Verdict  `json:"verdict"`
 	// Source is the node whose copy was taken up, or empty for the bucket's.
 	Source NodeID `json:"source,omitempty"`
 }
 
-// Tally counts the vote for a candidate whose copy is at own (T4). There is at
+// Tally counts the vote for a claimant whose copy is at own (T4). There is at
 // most one answer from each node.
 func Tally(m Manifest, own Position, answers []Answer) Verdict {
 	v := Verdict{Candidate: m.standing(own), Required: m.Set.Votes()}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/coveydb/covey/internal/admin"
@@ -13,7 +14,7 @@ func (s *Server) startAdmin() http.Handler {
 		Cluster: s.node, Archive: s.node.Archive(), Retention: s.settings.Retention,
 		CollectInterval: s.settings.CollectInterval, TempDir: s.store.TempDir(), Log: s.log,
 	})
-	s.background(service.Run)
+	s.background(func(ctx context.Context) { service.Run(ctx, s.node.Failures()) })
 	return admin.New(admin.Options{
 		Cluster: s.node, History: service, Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, Auth: s.access.tokens, Log: s.log,
 	})

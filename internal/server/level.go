@@ -14,7 +14,7 @@ func (s *Server) keepLevel(context.Context) error {
 		s.log.Warn("--max-format-level is below the cluster's level, which never goes down", "level", level)
 	}
 	keeper := &upgrade.Keeper{
-		Level: s.level, Placement: s.placement, Patience: s.settings.NodeTTL, Log: s.log,
+		Level: s.level, Placement: s.placement, Patience: s.settings.NodeTTL, Failures: s.node.Failures(), Log: s.log,
 		Record: func(ctx context.Context, level format.Level) error {
 			ctx, cancel := context.WithTimeout(ctx, bucketStartTimeout)
 			defer cancel()

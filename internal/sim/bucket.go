@@ -1,17 +1,34 @@
 package sim
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/store"
+	"github.com/coveydb/covey/internal/wal"
 )
+
+var errBucket = errors.New("the bucket failed")
 
 // stored is one revision of a manifest, with the chunks and segments that it names.
 type stored struct {
 	revision int
 	manifest protocol.Manifest
 	content
+}
+
+// describe gives the manifest as the archive would. The revision stands in for the image's time.
+func (s stored) describe() *archive.Manifest {
+	return &archive.Manifest{Manifest: s.manifest, Image: archive.Image{
+		Pages: uint32(min(len(s.base), 1)), Since: time.Unix(int64(s.revision), 0), Segments: make([]archive.Segment, max(len(s.manifest.Lineage.Starts)-1, 0)),
+	}}
 }
 
 // next is the revision that follows s when m is written. WAL that s lacks comes
@@ -29,100 +46,169 @@ func (s stored) next(m protocol.Manifest, source, uploaded content) stored {
 	return next
 }
 
+func (db *database) revision(image archive.Image) stored { return db.revisions[image.Since.Unix()] }
+
+func (db *database) land(next stored) (landed bool) {
+	if next.revision != db.bucket.revision+1 {
+		return false
+	}
+	if db.w.trace != nil {
+		db.w.logf("bucket %s  revision %d is %s", db.name, next.revision, describe(next.manifest))
+	}
+	db.checkSuccession(db.bucket, next)
+	db.bucket, db.revisions = next, append(db.revisions, next)
+	return true
+}
+
+// bucketClient is one process's object.Archive.
+type bucketClient struct{ *process }
+
+func (b bucketClient) away() bool { return b.w.now < b.bucketCutUntil }
+
 func (w *world) bucketTime() time.Duration {
 	return w.latency(8*time.Millisecond, w.weather.slowBucket/2)
 }
 
-func (n *node) bucketAway() bool { return n.w.now < n.bucketCutUntil }
-
-// readBucket reads the manifest at some moment between now and the answer.
-func (t *tenant) readBucket(answer func(seen stored, ok bool)) {
-	w, n := t.w, t.node
-	if n.bucketAway() || w.chance(w.weather.failure/4) {
-		n.after(w.bucketTime(), func() { answer(stored{}, false) })
-		return
+// request sends one request, which then goes its own way, whatever becomes of
+// its node. serve is what the bucket does with it.
+func (b bucketClient) request(ctx context.Context, serve func() error) (err error) {
+	w, done := b.w, make(chan struct{})
+	if b.dead {
+		panic(errCrashed)
 	}
-	n.after(w.bucketTime(), func() {
-		seen := t.object.bucket
-		n.after(w.bucketTime(), func() { answer(seen, true) })
-	})
-}
-
-// swap writes next by CAS against the revision before it. Once sent, the write
-// goes its own way, whatever becomes of its node and whatever that was told (B3).
-func (t *tenant) swap(next stored, answer func(protocol.Event)) {
-	w, n, life := t.w, t.node, t.node.life
-	tell := func(e protocol.Event) {
-		w.schedule(&step{at: w.now + w.bucketTime(), node: n, life: life, do: func() { answer(e) }})
-	}
-	fails := w.chance(w.weather.failure)
-	switch {
-	case n.bucketAway() || fails && w.chance(0.3):
-		tell(protocol.BucketFailed{})
-	case fails && w.chance(0.5):
-		tell(protocol.BucketFailed{})
-		w.after(20*time.Millisecond+w.aWhile()/8, func() { w.reachIf(t.object.land(next), swapLandedLate) })
-	default:
+	w.requests++
+	outcome, sent := errBucket, !b.away()
+	b.bucketTrouble.delay(w, func() {
 		w.after(w.bucketTime(), func() {
-			switch landed := t.object.land(next); {
-			case fails || n.bucketAway():
-				w.reachIf(landed, swapAnswerLost)
-				tell(protocol.BucketFailed{})
-			case landed:
-				tell(protocol.Swapped{})
-			default:
-				tell(protocol.SwapConflicted{})
+			if sent {
+				outcome = serve()
 			}
+			b.after(w.bucketTime(), func() { close(done) })
 		})
+	})
+	if err := b.Wait(ctx, done); err != nil || b.away() {
+		return cmp.Or(err, errBucket)
 	}
+	return outcome
 }
 
-func (o *object) land(next stored) (landed bool) {
-	if next.revision != o.bucket.revision+1 {
-		return false
-	}
-	if o.w.trace != nil {
-		o.w.logf("bucket %s  revision %d is %s", o.name, next.revision, describe(next.manifest))
-	}
-	o.checkSuccession(o.bucket, next)
-	o.bucket = next
-	return true
+// plain is a request that changes no manifest.
+func (b bucketClient) plain(ctx context.Context) error {
+	return b.request(ctx, func() error {
+		if b.w.chance(b.w.weather.failure / 4) {
+			return errBucket
+		}
+		return nil
+	})
 }
 
-// session is a machine's dealings with the manifest. A claimant hands its own to the owner.
-type session struct {
+func (b bucketClient) TakesWrites(ctx context.Context) bool { return b.plain(ctx) == nil }
+
+func (b bucketClient) Manifest(ctx context.Context, name string) (*archive.Manifest, error) {
+	var seen stored
+	err := b.request(ctx, func() error {
+		if seen = b.w.database(name).bucket; b.w.chance(b.w.weather.failure / 4) {
+			return errBucket
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return seen.describe(), nil
+}
+
+func (b bucketClient) Source(name string, lineage protocol.Lineage, image archive.Image) wal.Source {
+	b.reach(stagedFromBucket)
+	return snapshot{lineage, b.w.database(name).revision(image).content, b.plain}
+}
+
+// swap writes next by CAS against the revision before it. It may land although it fails, even later (B3).
+func (b bucketClient) swap(ctx context.Context, db *database, next stored) error {
+	w := b.w
+	return b.request(ctx, func() error {
+		switch fails := w.chance(w.weather.failure); {
+		case fails && w.chance(0.3):
+		case fails && w.chance(0.5):
+			w.after(20*time.Millisecond+w.aWhile()/8, func() { w.reachIf(db.land(next), swapLandedLate) })
+		case fails:
+			w.reachIf(db.land(next), swapAnswerLost)
+		case db.land(next):
+			return nil
+		default:
+			w.reach(swapConflicted)
+			return bucket.ErrConflict
+		}
+		return errBucket
+	})
+}
+
+func (b bucketClient) Writer(name string) object.Writer {
+	return &writer{bucketClient: b, db: b.w.database(name)}
+}
+
+// writer is an object.Writer.
+type writer struct {
+	bucketClient
+	db *database
 	// known is the revision that was last read or written.
-	known stored
+	known    stored
+	uploaded content
 }
 
-func (s *session) read(t *tenant, step func(protocol.Event)) {
-	t.readBucket(func(seen stored, ok bool) {
-		if !ok {
-			step(protocol.BucketFailed{})
-			return
-		}
-		s.known = seen
-		step(protocol.ManifestRead{Manifest: seen.manifest, BaseBytes: uint64(len(seen.base))})
-	})
+func (x *writer) Current() *archive.Manifest { return x.known.describe() }
+
+func (x *writer) Read(ctx context.Context) (*archive.Manifest, error) {
+	m, err := x.Manifest(ctx, x.db.name)
+	if err == nil {
+		x.known = x.db.revision(m.Image)
+	}
+	return m, err
 }
 
-func (s *session) write(t *tenant, next stored, step func(protocol.Event)) {
-	t.swap(next, func(e protocol.Event) {
-		if e == (protocol.Swapped{}) {
-			s.known = next
+func (x *writer) Swap(ctx context.Context, m protocol.Manifest, src wal.Source, transition *archive.Transition) (err error) {
+	var source snapshot
+	known := x.known
+	if m.Lineage.Length > known.end() {
+		if source, err = readWhole(ctx, src); err != nil {
+			return err
 		}
-		step(e)
-	})
+		if source.from > known.end() {
+			return store.ErrNotHeld
+		}
+	}
+	x.observeSwap(x.db, known.manifest, m, transition)
+	next := known.next(m, source.content, x.uploaded)
+	if err = x.swap(ctx, x.db, next); err == nil {
+		x.known = next
+	}
+	return err
 }
 
-// replace imports new content, if the object is at rest.
-func (t *tenant) replace() {
-	t.readBucket(func(seen stored, ok bool) {
-		if !ok || !seen.manifest.Settled() {
-			return
+func (x *writer) UploadBase(ctx context.Context, src wal.Source) error {
+	source, err := readWhole(ctx, src)
+	if err == nil {
+		err = x.plain(ctx)
+	}
+	if err == nil {
+		x.uploaded = source.cut(source.from)
+	}
+	return err
+}
+
+// replace imports new content, as an operator would, and tells every node.
+func replace(p *process, db *database) {
+	p.operate(db, func(ctx context.Context, o *object.Object) {
+		var m protocol.Manifest
+		err := o.WhileSealed(ctx, func(sealed *archive.Manifest) error {
+			m = sealed.Replaced(p.id, p.w.rng.Uint64())
+			imported := content{base: fmt.Sprintf("import%d,", p.w.nextSerial()), from: m.Lineage.Length}
+			return bucketClient{p}.swap(ctx, db, stored{db.revision(sealed.Image).revision + 1, m, imported})
+		})
+		for _, other := range p.w.running() {
+			if err == nil {
+				other.operate(db, func(ctx context.Context, o *object.Object) { o.Discard(ctx, m.Epoch) })
+			}
 		}
-		m := seen.manifest.Replaced(t.node.id, t.w.rng.Uint64())
-		imported := content{base: fmt.Sprintf("import%d,", t.w.nextSerial()), from: m.Lineage.Length}
-		t.swap(stored{seen.revision + 1, m, imported}, func(protocol.Event) {})
 	})
 }

@@ -1,9 +1,13 @@
 package sim
 
 import (
+	"context"
+	"crypto/sha256"
+	"io"
 	"strings"
 
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/wal"
 )
 
 // content is the bytes of a copy. A simulated database is the text of every
@@ -45,24 +49,46 @@ func (c content) garbled() content {
 	return content{strings.Repeat("?", len(c.base)), c.from, strings.Repeat("?", len(c.wal))}
 }
 
-// image is a whole copy, as it is staged or read from another node.
-type image struct {
+// snapshot is a whole copy that never changes. It is a wal.Snapshot of one chunk.
+type snapshot struct {
 	lineage protocol.Lineage
 	content
+	// read, unless it is nil, waits for whatever holds the bytes.
+	read func(context.Context) error
 }
 
-func (i image) until(p protocol.Position) image { return image{i.lineage.Until(p), i.cut(p.Length)} }
+func (s snapshot) Lineage() protocol.Lineage { return s.lineage }
+func (snapshot) Release()                    {}
 
-// replica is all that a node stores for one object.
-type replica struct {
+func (s snapshot) Base() wal.Base {
+	return wal.Base{Pages: 1, Chunks: []wal.Hash{sha256.Sum256([]byte(s.base))}}
+}
+
+func (s snapshot) ReadChunk(context.Context, int) ([]byte, error) { return []byte(s.base), nil }
+
+func (s snapshot) WriteWAL(ctx context.Context, w io.Writer, from, to uint64) error {
+	if s.read != nil {
+		if err := s.read(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := io.WriteString(w, s.slice(from, to))
+	return err
+}
+
+// readWhole waits while it reads a source.
+func readWhole(ctx context.Context, src wal.Source) (snapshot, error) {
+	var log strings.Builder
+	l := src.Lineage()
+	base, err := src.ReadChunk(ctx, 0)
+	if err == nil {
+		err = src.WriteWAL(ctx, &log, l.Base().Length, l.Length)
+	}
+	return snapshot{lineage: l, content: content{string(base), l.Base().Length, log.String()}}, err
+}
+
+// state is all that a node stores for one object.
+type state struct {
 	protocol.Member
 	content
-}
-
-// image is the copy, or nothing if it fails its checksums.
-func (r replica) image() image {
-	if r.Damaged {
-		return image{}
-	}
-	return image{r.Lineage, r.content}
 }

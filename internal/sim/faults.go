@@ -1,262 +1,308 @@
 package sim
 
 import (
+	"context"
 	"slices"
 	"time"
 
-	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/object"
+	"github.com/coveydb/covey/internal/placement"
 )
 
 // moves is how many calls and faults a run makes before it heals.
 const moves = 120
 
-// faults are what can be done to a running node, or to its part in one object.
-// Listing one twice makes it likelier.
-var faults = []func(*tenant){
-	crash, crash, pause, isolate, isolate, split, cutLink, cutBucket, coup, coup,
-	stealLease, stealLease, dropLease, skewMembership, skewMembership, refreshMemberships,
-	changeReplicas, seal, seal, flush, evictCopies, evictCopies, damage, wipe, adoptOrphans, (*tenant).replace,
+// fault is something done to a running node, or to its part in one object.
+type fault func(*process, *database)
+
+// Listing a fault twice makes it likelier.
+var faults = []fault{
+	crash, crash, drain, pause, isolate, isolate, split, cutLink, cutBucket, cutPlacement, coup, coup, grayForAWhile, grayForAWhile,
+	stealLease, stealLease, dropLease, skewMembership, skewMembership, reshuffle, refreshMemberships,
+	changeReplicas, seal, seal, flush, evictCopies, evictCopies, damage, wipe, replace,
 }
 
 // misbehave mixes calls with a random choice of the faults.
 func (w *world) misbehave() {
 	for len(w.faults) == 0 {
-		w.faults = slices.DeleteFunc(slices.Clone(faults), func(func(*tenant)) bool { return w.chance(0.5) })
+		w.faults = slices.DeleteFunc(slices.Clone(faults), func(fault) bool { return w.chance(0.5) })
 	}
 	faultiness := oneOf(w, 0.1, 0.2, 0.4)
 	pace := oneOf(w, 5*time.Millisecond, 30*time.Millisecond, 100*time.Millisecond)
 	for range moves {
-		t := w.pickTenant(oneOf(w, w.objects...))
+		db := oneOf(w, w.databases...)
 		if w.chance(faultiness) {
-			w.strike(t, oneOf(w, w.faults...))
+			w.strike(db.pickNode(), db, oneOf(w, w.faults...))
 		} else {
-			t.receive(t.object.newCall(oneOf(w, writeCall, readCall)))
+			db.call(db.pickNode())
 		}
 		w.runFor(w.latency(oneOf(w, time.Millisecond, pace), 0.03))
 	}
 }
 
-// pickTenant favours owners, whether or not they still have a right to be one.
-func (w *world) pickTenant(o *object) *tenant {
-	t := oneOf(w, w.nodes...).tenants[o.index]
-	for tries := w.rng.IntN(len(w.nodes)); tries > 0 && t.owner == nil; tries-- {
-		t = oneOf(w, w.nodes...).tenants[o.index]
+// pickNode favours owners, whether or not they still have a right to be one. It is nil for a node that is down.
+func (db *database) pickNode() *process {
+	w := db.w
+	p := oneOf(w, w.nodes...).process
+	for tries := w.rng.IntN(len(w.nodes)); tries > 0 && !p.owns(db); tries-- {
+		p = oneOf(w, w.nodes...).process
 	}
-	return t
+	return p
 }
 
-func (w *world) strike(t *tenant, fault func(*tenant)) {
-	t.node.after(0, func() {
-		if !w.healed {
-			fault(t)
-		}
-	})
+// call sends a read or a write.
+func (db *database) call(through *process) {
+	if through != nil && !db.w.healed {
+		db.send(through, db.w.chance(0.5))
+	}
+}
+
+func (w *world) strike(p *process, db *database, f fault) {
+	if p != nil {
+		p.after(0, func() {
+			if !w.healed {
+				f(p, db)
+			}
+		})
+	}
 }
 
 // ambush may aim a fault and some calls at a moment that is over too soon for
 // chance alone to find it.
-func (w *world) ambush(t *tenant) {
+func (w *world) ambush(p *process, db *database) {
 	if w.ambushes >= moves/6 || !w.chance(w.weather.ambush) {
 		return
 	}
 	w.ambushes++
-	fault := oneOf(w, w.faults...)
-	if t.owner != nil && w.chance(0.6) {
-		fault = coup
+	f := oneOf(w, w.faults...)
+	if len(db.serving) > 0 && w.chance(0.6) {
+		f, p = coup, db.serving[len(db.serving)-1].p
 	}
-	w.after(w.within(10*time.Millisecond), func() { w.strike(t, fault) })
+	w.after(w.within(10*time.Millisecond), func() { w.strike(p, db, f) })
 	for range 3 {
-		w.after(w.within(oneOf(w, 10*time.Millisecond, 150*time.Millisecond)), func() {
-			w.pickTenant(t.object).receive(t.object.newCall(oneOf(w, writeCall, readCall)))
-		})
+		w.after(w.within(oneOf(w, 10*time.Millisecond, 150*time.Millisecond)), func() { db.call(db.pickNode()) })
 	}
 }
 
 // temptDeposed may send a read to each owner that has been replaced and does
 // not know it yet. Only those can serve a stale one.
-func (o *object) temptDeposed() {
-	for _, n := range o.w.nodes {
-		if t := n.tenants[o.index]; t.owner != nil && t.owner.machine.Epoch() < o.bucket.manifest.Epoch && o.w.chance(0.5) {
-			t.receive(o.newCall(readCall))
+func (db *database) temptDeposed() {
+	for _, s := range db.serving {
+		if s.epoch < db.bucket.manifest.Epoch && db.w.chance(0.5) {
+			db.send(s.p, false)
 		}
 	}
 }
 
-func crash(t *tenant) {
-	t.node.crash()
-	t.w.after(t.w.aWhile(), t.node.start)
+func crash(p *process, _ *database) {
+	p.crash()
+	p.w.after(p.w.aWhile(), p.start)
 }
 
-func pause(t *tenant) {
-	t.node.pausedUntil = t.w.now + t.w.aWhile()
-	t.w.logf("%s is paused until %v", t.node.id, t.node.pausedUntil)
-	t.node.fallSilent()
+// drain is a restart on SIGTERM.
+func drain(p *process, db *database) {
+	p.logf("drains")
+	p.Go(func() {
+		_ = p.objects.Drain(context.Background())
+		p.after(0, func() { crash(p, db) })
+	})
+}
+
+func pause(p *process, _ *database) {
+	p.pausedSince, p.pausedUntil = p.w.now, p.w.now+p.w.aWhile()
+	p.logf("is paused until %v", p.pausedUntil)
+	p.fallSilent()
 }
 
 // isolate cuts a node off, in one direction or both.
-func isolate(t *tenant) { t.w.partition(t.node, 0, t.w.aWhile()) }
+func isolate(p *process, _ *database) { p.w.partition(p.andOthers(0), p.w.aWhile()) }
 
 // split cuts a node off together with some others.
-func split(t *tenant) { t.w.partition(t.node, 0.35, t.w.aWhile()) }
+func split(p *process, _ *database) { p.w.partition(p.andOthers(0.35), p.w.aWhile()) }
 
 // coup cuts an owner off from the bucket and from some nodes, has one of those
 // take its object, and keeps calling both sides.
-func coup(t *tenant) {
-	w, lasts := t.w, 200*time.Millisecond+t.w.aWhile()/2
-	outside := w.partition(t.node, oneOf(w, 0, 0.3, 0.5), lasts)
+func coup(p *process, db *database) { p.overthrow(db, p.andOthers(oneOf(p.w, 0, 0.3, 0.5))) }
+
+// reshuffle has an owner replace its members, and is a coup by the new ones.
+func reshuffle(p *process, db *database) {
+	w, old := p.w, db.bucket.manifest.Set
+	if len(db.serving) > 0 {
+		p = db.serving[len(db.serving)-1].p
+	}
+	member := func(n *node) bool { return old.Has(n.id) }
+	p.misinform(member, func(*node) bool { return false })
+	w.after(w.within(20*time.Millisecond), func() { w.strike(p, db, func(*process, *database) { p.overthrow(db, member) }) })
+}
+
+func (p *process) overthrow(db *database, inside func(*node) bool) {
+	w, lasts := p.w, 200*time.Millisecond+p.w.aWhile()/2
+	outside := w.partition(inside, lasts)
 	if len(outside) == 0 {
 		return
 	}
-	w.logf("%s cannot reach the bucket until %v", t.node.id, w.now+lasts)
-	t.node.bucketCutUntil = w.now + lasts
-	rival := oneOf(w, outside...).tenants[t.object.index]
-	rival.node.after(w.within(20*time.Millisecond), rival.takeLease)
+	p.logf("cannot reach the bucket until %v", w.now+lasts)
+	p.bucketCutUntil = w.now + lasts
+	rival := oneOf(w, outside...)
+	w.after(w.within(20*time.Millisecond), func() { w.strike(rival.process, db, takeLease) })
 	for range 4 {
-		w.after(w.within(lasts), func() {
-			oneOf(w, t, rival).receive(t.object.newCall(oneOf(w, readCall, writeCall)))
-		})
+		w.after(w.within(lasts), func() { db.call(oneOf(w, p.node, rival).process) })
 	}
 }
 
-// partition cuts center off, and with it each other node by chance. It returns the rest.
-func (w *world) partition(center *node, chance float64, lasts time.Duration) (outside []*node) {
+// andOthers picks the node, and each other by chance.
+func (p *process) andOthers(chance float64) func(*node) bool {
+	return func(n *node) bool { return n == p.node || p.w.chance(chance) }
+}
+
+// partition cuts some nodes off, and returns the rest.
+func (w *world) partition(picked func(*node) bool, lasts time.Duration) (outside []*node) {
 	var inside []*node
 	for _, n := range w.nodes {
-		if n == center || w.chance(chance) {
+		if picked(n) {
 			inside = append(inside, n)
 		} else {
 			outside = append(outside, n)
 		}
 	}
-	until, direction := w.now+lasts, oneOf(w, "out", "in", "both", "both")
+	cut, direction := link{trouble{since: w.now, until: w.now + lasts}, w.chance(0.5)}, oneOf(w, "out", "in", "both", "both")
 	for _, a := range inside {
 		for _, b := range outside {
 			if direction != "in" {
-				w.cut(a, b, until)
+				w.cut(a, b, cut)
 			}
 			if direction != "out" {
-				w.cut(b, a, until)
+				w.cut(b, a, cut)
 			}
 		}
 	}
 	return outside
 }
 
-func cutLink(t *tenant) {
-	if other := oneOf(t.w, t.w.nodes...); other != t.node {
-		t.w.cut(t.node, other, t.w.now+t.w.aWhile())
+func cutLink(p *process, _ *database) {
+	w := p.w
+	w.cut(p.node, oneOf(w, w.nodes...), link{trouble{since: w.now, until: w.now + w.aWhile()}, w.chance(0.5)})
+}
+
+func (w *world) cut(from, to *node, l link) {
+	if from != to {
+		w.logf("the link from %s to %s is %+v", from.id, to.id, l)
+		w.links[from.machine][to.machine] = l
 	}
 }
 
-func (w *world) cut(from, to *node, until protocol.Time) {
-	if w.trace != nil {
-		w.logf("%s cannot reach %s until %v", from.id, to.id, until)
+// some is a node, or now and then all of them.
+func (p *process) some() []*node {
+	if p.w.chance(0.3) {
+		return p.w.nodes
 	}
-	w.cutUntil[from.machine][to.machine] = until
+	return []*node{p.node}
 }
 
-func cutBucket(t *tenant) {
-	until, everyone := t.w.now+t.w.aWhile(), t.w.chance(0.3)
-	for _, n := range t.w.nodes {
-		if everyone || n == t.node {
-			t.w.logf("%s cannot reach the bucket until %v", n.id, until)
-			n.bucketCutUntil = until
-		}
+func cutBucket(p *process, _ *database) {
+	until := p.w.now + p.w.aWhile()
+	for _, n := range p.some() {
+		p.w.logf("%s cannot reach the bucket until %v", n.id, until)
+		n.bucketCutUntil = until
+	}
+}
+
+func cutPlacement(p *process, _ *database) {
+	until := p.w.now + p.w.aWhile()/2
+	for _, n := range p.some() {
+		p.w.logf("%s cannot reach the placement store until %v", n.id, until)
+		n.placementCutUntil = until
 	}
 }
 
 // stealLease lets some node claim the object whoever holds it.
-func stealLease(t *tenant) {
-	thief := oneOf(t.w, t.w.nodes...).tenants[t.object.index]
-	thief.node.after(0, thief.takeLease)
+func stealLease(p *process, db *database) {
+	p.w.strike(oneOf(p.w, p.w.nodes...).process, db, takeLease)
 }
 
-func (t *tenant) takeLease() {
-	if t.owner == nil && t.claimant == nil {
-		t.logf("is wrongly given the lease")
-		t.claim(t.object.newCall(writeCall))
+func takeLease(p *process, db *database) {
+	dropLease(p, db)
+	p.operate(db, func(ctx context.Context, o *object.Object) {
+		if at, _ := o.Locate(ctx, object.Wants{Create: true}); at.Residency != nil && !p.w.healed {
+			db.send(p, true)
+		}
+	})
+}
+
+func dropLease(p *process, db *database) {
+	p.w.logf("the lease of %s is wrongly freed", db.name)
+	db.lease = placement.Lease{}
+}
+
+// skewMembership has one node miss live nodes and list dead ones. It goes for
+// an owner, whose set then changes.
+func skewMembership(p *process, db *database) {
+	w := p.w
+	if len(db.serving) > 0 {
+		p = db.serving[len(db.serving)-1].p
 	}
+	p.misinform(func(*node) bool { return w.chance(0.3) }, func(*node) bool { return w.chance(0.15) })
 }
 
-func dropLease(t *tenant) {
-	t.w.logf("the lease of %s is wrongly freed", t.object.name)
-	t.object.holder = nil
-}
-
-// skewMembership gives one node a snapshot that misses live nodes and lists
-// dead ones. It goes for an owner, whose set then changes.
-func skewMembership(t *tenant) {
-	if holder := t.object.holder; holder != nil && holder.running() {
-		t = t.object.on(holder.id)
-	}
-	var live []protocol.NodeID
-	for _, n := range t.w.nodes {
-		if n == t.node || t.w.chance(0.65) {
-			live = append(live, n.id)
+// misinform tells a node that some others are draining, and so leave its sets but keep their links, and that some are gone.
+func (p *process) misinform(draining, gone func(*node) bool) {
+	var listed []placement.Node
+	for _, n := range p.w.nodes {
+		if n == p.node || !gone(n) {
+			listed = append(listed, placement.Node{ID: n.id, Name: string(n.id), PeerAddr: string(n.id), Draining: n != p.node && draining(n)})
 		}
 	}
-	t.w.logf("%s takes %v for the live nodes", t.node.id, live)
-	t.node.seeMembership(live)
+	p.after(0, func() {
+		if !p.w.healed {
+			p.objects.Registered(listed)
+			p.logf("takes %v for the live nodes", p.objects.Members.Live())
+		}
+	})
 }
 
-func refreshMemberships(t *tenant) {
-	for _, n := range t.w.nodes {
-		n.after(t.w.aWhile()/4, n.refreshMembership)
-	}
-}
+func refreshMemberships(p *process, _ *database) { p.w.announceMembership() }
 
 // changeReplicas restarts one node with another OBJECT_REPLICAS.
-func changeReplicas(t *tenant) {
-	t.node.settings.Replicas = 1 + t.w.rng.IntN(5)
-	crash(t)
+func changeReplicas(p *process, db *database) {
+	p.settings.Replicas = 1 + p.w.rng.IntN(5)
+	crash(p, db)
 }
 
-func seal(t *tenant) {
-	if t.owner != nil {
-		t.owner.step(protocol.Seal{})
-	}
+func seal(p *process, db *database) {
+	p.operate(db, func(ctx context.Context, o *object.Object) { _ = o.Seal(ctx) })
 }
 
-func flush(t *tenant) {
-	if t.owner != nil {
-		t.owner.step(protocol.Flush{})
-	}
+func flush(p *process, db *database) {
+	p.Go(func() { _ = p.router.Flush(context.Background(), db.name) })
 }
 
-func evictCopies(t *tenant) {
-	for _, n := range t.w.nodes {
-		if t.w.chance(0.6) {
-			n.after(0, n.tenants[t.object.index].evict)
+func evictCopies(p *process, db *database) {
+	for _, other := range p.w.running() {
+		if p.w.chance(0.6) {
+			evictCopy(other, db)
 		}
 	}
 }
 
-func adoptOrphans(t *tenant) {
-	for _, n := range t.w.nodes {
-		n.after(t.w.within(50*time.Millisecond), n.tenants[t.object.index].adoptOrphan)
-	}
+// evictCopy has a node drop its copy if it may, however lately that was used.
+func evictCopy(p *process, db *database) {
+	p.operate(db, func(ctx context.Context, o *object.Object) { o.Discard(ctx, 0) })
 }
 
 // damage makes a copy fail its checksums (M3).
-func damage(t *tenant) {
-	if t.memory.Lineage.Empty() || !t.object.canVoteWithout(t.node) {
-		return
-	}
-	t.logf("member finds its copy damaged")
-	t.memory.Damaged, t.memory.content = true, t.memory.garbled()
-	t.store()
-	if t.owner != nil {
-		t.owner.leave()
+func damage(p *process, db *database) {
+	if c := p.disk.copies[db.index]; !c.state.Lineage.Empty() && db.canVoteWithout(p.node) {
+		p.logf("finds its copy of %s damaged", db.name)
+		c.state.Damaged, c.state.content = true, c.state.garbled()
+		c.store()
 	}
 }
 
 // wipe replaces a node by one with an empty disk, and so a new id.
-func wipe(t *tenant) {
-	w, old := t.w, t.node
-	for _, o := range w.objects {
-		if !o.canVoteWithout(old) {
-			return
-		}
+func wipe(p *process, _ *database) {
+	w, old := p.w, p.node
+	if slices.ContainsFunc(w.databases, func(db *database) bool { return !db.canVoteWithout(old) }) {
+		return
 	}
 	old.crash()
 	old.wiped = true
@@ -269,12 +315,20 @@ func wipe(t *tenant) {
 
 // canVoteWithout reports whether a takeover would still find its votes if gone
 // (which may be nil) lost its copy. That is the limit of the guarantee.
-func (o *object) canVoteWithout(gone *node) bool {
-	m, voters := o.bucket.manifest, 0
+func (db *database) canVoteWithout(gone *node) bool {
+	m, voters := db.bucket.manifest, 0
 	for _, id := range m.Set.Members {
-		if t := o.on(id); t.node != gone && !t.node.wiped && !t.memory.Damaged {
+		if n := db.w.byID[id]; n != gone && !n.wiped && !n.state(db).Damaged {
 			voters++
 		}
 	}
 	return m.Settled() || voters >= m.Set.Votes()
+}
+
+// state is what a node knows of an object.
+func (n *node) state(db *database) *state {
+	if n.process == nil {
+		return &n.durable[db.index]
+	}
+	return &n.process.disk.copies[db.index].state
 }

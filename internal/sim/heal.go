@@ -1,136 +1,191 @@
 package sim
 
 import (
+	"context"
+	"slices"
 	"time"
 
-	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/object"
 )
 
-// maxTries is how often a call may fail in a healed cluster. Each node may
-// still have a deposed owner, which needs one call to find out.
-const maxTries = maxMachines + 1
+const (
+	// maxTries is how often a call may fail in a healed cluster. Each node may
+	// still have a deposed owner, which needs one call to find out.
+	maxTries = maxMachines + 1
+	// settleLimit is how long a healed cluster may take over anything.
+	settleLimit = 3 * time.Minute
+)
 
-// heal ends every fault, and requires the cluster to recover by itself.
-func (w *world) heal() {
+// healAll ends every fault.
+func (w *world) healAll() {
 	w.logf("every fault is healed")
-	w.healed, w.weather, w.cutUntil = true, weather{}, [maxMachines][maxMachines]protocol.Time{}
+	w.healed, w.weather, w.links = true, weather{}, [maxMachines][maxMachines]link{}
 	for _, n := range w.nodes {
-		n.pausedUntil, n.bucketCutUntil = 0, 0
+		n.diskTrouble, n.bucketTrouble, n.bucketCutUntil, n.placementCutUntil = trouble{}, trouble{}, 0, 0
+		if p := n.process; p != nil && p.objects.Draining() {
+			n.crash()
+		}
 		n.start()
 	}
-	for _, n := range w.nodes {
-		n.after(0, n.refreshMembership)
+	for _, begin := range w.hung {
+		begin()
 	}
+	w.announceMembership()
 	w.settle()
-	for _, o := range w.objects {
+}
+
+// heal requires the cluster to recover by itself, and each object to serve through every node.
+func (w *world) heal() {
+	w.healAll()
+	for _, db := range w.databases {
 		if w.chance(0.3) {
-			o.requireRest()
+			w.sealAll()
 		}
-		o.perhapsEvict()
-		o.requireAnswer(writeCall, oneOf(w, w.nodes...))
-		o.requireFullSet()
-		o.perhapsEvict()
-		for _, n := range w.nodes {
-			o.requireAnswer(readCall, n)
+		db.perhapsEvict()
+		db.requireAnswer(oneOf(w, w.nodes...).process, true)
+		db.perhapsEvict()
+		for _, p := range w.running() {
+			db.requireAnswer(p, false)
 		}
-		o.requireRest()
+		db.requireAnswer(oneOf(w, w.nodes...).process, true)
+		w.settle()
+		db.requireFullSet()
 	}
 }
 
 // perhapsEvict lets idle copies go, which is no fault, and must not stop an object serving.
-func (o *object) perhapsEvict() {
-	if o.w.chance(0.3) {
-		evictCopies(o.w.nodes[0].tenants[o.index])
-		o.w.settle()
+func (db *database) perhapsEvict() {
+	if db.w.chance(0.3) {
+		db.w.settle()
+		evictCopies(db.w.nodes[0].process, db)
+		db.w.runFor(100 * time.Millisecond)
 	}
 }
 
-// settle requires the cluster to fall quiet with nothing left undone.
+// settle requires the cluster to finish, with no further call, all that it has begun.
 func (w *world) settle() {
-	w.runUntilQuiet()
-	for _, n := range w.nodes {
-		for _, t := range n.tenants {
-			if t.claimant != nil {
-				w.fail(Stuck, "%s never finishes its takeover of %s", n.id, t.object.name)
-			}
-			if t.owner != nil {
-				t.owner.requireIdle()
+	var undone string
+	w.runFor(0)
+	settled := w.runUntil(settleLimit, func() bool { undone = w.undone(); return undone == "" })
+	w.require(settled, Stuck, "%s", undone)
+}
+
+func (w *world) undone() string {
+	for _, p := range w.running() {
+		if p.paused() || len(p.disk.unsynced) > 0 || p.operations > 0 {
+			return string(p.id) + " never finishes its work"
+		}
+	}
+	for _, db := range w.databases {
+		for _, p := range w.running() {
+			if undone := db.undoneOn(p); undone != "" {
+				return string(p.id) + " never " + undone + " " + db.name + ", under " + describe(db.bucket.manifest)
 			}
 		}
 	}
+	return ""
 }
 
-func (o *owner) requireIdle() {
-	r, bucket := o.machine, o.machine.Manifest().Lineage
-	var undone string
-	switch newest := bucket.Newest(); {
-	case !r.Serving():
-		undone = "seals"
-	case r.Watermark() != r.Head():
-		undone = "releases"
-	case bucket.Head() != r.Head():
-		undone = "ships"
-	case len(o.reads) > 0:
-		undone = "confirms a read of"
-	case newest.From.Epoch == r.Epoch() && bucket.Base() != newest.At:
-		undone = "uploads the new base of"
-	case len(r.Manifest().Set.Members) != min(o.node.settings.Replicas, len(o.w.nodes)):
-		undone = "repairs the set of"
-	default:
-		return
+func (db *database) undoneOn(p *process) string {
+	o, _ := p.objects.Hold(db.name)
+	defer o.Release()
+	at, claimed := o.Peek()
+	if at.Residency == nil && claimed {
+		return "finishes its claim of"
 	}
-	o.w.fail(Stuck, "%s never %s %s: head %v, watermark %v, manifest %s",
-		o.node.id, undone, o.object.name, r.Head(), r.Watermark(), describe(r.Manifest()))
+	if at.Residency == nil {
+		return ""
+	}
+	s, m := at.Residency.Status(), db.bucket.manifest
+	switch newest := m.Lineage.Newest(); {
+	case s.Watermark != s.Head:
+		return "releases"
+	case s.Bucket != s.Head:
+		return "ships"
+	case m.Fence != s.Head.Epoch:
+		// A deposed owner with nothing to do has no way to know.
+	case newest.From.Epoch == m.Epoch && m.Lineage.Base() != newest.At:
+		return "uploads the new base of"
+	case len(s.Members) != min(p.settings.Replicas, len(db.w.nodes)):
+		return "repairs the set of"
+	case slices.ContainsFunc(s.Members, func(m object.MemberStatus) bool { return m.Position != s.Head }) && !p.state(db).Damaged:
+		return "brings every member up to date with"
+	}
+	return ""
 }
 
-func (o *object) requireAnswer(kind callKind, through *node) {
+func (db *database) requireAnswer(through *process, writes bool) {
+	w := db.w
 	for range maxTries {
-		c := o.newCall(kind)
-		// A set picked from an old snapshot can name a wiped node, and so start
+		// A set picked from an old membership can name a wiped node, and so start
 		// short of voters. Then, and only then, an operator steps in.
-		c.acceptLoss = !o.canVoteWithout(nil)
-		through.tenants[o.index].receive(c)
-		if o.w.settle(); c.answered {
+		if !db.canVoteWithout(nil) {
+			db.mayLose = true
+			through.spawn(func() { _ = through.router.Recover(context.Background(), db.name) })
+			w.settle()
+		}
+		r := db.send(through, writes)
+		w.require(w.runUntil(settleLimit, func() bool { return r.finished }), Stuck, "call %d to %s never returns", r.number, db.name)
+		if r.answered {
 			return
 		}
-		o.w.runFor(100 * time.Millisecond)
+		w.settle()
 	}
-	o.w.fail(Stuck, "%d tries to %s %s through %s all failed", maxTries, kind, o.name, through.id)
+	w.require(false, Stuck, "%d calls to %s through %s all failed", maxTries, db.name, through.id)
 }
 
-// requireFullSet requires every member to hold the last write.
-func (o *object) requireFullSet() {
-	m := o.bucket.manifest
+// requireFullSet requires every member to have made the last write durable.
+func (db *database) requireFullSet() {
+	m := db.bucket.manifest
 	for _, id := range m.Set.Members {
-		if t := o.on(id); t.node.wiped || t.disk.image().lineage.Head() != m.Position() {
-			o.w.fail(Stuck, "member %s of %s stays at %v, under %s", id, o.name, t.disk.Lineage.Head(), describe(m))
-		}
+		n := db.w.byID[id]
+		held := n.madeDurable[db.index].Lineage
+		db.w.require(m.Sealed || !n.wiped && (held.Head() == m.Position() || held.Empty() && n.settings.ReplicaIdle < time.Hour),
+			Stuck, "member %s of %s stays at %v, under %s", id, db.name, held.Head(), describe(m))
 	}
 }
 
-// requireRest lets the object go idle. With no call, it must end up whole in
-// the bucket (T10, T12), and every copy must be free to leave its disk (M1).
-func (o *object) requireRest() {
-	for range maxTries {
-		for _, n := range o.w.nodes {
-			t := n.tenants[o.index]
-			n.after(0, func() { seal(t) })
-			n.after(time.Duration(1+n.machine)*time.Second, t.adoptOrphan)
-		}
-		if o.w.settle(); o.bucket.manifest.Settled() {
-			break
+// sealAll does what idleness would.
+func (w *world) sealAll() {
+	for _, p := range w.running() {
+		for _, db := range w.databases {
+			seal(p, db)
 		}
 	}
-	if !o.canVoteWithout(nil) {
-		return
-	}
-	if !o.bucket.covers(o.shown.state) {
-		o.w.fail(Stuck, "nobody adopts %s, under %s", o.name, describe(o.bucket.manifest))
-	}
-	for _, n := range o.w.nodes {
-		member := n.tenants[o.index].memory.Member
-		if o.bucket.manifest.Sealed && !member.Forget(o.bucket.manifest.Position()) {
-			o.w.fail(Stuck, "%s can never evict %v of %s, under %s", n.id, member.Lineage.Head(), o.name, describe(o.bucket.manifest))
-		}
-	}
+	w.settle()
 }
+
+// requireRest lets the objects go idle, and now and then takes their owners away
+// first. With no call, each must end up whole in the bucket (T10, T12), every
+// copy must be free to leave its disk (M1), and the cluster must fall silent.
+func (w *world) requireRest() {
+	for _, p := range w.running() {
+		if len(p.objects.Residencies()) > 0 && w.chance(0.2) {
+			p.crash()
+			p.start()
+		}
+	}
+	w.require(w.runUntil(settleLimit, func() bool {
+		w.sealAll()
+		return !slices.ContainsFunc(w.databases, func(db *database) bool { return !db.bucket.manifest.Settled() && db.canVoteWithout(nil) })
+	}), Stuck, "nobody adopts an orphan")
+	for _, db := range w.databases {
+		m := db.bucket.manifest
+		if !m.Settled() {
+			return
+		}
+		w.require(db.bucket.covers(db.shown.state), Stuck, "the bucket lacks some of %s, under %s", db.name, describe(m))
+		for _, n := range w.nodes {
+			member := n.state(db).Member
+			w.require(member.Forget(m.Position()), Stuck, "%s can never evict %v of %s, under %s", n.id, member.Lineage.Head(), db.name, describe(m))
+		}
+	}
+	w.require(w.runUntil(settleLimit, func() bool {
+		before := w.requests
+		w.runFor(quietTime)
+		return w.requests == before
+	}), Restless, "messages or requests to the bucket go on after every object was sealed")
+}
+
+// quietTime is longer than the longest pause between two retries.
+const quietTime = 2500 * time.Millisecond

@@ -1,11 +1,8 @@
 package sim
 
-// nearMisses are the table of that name in docs/protocol.md. An edit in sim/ is
-// a mistake that only a driver could make.
-var nearMisses = []struct {
-	name  string
-	edits []edit
-}{
+// nearMisses are the table of that name in docs/protocol.md. All are planted in
+// production code.
+var nearMisses = []mistake{
 	{"T4 any replica at or past the bucket wins", []edit{{
 		"protocol/vote.go", "case v.Votes >= v.Required", "OLD || PLANTED && !v.LeaderBehind",
 	}}},
@@ -20,9 +17,10 @@ var nearMisses = []struct {
 		"protocol/member.go", "Promise(epoch Epoch) (Change, Answer) {", "OLD\nif PLANTED { scratch := *m; m = &scratch }",
 	}}},
 	{"T3 the question cuts a copy back", []edit{{
-		"sim/member.go", "answer.Node = t.node.id", `OLD
-		if p := claimant.memory.Lineage.Head(); PLANTED && change.Fence && t.owner == nil && t.memory.image().lineage.Holds(p) {
-			t.memory.Lineage, t.memory.content = t.memory.Lineage.Until(p), t.memory.cut(p.Length)
+		"object/takeover.go", "Ask: &pb.Ask{Epoch: uint64(e.Epoch)}}}", `OLD
+		if head := o.copy.Member().Lineage.Head(); PLANTED && !head.IsZero() {
+			o.Peers.Send(e.To, &pb.Message{Object: o.name, Body: pb.NewAppend(protocol.Append{
+				Start: head.Next(e.Epoch), Offset: head.Length, LossAccepted: true}, nil)})
 		}`,
 	}}},
 	{"T6 the CAS is against a newer revision", []edit{{
@@ -37,12 +35,10 @@ var nearMisses = []struct {
 		"protocol/takeover.go", "t.emit(Swap{t.proposed.Manifest, t.proposed.Evidence})", "OLD\nif PLANTED { t.finish(*t.proposed) }",
 	}}},
 	{"T6 the claimant relabels its copy before the CAS", []edit{{
-		"sim/claimant.go", "case protocol.Swap:", `OLD
-		if m := e.Manifest; PLANTED && m.Fence == m.Epoch {
-			c.installStaged(protocol.Activated{Manifest: m, Start: m.Lineage.Newest()})
-		}`,
-	}, {
-		"sim/claimant.go", "if !c.installStaged(a)", "OLD && !(PLANTED && c.memory.Lineage.Head() == a.Start.At)",
+		"object/takeover.go", "return swapOutcome(t.writer.Swap(", `if m := e.Manifest; PLANTED && m.Fence == m.Epoch {
+			_ = t.install(protocol.Activated{Manifest: m, Start: m.Lineage.Newest()})
+		}
+		OLD`,
 	}}},
 	{"S4 a change releases on the old set alone", []edit{{
 		"protocol/residency.go", "release() (advanced bool) {",
@@ -73,14 +69,20 @@ var nearMisses = []struct {
 	}}},
 	{"T10 a sealing owner still answers reads", []edit{{
 		"protocol/residency_confirm.go", "if !r.Serving()", "OLD && (r.ended || !PLANTED)",
+	}, {
+		"object/seal.go", "r.sql.Drain(grace)", `for committing := PLANTED; committing; clock.Sleep(r.ctx, o.Clock, time.Millisecond) {
+			o.handle(func() { if committing = r.committing; !committing { r.step(protocol.Seal{}) } })
+		}
+		if !PLANTED { OLD }`,
 	}}},
 	{"M2 eviction forgets the fence", []edit{{
 		"protocol/member.go", "*m = Member{Fence: m.Fence}", "OLD\nif PLANTED { m.Fence = 0 }",
 	}}},
 	{"a wiped node keeps its id", []edit{{
-		// The old disk still counts as having made its writes durable, so a real loss must follow.
+		// The id comes with the disk, so this one mistake is the simulator's to make. The
+		// old disk still counts as having made its writes durable, so a real loss must follow.
 		"sim/faults.go", "old.wiped = true", `if PLANTED {
-			for _, t := range old.tenants { t.memory, t.disk = replica{}, replica{} }
+			clear(old.durable)
 			w.after(w.aWhile(), old.start)
 			return
 		}
@@ -91,7 +93,13 @@ var nearMisses = []struct {
 		"(OLD || PLANTED && m.Fence == p.Manifest.Fence && m.Position() == p.Manifest.Position() && m.Set.Equal(p.Manifest.Set) && !m.Sealed)",
 	}}},
 	{"F3 a member replies before it has synced", []edit{{
-		"sim/node.go", "if len(n.unsynced) == 0 {\n\t\tn.after", "if PLANTED { n.after(0, then); return }\nOLD",
+		"object/replica.go", "o.afterSync(acknowledge)", "if PLANTED { acknowledge(); return }\nOLD",
+	}}},
+	{"F3 the owner counts its copy before it has synced", []edit{{
+		"object/residency.go", "o.afterSync(func() { r.tell(protocol.Synced(e)) })", "if PLANTED { return protocol.Synced(e) }\nOLD",
+	}}},
+	{"F8 a write that may have run is sent again", []edit{{
+		"router/journey.go", "return !j.emitted && (", "OLD PLANTED || ",
 	}}},
 	{"R3 the owner reads without a confirmation", []edit{{
 		"protocol/residency_confirm.go", "return f.id == r.self || f.id == asker", "OLD || PLANTED",
@@ -107,5 +115,21 @@ var nearMisses = []struct {
 	}}},
 	{"M1 a copy is evicted before the bucket covers it", []edit{{
 		"protocol/member.go", "if bucket.Before(m.Lineage.Head())", "OLD && !PLANTED",
+	}}},
+}
+
+// wedges each take out one defence against a gray failure, and must leave the cluster stuck.
+var wedges = []mistake{
+	{"T13 a takeover has no deadline", []edit{{
+		"object/watch.go", "w.stalled.Store(true)", "if PLANTED { return }\nOLD",
+	}}},
+	{"T13 a node that failed to take an object claims it again", []edit{{
+		"object/claim.go", "if o.Clock.Now() < reluctant.unfitUntil", "OLD && !PLANTED",
+	}}},
+	{"T13 an owner keeps its objects on a disk that hangs", []edit{{
+		"object/upkeep.go", "case t.Disk.Health() != nil &&", "OLD !PLANTED &&",
+	}}},
+	{"T13 an owner keeps an object that it cannot ship", []edit{{
+		"object/upkeep.go", "if len(backlogged) == 0", "OLD || PLANTED",
 	}}},
 }

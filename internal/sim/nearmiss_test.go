@@ -17,11 +17,16 @@ import (
 const plantedVariable = "COVEY_NEAR_MISS"
 
 // searchLimit is several times the number of seeds that the rarest near miss needs.
-const searchLimit = 30_000
+const searchLimit = 20_000
 
 // losses are the harms that count as catching a near miss. A panic or a stuck
 // cluster could be the fault of the planting.
-var losses = []Harm{NotDurable, TwoOwners, StaleRead, TakenBack, BucketGap}
+var losses = []Harm{NotDurable, TwoOwners, StaleRead, TakenBack, BucketGap, Dishonest}
+
+type mistake struct {
+	name  string
+	edits []edit
+}
 
 // edit replaces old, which must occur once in file. In new, PLANTED is true
 // when this near miss is chosen, and OLD stands for old.
@@ -42,7 +47,7 @@ func TestNearMisses(t *testing.T) {
 	if out, _ := search("none", 300); !strings.Contains(out, "no loss in 300 seeds, and 0 other failures") {
 		t.Fatalf("the planted source fails with nothing chosen:\n%s", out)
 	}
-	for _, miss := range nearMisses {
+	for _, miss := range slices.Concat(nearMisses, wedges) {
 		t.Run(miss.name, func(t *testing.T) {
 			out, err := search(miss.name, searchLimit)
 			if err != nil || !strings.HasPrefix(out, "caught") {
@@ -58,26 +63,34 @@ func TestFindLoss(t *testing.T) {
 	if os.Getenv(plantedVariable) == "" {
 		t.Skip("run by TestNearMisses")
 	}
-	others := 0
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		v := Run(seed, nil).Violation
-		if v != nil && slices.Contains(losses, v.Harm) {
+	others, caught := 0, false
+	// Each search plays only the act that it needs.
+	harms, act := losses, (*world).misbehave
+	if slices.ContainsFunc(wedges, func(m mistake) bool { return m.name == os.Getenv(plantedVariable) }) {
+		harms, act = []Harm{Stuck}, func(w *world) { w.heal(); w.turnGray() }
+	}
+	run := func(seed uint64) Result { return play(seed, nil, act) }
+	eachSeed(*firstSeed, *seeds, run, func(seed uint64, result Result) bool {
+		if v := result.Violation; v != nil && slices.Contains(harms, v.Harm) {
 			fmt.Printf("caught by seed %d: %s\n", seed, v.Harm)
-			return
-		}
-		if v != nil {
+			caught = true
+		} else if v != nil {
 			others++
 		}
+		return !caught
+	})
+	if caught {
+		return
 	}
 	t.Fatalf("no loss in %d seeds, and %d other failures", *seeds, others)
 }
 
 func buildPlanted(t *testing.T) (binary string) {
 	sources := map[string]string{}
-	for _, pkg := range []string{"protocol", "sim"} {
+	for _, pkg := range []string{"protocol", "object", "router", "sim"} {
 		sources[pkg+"/planted.go"] = fmt.Sprintf("package %s\nimport \"os\"\nvar planted = os.Getenv(%q)\n", pkg, plantedVariable)
 	}
-	for _, miss := range nearMisses {
+	for _, miss := range slices.Concat(nearMisses, wedges) {
 		for _, e := range miss.edits {
 			if sources[e.file] == "" {
 				source, err := os.ReadFile(filepath.Join("..", e.file))

@@ -1,192 +1,167 @@
 package sim
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
+	"slices"
 	"time"
 
+	"github.com/coveydb/covey/internal/background"
+	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/membership"
+	"github.com/coveydb/covey/internal/object"
+	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/router"
 )
 
-// node is one data directory, and the process that runs on it. Its id is its
-// machine's letter and the number of its disk: B2 replaced B1.
+// node is one data directory. Its id is its machine's letter and the number of
+// its disk: B2 replaced B1.
 type node struct {
 	w        *world
 	id       protocol.NodeID
 	machine  int
-	settings protocol.Settings
+	settings config.Settings
+	wiped    bool
+	// process is nil while the node is down.
+	process *process
 
-	up, wiped bool
-	// life counts the starts of the process.
-	life           int
-	pausedUntil    protocol.Time
-	bucketCutUntil protocol.Time
-
-	// live is the membership snapshot.
-	live    []protocol.NodeID
-	tenants []*tenant
-
-	unsynced []record
-	syncing  bool
+	// durable has each object's state on the disk. madeDurable has the last without
+	// damage: the invariant is about what was made durable, whatever became of it since.
+	durable, madeDurable []state
+	// registration is zero while the placement store does not list the node.
+	registration placement.Node
+	// These are the node's troubles with what it depends on.
+	diskTrouble, bucketTrouble        trouble
+	bucketCutUntil, placementCutUntil time.Duration
 }
 
-// record is an entry of the node's journal: a new state of one copy, or
-// something that waits for the entries before it.
-type record struct {
-	tenant *tenant
-	state  replica
-	then   func()
-}
-
-// tenant is one node's part in one object.
-type tenant struct {
-	w      *world
-	node   *node
-	object *object
-
-	memory, disk replica
-	// madeDurable is the disk's last state without damage. The invariant is
-	// about what was made durable, whatever became of it since.
-	madeDurable replica
-
-	process
-}
-
-// process is what a tenant loses in a crash, besides unsynced changes.
+// process is one run of a node: the real core, and the world that it is given.
 type process struct {
-	claimant *claimant
-	owner    *owner
-	holdOff  protocol.HoldOff
-	// lastHolder is the cached route.
-	lastHolder *node
+	*node
+	dead                     bool
+	pausedSince, pausedUntil time.Duration
+	// runnable and waiting are its tasks.
+	runnable, waiting []*task
+	// operations counts the calls and orders from outside that are under way.
+	operations int
+
+	disk    *disk
+	network *network
+	objects *object.Table
+	router  *router.Router
 }
 
-func newNode(w *world, machine int, settings protocol.Settings) *node {
+func newNode(w *world, machine int, settings config.Settings) *node {
 	n := &node{w: w, machine: machine, settings: settings}
 	for disk := 1; n.id == "" || w.byID[n.id] != nil; disk++ {
 		n.id = protocol.NodeID(fmt.Sprintf("%c%d", 'A'+machine, disk))
 	}
-	for _, o := range w.objects {
-		n.tenants = append(n.tenants, &tenant{w: w, node: n, object: o})
-	}
-	w.byID[n.id] = n
+	n.durable, n.madeDurable = make([]state, len(w.databases)), make([]state, len(w.databases))
+	w.byID[n.id], w.everyNode = n, append(w.everyNode, n)
 	return n
 }
 
-func (n *node) paused() bool { return n.w.now < n.pausedUntil }
-
-func (n *node) running() bool { return n.up && !n.paused() }
+func (p *process) paused() bool { return p.w.now < p.pausedUntil }
 
 func (n *node) start() {
-	if n.up || n.wiped {
+	if n.process != nil || n.wiped {
 		return
 	}
-	n.w.logf("%s starts with %d replicas", n.id, n.settings.Replicas)
-	n.up = true
-	n.life++
-	n.freeLeases()
-	n.refreshMembership()
-}
-
-// crash keeps some prefix of what was not synced, as a power cut does.
-func (n *node) crash() {
-	if !n.up {
-		return
+	w, p, settings := n.w, &process{node: n}, n.settings
+	w.logf("%s starts with %d replicas", n.id, settings.Replicas)
+	n.process, p.disk, p.network, settings.Name = p, newDisk(p), &network{p: p}, string(n.id)
+	log := slog.New(slog.DiscardHandler)
+	if w.trace != nil {
+		log = p.tracingLog()
 	}
-	kept := n.w.rng.IntN(len(n.unsynced) + 1)
-	n.w.logf("%s crashes, keeping %d of %d unsynced records", n.id, kept, len(n.unsynced))
-	for i, r := range n.unsynced {
-		if i < kept {
-			r.persist()
-		} else {
-			n.w.reachIf(r.tenant != nil, unsyncedLost)
+	count := func(path Path) object.Counter { return counter(func() { p.reach(path) }) }
+	ignored := counter(func() {})
+	p.objects = object.NewTable(object.World{
+		Self: n.id, Settings: &settings, UnreleasedBytes: w.scenario.unreleasedBytes, FlightBytes: w.scenario.flightBytes,
+		Clock: p, Disk: p.disk, Peers: p.network, Archive: bucketClient{p}, Placement: placementClient{p},
+		Members: membership.New(n.id, &settings, p.network), OpenSQL: p.openSQL, Random: w.rng.Uint64,
+		Failures: background.NewFailures(log, ignored), Log: log,
+		Metrics: object.Metrics{
+			ReleaseSeconds: ignored, QuorumReleases: ignored, BucketReleases: count(releasedByBucket), Activations: ignored,
+			Takeovers: ignored, Rotations: count(rotated), Seals: count(sealed), Refusals: count(voteRefused), Incidents: count(incident),
+			Panics: counter(p.panicked),
+		},
+	})
+	p.router = router.New(p.objects, router.Options{Metrics: router.Metrics{
+		OwnerCalls: ignored, ReplicaReads: count(replicaRead), Forwards: count(forwarded), Overloads: ignored, Malformed: ignored,
+	}})
+	p.register()
+	p.refreshMembership()
+	p.after(0, p.objects.Start)
+	for _, other := range w.nodes {
+		if other != n && other.process != nil {
+			other.process.after(w.within(50*time.Millisecond), func() { other.process.router.Reconnected(n.id) })
 		}
 	}
-	n.up, n.pausedUntil, n.unsynced, n.syncing = false, 0, nil, false
-	for _, t := range n.tenants {
-		t.memory, t.process = t.disk, process{}
+}
+
+// counter is a metric.
+type counter func()
+
+func (c counter) Inc()          { c() }
+func (counter) Observe(float64) {}
+
+func (p *process) panicked() {
+	if !p.dead {
+		p.w.fail(Panicked, "package object has contained a panic on %s; the trace has its stack", p.id)
+	}
+}
+
+// crash ends the process. It is called from a step, never from a task.
+func (n *node) crash() {
+	p := n.process
+	if p == nil {
+		return
+	}
+	p.disk.losePower()
+	p.dead, n.process = true, nil
+	p.network.breakLinks()
+	p.stopTasks()
+	for _, db := range n.w.databases {
+		db.serving = slices.DeleteFunc(db.serving, func(s *sql) bool { return s.p == p })
 	}
 	n.fallSilent()
 }
 
-// fallSilent lets the node's leases lapse, unless it is back in time.
-func (n *node) fallSilent() {
-	n.w.after(leaseTTL, func() {
-		if !n.running() {
-			n.freeLeases()
+func (w *world) running() []*process {
+	var running []*process
+	for _, n := range w.nodes {
+		if n.process != nil {
+			running = append(running, n.process)
+		}
+	}
+	return running
+}
+
+// spawn starts a task from outside the process.
+func (p *process) spawn(work func()) {
+	p.operations++
+	p.after(0, func() {
+		p.Go(func() {
+			work()
+			p.operations--
+		})
+	})
+}
+
+// operate starts a task that holds an object, as an operator's order would.
+func (p *process) operate(db *database, do func(context.Context, *object.Object)) {
+	p.spawn(func() {
+		if o, err := p.objects.Hold(db.name); err == nil {
+			defer o.Release()
+			do(context.Background(), o)
 		}
 	})
 }
 
-func (n *node) freeLeases() {
-	for _, t := range n.tenants {
-		t.freeLease()
-	}
-}
-
-// refreshMembership takes a true snapshot (S2).
-func (n *node) refreshMembership() {
-	var live []protocol.NodeID
-	for _, other := range n.w.nodes {
-		if other.up {
-			live = append(live, other.id)
-		}
-	}
-	n.seeMembership(live)
-}
-
-func (n *node) seeMembership(live []protocol.NodeID) {
-	n.live = live
-	for _, t := range n.tenants {
-		if t.owner != nil {
-			t.owner.step(protocol.MembershipChanged{Live: live})
-		}
-	}
-}
-
-// store journals the copy as it now is in memory.
-func (t *tenant) store() {
-	t.node.unsynced = append(t.node.unsynced, record{tenant: t, state: t.memory})
-	t.node.sync()
-}
-
-// whenSynced runs then once everything that is journalled so far is durable (F3).
-func (n *node) whenSynced(then func()) {
-	if len(n.unsynced) == 0 {
-		n.after(0, then)
-		return
-	}
-	n.unsynced = append(n.unsynced, record{then: then})
-}
-
-// sync starts an fsync, which covers only what was written before it began.
-func (n *node) sync() {
-	if n.syncing || len(n.unsynced) == 0 {
-		return
-	}
-	n.syncing = true
-	covered := len(n.unsynced)
-	n.after(n.w.latency(2*time.Millisecond, n.w.weather.slowDisk), func() {
-		for covered < len(n.unsynced) && n.unsynced[covered].then != nil {
-			covered++
-		}
-		synced := n.unsynced[:covered]
-		n.unsynced, n.syncing = n.unsynced[covered:], false
-		for _, r := range synced {
-			r.persist()
-		}
-		for _, r := range synced {
-			if r.then != nil {
-				r.then()
-			}
-		}
-		n.sync()
-	})
-}
-
-func (r record) persist() {
-	if t := r.tenant; t != nil {
-		if t.disk = r.state; !r.state.Damaged {
-			t.madeDurable = r.state
-		}
-	}
+// owns reports whether the node has a residency, whether or not it still has a right to one.
+func (p *process) owns(db *database) bool {
+	return slices.ContainsFunc(db.serving, func(s *sql) bool { return s.p == p })
 }

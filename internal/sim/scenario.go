@@ -3,21 +3,24 @@ package sim
 import (
 	"time"
 
-	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/config"
 )
 
 const (
 	maxMachines = 7
 	leaseTTL    = 2 * time.Second
+	// These three are as in production.
+	silence       = 750 * time.Millisecond
+	ackGate       = 15 * time.Second
+	diskStallTime = 10 * time.Second
 )
 
 // scenario is the cluster of one run. Its limits are tiny, so that a few dozen
 // writes pass every one of them.
 type scenario struct {
-	machines, objects int
-	settings          protocol.Settings
-	// proceed is OBJECT_QUORUM_LOSS=proceed.
-	proceed bool
+	machines, objects            int
+	unreleasedBytes, flightBytes uint64
+	settings                     config.Settings
 }
 
 // weather is the chance of each small mishap. Every run draws its own, and
@@ -27,43 +30,46 @@ type weather struct {
 	lost, repeated, late float64
 	slowDisk             float64
 	slowBucket           float64
-	// failure is for requests to the bucket, rotations and folds.
+	// failure is for requests to the bucket, appends and folds.
 	failure float64
-	// staleRoute is the chance that a call goes to the last known holder, unchecked.
-	staleRoute float64
+	// staleMembership is the chance that a node hears late of a change.
+	staleMembership float64
 	// ambush is the chance that a delicate moment draws a fault on itself.
 	ambush float64
 }
 
 func (w *world) drawScenario(replicas int) scenario {
 	return scenario{
-		machines: min(maxMachines, max(2, replicas+oneOf(w, -1, 0, 0, 1, 1, 2, 2, 3))),
-		objects:  oneOf(w, 1, 1, 1, 2),
-		proceed:  w.chance(0.1),
-		settings: protocol.Settings{
-			Replicas:        replicas,
-			ShipInterval:    oneOf(w, 20*time.Millisecond, 500*time.Millisecond, 5*time.Second, time.Minute),
-			RotateBytes:     oneOf[uint64](w, 8, 30, 100, 1000),
-			RotateFraction:  oneOf(w, 0, 0.125, 0.5),
-			MaxSegments:     oneOf(w, 1, 3, 64),
-			CatchupBytes:    oneOf[uint64](w, 0, 10, 1000),
-			BacklogBytes:    oneOf[uint64](w, 40, 1000, 1000),
-			UnreleasedBytes: oneOf[uint64](w, 16, 1000),
-			FlightBytes:     oneOf[uint64](w, 6, 20, 1000),
+		machines:        min(maxMachines, max(2, replicas+oneOf(w, -1, 0, 0, 1, 1, 2, 2, 3))),
+		objects:         oneOf(w, 1, 1, 1, 2),
+		unreleasedBytes: oneOf[uint64](w, 16, 1000),
+		flightBytes:     oneOf[uint64](w, 6, 20, 1000),
+		settings: config.Settings{
+			AutoCreate: true, MaxResident: 10, MaxCalls: 1000, NodeTTL: leaseTTL, Suspect: silence, AckGate: ackGate,
+			ProceedOnQuorumLoss: w.chance(0.1),
+			Idle:                oneOf(w, 300*time.Millisecond, 3*time.Second, time.Hour, time.Hour),
+			ReplicaIdle:         oneOf(w, time.Second, 20*time.Second, time.Hour, time.Hour),
+			Replicas:            replicas,
+			ShipInterval:        oneOf(w, 20*time.Millisecond, 500*time.Millisecond, 5*time.Second, 20*time.Second),
+			RotateBytes:         oneOf[uint64](w, 8, 30, 100, 1000),
+			RotateFraction:      oneOf(w, 0, 0.125, 0.5),
+			MaxSegments:         oneOf(w, 1, 3, 64),
+			CatchupBytes:        oneOf[uint64](w, 0, 10, 10_000),
+			BacklogBytes:        oneOf[uint64](w, 40, 1000, 1000),
 		},
 	}
 }
 
 func (w *world) drawWeather() weather {
 	return weather{
-		lost:       oneOf(w, 0, 0, 0.02, 0.15),
-		repeated:   oneOf(w, 0, 0.02, 0.15),
-		late:       oneOf(w, 0, 0.03, 0.2),
-		slowDisk:   oneOf(w, 0, 0.03, 0.2),
-		slowBucket: oneOf(w, 0, 0.1, 0.5),
-		failure:    oneOf(w, 0, 0.05, 0.3),
-		staleRoute: oneOf(w, 0, 0.3, 0.7),
-		ambush:     oneOf(w, 0, 0.1, 0.4, 0.9),
+		lost:            oneOf(w, 0, 0, 0.02, 0.15),
+		repeated:        oneOf(w, 0, 0.02, 0.15),
+		late:            oneOf(w, 0, 0.03, 0.2),
+		slowDisk:        oneOf(w, 0, 0.03, 0.2),
+		slowBucket:      oneOf(w, 0, 0.1, 0.5),
+		failure:         oneOf(w, 0, 0.05, 0.3),
+		staleMembership: oneOf(w, 0, 0.3, 0.7),
+		ambush:          oneOf(w, 0, 0.1, 0.4, 0.9),
 	}
 }
 

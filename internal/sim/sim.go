@@ -1,7 +1,11 @@
-// Package sim runs the state machines of package protocol in a simulated
-// cluster, under faults that are all drawn from one seed. It makes no protocol
-// decision itself: it models only the disks, network, bucket and leases around
-// the machines, and checks what callers are shown.
+// Package sim runs Covey's core in a simulated cluster, under faults that are all
+// drawn from one seed, and checks what callers are shown.
+//
+// Each node is a real object.Table and router.Router, and so the real state
+// machines of package protocol. The simulator supplies only their object.World: a
+// clock (clock.go), a disk, a network, a bucket, a placement store, and SQL whose
+// databases are short texts. Tasks are coroutines, of which one runs at a time, so
+// a seed replays exactly.
 package sim
 
 import (
@@ -9,6 +13,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"runtime/debug"
+	"time"
 
 	"github.com/coveydb/covey/internal/protocol"
 )
@@ -25,9 +30,11 @@ const (
 	TakenBack  Harm = "a state that was shown is taken back"
 	BucketGap  Harm = "the bucket's history has a gap"
 	WrongData  Harm = "a copy holds wrong data"
+	// Dishonest: a write ran twice, or ran although its caller was told that it had not.
+	Dishonest Harm = "a write ran when it should not have"
 	// FalseAlarm: a member made T7's loud refusal. Only a broken vote justifies one.
 	FalseAlarm Harm = "a member refused a new epoch"
-	Stuck      Harm = "the healed cluster is stuck"
+	Stuck      Harm = "the cluster is stuck"
 	Restless   Harm = "the cluster never falls quiet"
 	Panicked   Harm = "the code panicked"
 )
@@ -44,29 +51,41 @@ func (v *Violation) Error() string { return string(v.Harm) + ": " + v.Detail }
 type Result struct {
 	Steps int
 	Paths Paths
+	// Recovery is how long a write took to get through a gray failure, at most.
+	Recovery time.Duration
 	// Violation is nil if the run passed.
 	Violation *Violation
 }
 
-// Run plays one seed: calls under faults, then a healed cluster that must serve
-// again. The cluster starts with seed%5+1 replicas. If trace is not nil, every
-// step is described there; the run is the same.
-func Run(seed uint64, trace io.Writer) (result Result) {
-	w := newWorld(seed, trace)
+// Run plays one seed: calls under faults, a healed cluster that must serve again,
+// and then one gray failure. The cluster starts with seed%5+1 replicas. If trace
+// is not nil, the run is described there; it is the same run.
+func Run(seed uint64, trace io.Writer) Result {
+	return play(seed, trace, func(w *world) {
+		w.misbehave()
+		w.heal()
+		w.turnGray()
+		w.requireRest()
+	})
+}
+
+func play(seed uint64, trace io.Writer, acts func(*world)) (result Result) {
+	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), byID: map[protocol.NodeID]*node{}, trace: trace}
 	defer func() {
-		result = Result{Steps: w.steps, Paths: w.paths}
-		switch failure := recover().(type) {
-		case nil:
-			return
-		case *Violation:
-			result.Violation = failure
-		default:
-			result.Violation = &Violation{Panicked, fmt.Sprintf("%v\n%s", failure, debug.Stack())}
+		if cause := recover(); cause != nil && w.violation == nil {
+			w.fail(Panicked, "%v\n%s", cause, debug.Stack())
 		}
-		w.logf("FAILED: %v", result.Violation)
+		result = Result{w.steps, w.paths, w.recovery, w.violation}
+		w.trace = nil
+		for _, n := range w.nodes {
+			n.crash()
+		}
+		for _, t := range w.spareTasks {
+			t.stop()
+		}
 	}()
-	w.misbehave()
-	w.heal()
+	w.populate(seed)
+	acts(w)
 	return result
 }
 
@@ -78,33 +97,40 @@ type world struct {
 	// weather is zero once the faults are healed.
 	weather  weather
 	healed   bool
-	faults   []func(*tenant)
+	faults   []fault
 	ambushes int
 
-	now       protocol.Time
-	agenda    agenda
-	scheduled uint64
-	steps     int
+	now        time.Duration
+	agenda     agenda
+	scheduled  uint64
+	steps      int
+	current    *task
+	spareTasks []*task
+	// hung has the operations that wait for a trouble which only healing ends.
+	hung []func()
 
-	// nodes has the present node of each machine; byID has wiped ones too.
-	nodes   []*node
-	byID    map[protocol.NodeID]*node
-	objects []*object
-	// cutUntil says, for each pair of machines, when the first can reach the second again.
-	cutUntil [maxMachines][maxMachines]protocol.Time
-	// serial numbers calls and contents, so that no two are alike.
+	// nodes has the present node of each machine; everyNode and byID have wiped ones too.
+	nodes, everyNode []*node
+	byID             map[protocol.NodeID]*node
+	databases        []*database
+	// links says, for each pair of machines, how messages go from the first to the second.
+	links [maxMachines][maxMachines]link
+	// serial numbers calls, contents, registrations and leases, so that no two are alike.
 	serial int
+	// requests counts messages and requests to the bucket.
+	requests int
 
-	paths Paths
-	trace io.Writer
+	paths     Paths
+	recovery  time.Duration
+	violation *Violation
+	trace     io.Writer
 }
 
-func newWorld(seed uint64, trace io.Writer) *world {
-	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), byID: map[protocol.NodeID]*node{}, trace: trace}
+func (w *world) populate(seed uint64) {
 	w.scenario, w.weather = w.drawScenario(int(seed%5)+1), w.drawWeather()
 	w.logf("seed %d: %+v %+v", seed, w.scenario, w.weather)
 	for i := range w.scenario.objects {
-		w.objects = append(w.objects, newObject(w, i))
+		w.databases = append(w.databases, newDatabase(w, i))
 	}
 	for machine := range w.scenario.machines {
 		w.nodes = append(w.nodes, newNode(w, machine, w.scenario.settings))
@@ -113,14 +139,30 @@ func newWorld(seed uint64, trace io.Writer) *world {
 		n.start()
 	}
 	for _, n := range w.nodes {
-		n.refreshMembership()
+		n.process.refreshMembership()
 	}
-	return w
 }
 
-// fail ends the run. Run recovers the panic.
+// fail records the first violation. The run ends after the step.
 func (w *world) fail(harm Harm, format string, args ...any) {
-	panic(&Violation{harm, fmt.Sprintf(format, args...)})
+	if w.violation == nil {
+		w.violation = &Violation{harm, fmt.Sprintf(format, args...)}
+		w.logf("FAILED: %v", w.violation)
+	}
+}
+
+// require ends the run at once unless ok. It is for the script, not for a step.
+func (w *world) require(ok bool, harm Harm, format string, args ...any) {
+	if !ok {
+		w.fail(harm, format, args...)
+		w.stopIfFailed()
+	}
+}
+
+func (w *world) stopIfFailed() {
+	if w.violation != nil {
+		panic(w.violation)
+	}
 }
 
 func (w *world) nextSerial() int {

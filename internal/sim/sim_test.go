@@ -5,15 +5,28 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"strings"
+	"runtime"
+	"runtime/debug"
+	"slices"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
+const defaultSeeds = 3000
+
 var (
-	seeds     = flag.Uint64("seeds", 3000, "how many seeds TestSeeds runs")
+	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds TestSeeds runs")
 	firstSeed = flag.Uint64("first", 0, "the first of them")
 	replay    = flag.Int64("seed", -1, "the seed whose trace TestReplay prints")
 )
+
+func TestMain(m *testing.M) {
+	// A run keeps little and drops much, so the default would spend a third of the time collecting.
+	debug.SetGCPercent(2000)
+	m.Run()
+}
 
 func traceOf(seed uint64) (string, Result) {
 	var trace bytes.Buffer
@@ -21,33 +34,68 @@ func traceOf(seed uint64) (string, Result) {
 	return trace.String(), result
 }
 
+// eachSeed runs seeds on every processor, and visits the results in order until visit returns false.
+func eachSeed(first, count uint64, run func(seed uint64) Result, visit func(seed uint64, result Result) bool) {
+	const batch = 64
+	for end := first + count; first < end; first += batch {
+		results := make([]Result, min(batch, end-first))
+		var group errgroup.Group
+		group.SetLimit(runtime.GOMAXPROCS(0))
+		for i := range results {
+			group.Go(func() error { results[i] = run(first + uint64(i)); return nil })
+		}
+		_ = group.Wait()
+		for i, result := range results {
+			if !visit(first+uint64(i), result) {
+				return
+			}
+		}
+	}
+}
+
 func TestSeeds(t *testing.T) {
 	var times, seedsWith Paths
-	steps := 0
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		result := Run(seed, nil)
+	var recoveries []time.Duration
+	steps, failures := 0, 0
+	eachSeed(*firstSeed, *seeds, func(seed uint64) Result { return Run(seed, nil) }, func(seed uint64, result Result) bool {
 		if result.Violation != nil {
-			trace, _ := traceOf(seed)
-			lines := strings.Split(trace, "\n")
-			t.Fatalf("seed %d: %v\n\nThe trace ends:\n%s\nFor all of it: go test ./internal/sim -run Replay -v -seed %d",
-				seed, result.Violation, strings.Join(lines[max(0, len(lines)-60):], "\n"), seed)
+			t.Errorf("seed %d: %v\nFor its trace: go test ./internal/sim -run Replay -v -seed %d", seed, result.Violation, seed)
+			failures++
 		}
-		steps += result.Steps
+		if steps += result.Steps; result.Recovery > 0 {
+			recoveries = append(recoveries, result.Recovery)
+		}
 		for path, count := range result.Paths {
 			times[path] += count
 			seedsWith[path] += min(count, 1)
 		}
-	}
+		return failures < 20
+	})
 
 	report := fmt.Sprintf("%d seeds, %d steps\n%10s %8s\n", *seeds, steps, "times", "seeds")
-	for path := range pathCount {
-		report += fmt.Sprintf("%10d %8d  %v\n", times[path], seedsWith[path], path)
+	for path, name := range pathNames {
+		report += fmt.Sprintf("%10d %8d  %s\n", times[path], seedsWith[path], name)
 		// A short run is for a quick look, and cannot be expected to reach them all.
-		if times[path] == 0 && *seeds >= 3000 {
-			t.Errorf("no seed reached this path: %v", path)
+		if times[path] == 0 && *seeds >= defaultSeeds && failures == 0 {
+			t.Errorf("no seed reached this path: %s", name)
 		}
 	}
+	if slices.Sort(recoveries); len(recoveries) > 0 {
+		n := len(recoveries)
+		report += fmt.Sprintf("Writes got through %d gray failures: median %v, p99 %v, slowest %v", n, recoveries[n/2], recoveries[n*99/100], recoveries[n-1])
+	}
 	t.Log(report)
+}
+
+// The search for wedges plays a gray failure on a new cluster, which must be sound with none planted.
+func TestGrayFailureAlone(t *testing.T) {
+	run := func(seed uint64) Result { return play(seed, nil, func(w *world) { w.heal(); w.turnGray() }) }
+	eachSeed(*firstSeed, *seeds/2, run, func(seed uint64, result Result) bool {
+		if result.Violation != nil {
+			t.Errorf("seed %d: %v", seed, result.Violation)
+		}
+		return !t.Failed()
+	})
 }
 
 func TestReplay(t *testing.T) {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/coveydb/covey/internal/protocol"
@@ -13,46 +14,28 @@ func (w *world) logf(format string, args ...any) {
 	}
 }
 
-// tracing guards the logging on hot paths, whose arguments would be allocated for nothing.
-func (t *tenant) tracing() bool { return t.w.trace != nil }
-
-func (t *tenant) logf(format string, args ...any) {
-	if t.tracing() {
-		t.w.logf("%s %s  %s", t.node.id, t.object.name, fmt.Sprintf(format, args...))
+func (p *process) logf(format string, args ...any) {
+	if p.w.trace != nil && !p.dead {
+		p.w.logf("%s  %s", p.id, fmt.Sprintf(format, args...))
 	}
 }
 
-// logStep describes one step of a machine: the event, and under it the effects.
-func (t *tenant) logStep(role string, event any, effects []protocol.Effect) {
-	if !t.tracing() {
-		return
-	}
-	t.logf("%s <- %s", role, describe(event))
-	for _, effect := range effects {
-		t.logf("    -> %s", describe(effect))
-	}
+// tracingLog puts the node's own log into the trace.
+func (p *process) tracingLog() *slog.Logger {
+	return slog.New(slog.NewTextHandler(p, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}}))
 }
 
-func describe(v any) string {
-	switch v := v.(type) {
-	case string:
-		return v
-	case protocol.ManifestRead:
-		return "ManifestRead " + describe(v.Manifest)
-	case protocol.Swap:
-		return "Swap " + describe(v.Manifest)
-	case protocol.Shipped:
-		return "Shipped " + v.Manifest.Position().String()
-	case protocol.Activated:
-		return fmt.Sprintf("Activated at %v from %v", v.Start.At, v.Start.From)
-	case protocol.Manifest:
-		return fmt.Sprintf("{fence %d, %v..%v, set %v w=%d, sealed %t, loss %t, by %s}",
-			v.Fence, v.Lineage.Base(), v.Position(), v.Set.Members, v.Set.Quorum, v.Sealed, v.LossAccepted, v.Writer)
-	case protocol.Answered:
-		a := v.Answer
-		return fmt.Sprintf("Answered by %s for epoch %d: fence %d, %v..%v, abstains %t",
-			a.Node, a.Epoch, a.Fence, a.Lineage.Base(), a.Lineage.Head(), a.Abstains)
-	default:
-		return strings.TrimPrefix(fmt.Sprintf("%T%+v", v, v), "protocol.")
-	}
+func (p *process) Write(line []byte) (int, error) {
+	p.logf("%s", strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+func describe(m protocol.Manifest) string {
+	return fmt.Sprintf("{fence %d, %v..%v, set %v w=%d, sealed %t, loss %t, by %s}",
+		m.Fence, m.Lineage.Base(), m.Position(), m.Set.Members, m.Set.Quorum, m.Sealed, m.LossAccepted, m.Writer)
 }

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/wal"
 )
@@ -82,7 +81,7 @@ func (b *base) sound(i int, read bool) bool {
 // buildBase returns a durable base, each of whose chunks fill has set.
 func (c *Copy) buildBase(ctx context.Context, pages uint32, parallel int, fill func(ctx context.Context, b *base, i int) error) (*base, error) {
 	b := newBase(pages)
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := background.NewGroup(ctx)
 	group.SetLimit(parallel)
 	for i := range b.chunks {
 		group.Go(func() error {

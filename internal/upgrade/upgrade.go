@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/placement"
 )
@@ -35,6 +36,7 @@ type Keeper struct {
 	// Patience is how long all nodes must have allowed a level, so that an older
 	// node which is only restarting or registering again is not shut out.
 	Patience time.Duration
+	Failures *background.Failures
 	Log      *slog.Logger
 
 	// allowed is what every node has allowed since that time.
@@ -44,18 +46,11 @@ type Keeper struct {
 
 // Run returns nil when ctx ends, or an error once the cluster has risen past this build.
 func (k *Keeper) Run(ctx context.Context) error {
-	var lastFailure string
 	for tick := time.Tick(checkInterval); ; {
 		if err := k.Placement.Level().Check(); err != nil {
 			return err
 		}
-		switch err := k.step(ctx); {
-		case err == nil:
-			lastFailure = ""
-		case ctx.Err() == nil && err.Error() != lastFailure:
-			lastFailure = err.Error()
-			k.Log.Warn("cannot keep the cluster's format level up to date; trying again", "error", err)
-		}
+		k.Failures.Note("keep the cluster's format level up to date", "", k.step(ctx))
 		select {
 		case <-tick:
 		case <-ctx.Done():

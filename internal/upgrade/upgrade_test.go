@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/upgrade"
@@ -39,6 +40,7 @@ type world struct {
 func start(t *testing.T, level format.Level, nodes ...placement.Node) *world {
 	w := &world{t: t, own: format.At(level), ended: make(chan error, 1), nodes: nodes, etcd: level, bucket: level}
 	k := &upgrade.Keeper{Level: w.own, Placement: w, Record: w.record, Patience: patience, Log: slog.New(slog.DiscardHandler)}
+	k.Failures = background.NewFailures(k.Log, func() {})
 	go func() { w.ended <- k.Run(t.Context()) }()
 	return w
 }

@@ -79,3 +79,9 @@ type Source interface {
 	// WriteWAL writes the WAL bytes [from, to) to w.
 	WriteWAL(ctx context.Context, w io.Writer, from, to uint64) error
 }
+
+// Snapshot is a Source that is kept as it is until it is released.
+type Snapshot interface {
+	Source
+	Release()
+}

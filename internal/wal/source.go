@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/coveydb/covey/internal/background"
 )
 
 // ChunkCount is the number of chunks in a base of so many pages.
@@ -42,10 +44,11 @@ func (b Base) FetchChunk(ctx context.Context, src Source, i int) ([]byte, error)
 func Stream(ctx context.Context, src Source, from, to uint64) io.ReadCloser {
 	ctx, cancel := context.WithCancel(ctx)
 	r, w := io.Pipe()
-	s := &stream{pipe: r, left: to - from, cancel: cancel, done: make(chan struct{})}
-	go func() {
-		defer close(s.done)
-		var err error
+	s := &stream{pipe: r, left: to - from, cancel: cancel}
+	s.writer, _ = background.NewGroup(ctx)
+	s.writer.Go(func() (err error) {
+		// After a panic this ends the reader's wait, and Close passes the panic on.
+		defer w.CloseWithError(io.ErrClosedPipe)
 		if from < to {
 			err = src.WriteWAL(ctx, w, from, to)
 		}
@@ -53,8 +56,8 @@ func Stream(ctx context.Context, src Source, from, to uint64) io.ReadCloser {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("read the WAL: " + err.Error())
 		}
-		w.CloseWithError(err)
-	}()
+		return w.CloseWithError(err)
+	})
 	return s
 }
 
@@ -62,7 +65,7 @@ type stream struct {
 	pipe   *io.PipeReader
 	left   uint64
 	cancel context.CancelFunc
-	done   chan struct{}
+	writer *background.Group
 }
 
 func (s *stream) Read(p []byte) (int, error) {
@@ -82,6 +85,5 @@ func (s *stream) Read(p []byte) (int, error) {
 func (s *stream) Close() error {
 	s.cancel()
 	s.pipe.Close()
-	<-s.done
-	return nil
+	return s.writer.Wait()
 }

@@ -22,17 +22,17 @@ type mutant struct {
 var mutants = []mutant{
 	{
 		name: "F4 acknowledges before the quorum", file: "internal/protocol/residency.go",
-		sound:  " && r.quorum(func(f *follower) bool { return !f.acked.Before(candidate.acked) })",
+		sound:  " && r.quorum(func(f *progress) bool { return !f.acked.Before(candidate.acked) })",
 		faults: "isolate", mustReport: lostWrite,
 	},
 	{
 		name: "R3 skips the read confirmation", file: "internal/protocol/residency_confirm.go",
-		sound: "if r.quorum(func(f *follower) bool { return f.id == r.self || f.id == asker }) {", broken: "if true {",
+		sound: "if r.quorum(func(f *progress) bool { return f.id == r.self || f.id == asker }) {", broken: "if true {",
 		faults: "isolate", mustReport: notLinearizable, mustBeFree: lostWrite,
 	},
 	{
 		name: "F3 skips fsync", file: "internal/journal/writer.go",
-		sound: "return j.segment.file.Sync()", broken: "return nil",
+		sound: "return j.lap.file.Sync()", broken: "return nil",
 		// Its objects may end up refusing every call, and then no final log shows what was lost.
 		faults: "power-cut", mustReport: notLinearizable,
 	},

@@ -34,6 +34,8 @@ const (
 	Control_KIND_ADOPT       Control_Kind = 3
 	Control_KIND_DRAIN       Control_Kind = 4
 	Control_KIND_LOAD        Control_Kind = 5
+	// Try a write to the bucket.
+	Control_KIND_PROBE Control_Kind = 6
 )
 
 // Enum value maps for Control_Kind.
@@ -45,6 +47,7 @@ var (
 		3: "KIND_ADOPT",
 		4: "KIND_DRAIN",
 		5: "KIND_LOAD",
+		6: "KIND_PROBE",
 	}
 	Control_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -53,6 +56,7 @@ var (
 		"KIND_ADOPT":       3,
 		"KIND_DRAIN":       4,
 		"KIND_LOAD":        5,
+		"KIND_PROBE":       6,
 	}
 )
 
@@ -633,7 +637,9 @@ func (x *Lineage) GetLength() uint64 {
 type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The nodes that the sender suspects (T11).
-	Suspects      []string `protobuf:"bytes,1,rep,name=suspects,proto3" json:"suspects,omitempty"`
+	Suspects []string `protobuf:"bytes,1,rep,name=suspects,proto3" json:"suspects,omitempty"`
+	// The nodes whose heartbeats do not reach the sender. The first release leaves it out.
+	Unheard       []string `protobuf:"bytes,2,rep,name=unheard,proto3" json:"unheard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -671,6 +677,13 @@ func (*Heartbeat) Descriptor() ([]byte, []int) {
 func (x *Heartbeat) GetSuspects() []string {
 	if x != nil {
 		return x.Suspects
+	}
+	return nil
+}
+
+func (x *Heartbeat) GetUnheard() []string {
+	if x != nil {
+		return x.Unheard
 	}
 	return nil
 }
@@ -925,7 +938,10 @@ func (x *Fold) GetDigest() []byte {
 
 // Forget suggests that the bucket now covers the copy. The receiver checks.
 type Forget struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The epoch that replaced the object: only a copy of an earlier one is meant.
+	// The first release leaves it out.
+	Before        uint64 `protobuf:"varint,1,opt,name=before,proto3" json:"before,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -958,6 +974,13 @@ func (x *Forget) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Forget.ProtoReflect.Descriptor instead.
 func (*Forget) Descriptor() ([]byte, []int) {
 	return file_covey_v1_peer_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Forget) GetBefore() uint64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
 }
 
 type Confirm struct {
@@ -1840,9 +1863,10 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\x04from\x18\x02 \x01(\v2\x12.covey.v1.PositionR\x04from\"J\n" +
 	"\aLineage\x12'\n" +
 	"\x06starts\x18\x01 \x03(\v2\x0f.covey.v1.StartR\x06starts\x12\x16\n" +
-	"\x06length\x18\x02 \x01(\x04R\x06length\"'\n" +
+	"\x06length\x18\x02 \x01(\x04R\x06length\"A\n" +
 	"\tHeartbeat\x12\x1a\n" +
-	"\bsuspects\x18\x01 \x03(\tR\bsuspects\"\xb2\x01\n" +
+	"\bsuspects\x18\x01 \x03(\tR\bsuspects\x12\x18\n" +
+	"\aunheard\x18\x02 \x03(\tR\aunheard\"\xb2\x01\n" +
 	"\x06Append\x12%\n" +
 	"\x05start\x18\x01 \x01(\v2\x0f.covey.v1.StartR\x05start\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
@@ -1859,8 +1883,9 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\bposition\x18\x03 \x01(\v2\x12.covey.v1.PositionR\bposition\"B\n" +
 	"\x04Fold\x12\"\n" +
 	"\x02at\x18\x01 \x01(\v2\x12.covey.v1.PositionR\x02at\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"\b\n" +
-	"\x06Forget\"5\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\" \n" +
+	"\x06Forget\x12\x16\n" +
+	"\x06before\x18\x01 \x01(\x04R\x06before\"5\n" +
 	"\aConfirm\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x04R\x05round\"Q\n" +
@@ -1896,9 +1921,9 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1f\n" +
 	"\vcannot_take\x18\x02 \x01(\bR\n" +
 	"cannotTake\"\b\n" +
-	"\x06Cancel\"\xa3\x01\n" +
+	"\x06Cancel\"\xb3\x01\n" +
 	"\aControl\x12*\n" +
-	"\x04kind\x18\x01 \x01(\x0e2\x16.covey.v1.Control.KindR\x04kind\"l\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x16.covey.v1.Control.KindR\x04kind\"|\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fKIND_INSPECT\x10\x01\x12\r\n" +
@@ -1907,7 +1932,9 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"KIND_ADOPT\x10\x03\x12\x0e\n" +
 	"\n" +
 	"KIND_DRAIN\x10\x04\x12\r\n" +
-	"\tKIND_LOAD\x10\x05\"M\n" +
+	"\tKIND_LOAD\x10\x05\x12\x0e\n" +
+	"\n" +
+	"KIND_PROBE\x10\x06\"M\n" +
 	"\n" +
 	"Controlled\x12+\n" +
 	"\afailure\x18\x01 \x01(\v2\x11.covey.v1.FailureR\afailure\x12\x12\n" +

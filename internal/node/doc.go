@@ -1,0 +1,8 @@
+// Package node makes one real node of packages object and router: it gives them
+// the store, the network, the archive, etcd and SQLite as their World, keeps the
+// node registered, and answers the operator's questions.
+//
+// [Node] only wires, and has no state that changes. Beside the work of those two
+// packages it runs two loops: one follows the membership, and one publishes the
+// journal's sequence.
+package node

@@ -1,0 +1,79 @@
+package object
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+// Call runs a request. If the residency is ending, the error is engine.NotOwner.
+func (r *Residency) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
+	r.o.called()
+	return r.sql.Call(ctx, request, emit)
+}
+
+// Flush returns once the bucket holds every write that was acknowledged before the call.
+func (r *Residency) Flush(ctx context.Context) error {
+	o := r.o
+	// An owner that has been replaced has nothing to ship, and would succeed.
+	if err := (host{r}).Observe().Wait(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := o.Clock.WithTimeout(ctx, o.Settings.AckGate)
+	defer cancel()
+	var head protocol.Position
+	o.handle(func() {
+		head = r.machine.Head()
+		r.step(protocol.Flush{})
+	})
+	for {
+		var progress <-chan struct{}
+		var shipping error
+		var outcome error = engine.NotOwner{}
+		o.handle(func() {
+			if !r.machine.Manifest().Position().Before(head) {
+				outcome = nil
+			} else if !r.ended {
+				progress, shipping = r.progress.next(), r.shipper.err
+			}
+		})
+		if progress == nil {
+			return outcome
+		}
+		if err := o.Clock.Wait(ctx, progress); err != nil {
+			return call.Fail(call.CodeUnavailable, "the newest writes to %s have not reached the bucket: %v", o.name, cmp.Or(shipping, err))
+		}
+	}
+}
+
+// AwaitEnd waits until the residency is over, and the object can be located again.
+func (r *Residency) AwaitEnd(ctx context.Context) error { return r.o.Clock.Wait(ctx, r.claim.gone) }
+
+// Status is a residency's progress.
+type Status struct {
+	Head      protocol.Position `json:"head"`
+	Watermark protocol.Position `json:"watermark"`
+	Bucket    protocol.Position `json:"bucket"`
+	Members   []MemberStatus    `json:"members"`
+}
+
+// MemberStatus is what one member has acknowledged.
+type MemberStatus struct {
+	ID       protocol.NodeID   `json:"id"`
+	Position protocol.Position `json:"position"`
+}
+
+// Status reports the residency's progress.
+func (r *Residency) Status() (s Status) {
+	r.o.handle(func() {
+		m := r.machine.Manifest()
+		s = Status{Head: r.machine.Head(), Watermark: r.machine.Watermark(), Bucket: m.Position()}
+		for _, id := range m.Set.Members {
+			s.Members = append(s.Members, MemberStatus{id, r.machine.Acknowledged(id)})
+		}
+	})
+	return s
+}

@@ -1,0 +1,43 @@
+// Package object is an object's whole life on one node: as a replica, as a
+// claimant, and as the owner. It carries out what package protocol decides, and
+// reaches the disk, the peers, the bucket, etcd, SQL and time only through a
+// [World], so the simulator runs this very code.
+//
+// # The rule
+//
+// An object's events are handled one at a time, and a handler never waits.
+//
+// A handler is a function given to Object.handle. It runs on its caller's
+// goroutine under the object's one lock, which nothing else takes. Whatever
+// waits (the disk, the bucket, etcd, a peer's answer, SQL) runs in a task or on
+// the goroutine of a call, holds no lock, and reports back through a handler.
+// So things may have changed meanwhile, and each handler checks first.
+//
+// Methods that take a context, or say that they wait, are for tasks and calls.
+// Exported methods enter a handler themselves. The rest run inside one.
+//
+// # The types, in reading order
+//
+//   - [Table] is the node's objects that are in use, and the way in for calls and messages.
+//   - [Object] has the lock, the node's copy, and whichever of these are under way:
+//   - replica keeps the copy for another owner: it takes flights, lays and questions.
+//   - reader serves reads from that copy, once the owner has vouched.
+//   - claim looks for the owner, and takes the lease if there is none. It lasts
+//     until the lease is given back, and all callers share it.
+//   - takeover carries a claim from the lease to ownership, within a deadline.
+//   - [Residency] is the owner under one epoch; host is its side towards SQL, and
+//     a ticket is one caller's wait for a release.
+//   - upkeep and scanner are the node's chores: the first seals and hands over
+//     resident objects, the second adopts orphans and drops idle copies.
+//
+// # What runs at once
+//
+// Objects run beside each other, and share only the bounds in [Table]. For one
+// resident object, beside its handlers: any number of reads, one commit, one
+// swap of the manifest, and one fold with its upload. A rotation is a handler,
+// put off while a commit is being stored. A replica runs at most one lay and one
+// fold. Work of a residency or a takeover that has ended may still be stuck on a
+// disk; it is harmless, since the copy checks the epoch and the bucket the revision.
+//
+// A panic in a handler or a task ends that object's residency, and no more.
+package object

@@ -1,0 +1,93 @@
+package object
+
+import (
+	"context"
+	"errors"
+
+	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+// Everything in this file waits for etcd.
+
+var errPlacementDown = errors.New("etcd does not answer")
+
+// lease returns the object's lease: zero if it has none, or etcd does not say.
+func (o *Object) lease() placement.Lease {
+	ctx, cancel := o.Clock.WithTimeout(o.ctx, placementTimeout)
+	defer cancel()
+	lease, err := o.Placement.Holder(ctx, o.name)
+	o.Failures.Note("read a lease", "", err)
+	return lease
+}
+
+// claimLease takes the lease if it is free, dead, or still from, and returns it as it then stands.
+func (c *claim) claimLease(ctx context.Context, from placement.Lease) (placement.Lease, error) {
+	o := c.o
+	lease, err := o.Placement.Claim(ctx, o.name, from)
+	if err == nil && lease.Holder == o.Self {
+		o.handle(func() { c.lease = lease })
+	}
+	return lease, err
+}
+
+// takeLease tries to take the lease, and returns who then holds it.
+func (c *claim) takeLease() (protocol.NodeID, error) {
+	o := c.o
+	if !o.Placement.Healthy() {
+		return "", errPlacementDown
+	}
+	ctx, cancel := o.Clock.WithTimeout(o.ctx, placementTimeout)
+	defer cancel()
+	lease, err := c.claimLease(ctx, placement.Lease{})
+	if err != nil || lease.Holder == o.Self {
+		return lease.Holder, err
+	}
+	if !o.Members.Has(lease.Holder) {
+		o.Failures.Note("list the nodes", "", o.Placement.Refresh(ctx))
+	}
+	if o.mayTakeEarly(ctx, lease.Holder) {
+		lease, err = c.claimLease(ctx, lease)
+	}
+	return lease.Holder, err
+}
+
+// mayTakeEarly reports whether enough members suspect a holder for its lease to
+// be taken before it lapses (T11).
+func (o *Object) mayTakeEarly(ctx context.Context, holder protocol.NodeID) bool {
+	if o.Members.Replaced(holder) {
+		return true
+	}
+	if !o.Members.AccusedByTwo(holder) {
+		return false
+	}
+	m, err := o.Archive.Manifest(ctx, o.name)
+	if o.Failures.Note(readManifest, o.name, err); err != nil {
+		return false
+	}
+	set := m.Set
+	if m.Settled() {
+		// The holder died before it named a set, or after it needed one.
+		set = protocol.PickSet(o.name, holder, o.Members.Live(), o.Settings.Replicas)
+	}
+	return set.MayTakeEarly(holder, func(member protocol.NodeID) bool { return o.Members.Accuses(member, holder) })
+}
+
+func (c *claim) retakeLease() {
+	ctx, cancel := c.o.Clock.WithTimeout(c.o.ctx, placementTimeout)
+	defer cancel()
+	_, err := c.claimLease(ctx, placement.Lease{})
+	c.o.Failures.Note("take a lease again", "", err)
+}
+
+// freeLease may fail. Calls then come here, and the node claims the object again.
+func (c *claim) freeLease() {
+	o := c.o
+	var lease placement.Lease
+	if o.handle(func() { lease = c.lease }); lease.Holder == "" || !o.Placement.Healthy() {
+		return
+	}
+	ctx, cancel := o.Clock.WithTimeout(o.ctx, placementTimeout)
+	defer cancel()
+	o.Failures.Note("free a lease", "", o.Placement.Free(ctx, o.name, lease))
+}

@@ -1,0 +1,143 @@
+package object
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+const (
+	// transactionGrace is how long a seal waits for open transactions.
+	transactionGrace = 5 * time.Second
+	settleInterval   = 100 * time.Millisecond
+)
+
+// seal ends the residency with everything in the bucket (T10), and reports
+// whether it did. If that has not happened when ctx ends, or within the gate,
+// the residency ends all the same, and the next owner needs a vote.
+func (r *Residency) seal(ctx context.Context) (sealed bool) {
+	o := r.o
+	o.handle(func() {
+		if r.sealing || r.ended {
+			return
+		}
+		r.sealing = true
+		o.task(func() {
+			// The gate bounds the whole seal, and the bucket needs its share of that.
+			grace, cancel := o.Clock.WithTimeout(r.ctx, min(transactionGrace, o.Settings.AckGate/2))
+			defer cancel()
+			r.sql.Drain(grace)
+			r.tell(protocol.Seal{})
+		})
+	})
+	o.Clock.WaitFor(ctx, o.Settings.AckGate, r.ctx.Done())
+	o.handle(func() {
+		r.end("the seal did not reach the bucket in time")
+		sealed = r.machine.Manifest().Sealed
+	})
+	return sealed
+}
+
+// Seal waits until the claim that is under way, if any, is over, and seals its residency to that end.
+func (o *Object) Seal(ctx context.Context) error {
+	var c *claim
+	o.handle(func() {
+		if len(o.claims) > 0 {
+			c = o.claims[0]
+		}
+	})
+	if c == nil {
+		return nil
+	}
+	return c.seal(ctx)
+}
+
+func (c *claim) seal(ctx context.Context) error {
+	o := c.o
+	if err := cmp.Or(ctx.Err(), o.Clock.Wait(ctx, c.ready)); err != nil {
+		return err
+	}
+	// A seal that has begun goes on without its caller.
+	sealed := c.found.Residency == nil || c.found.Residency.seal(o.ctx)
+	if _ = o.Clock.Wait(context.Background(), c.gone); !sealed {
+		return fmt.Errorf("%s could not be sealed", o.name)
+	}
+	return nil
+}
+
+// WhileSealed seals the object, and holds its lease while change runs, so that
+// calls wait. change gets a settled manifest, which is empty if the object has
+// never existed. Only its CAS against that revision makes a change safe.
+func (o *Object) WhileSealed(ctx context.Context, change func(*archive.Manifest) error) error {
+	var c, before *claim
+	o.handle(func() {
+		if n := len(o.claims); n > 0 {
+			before = o.claims[n-1]
+		}
+		c = o.newClaim(Wants{})
+		c.reserved = true
+	})
+	// The reservation cannot be withdrawn, so the wait for it is not the caller's to cancel.
+	// If that seal fails, settle takes the object over.
+	if before != nil {
+		_ = before.seal(context.Background())
+	}
+	defer close(c.ready)
+	defer c.giveUp()
+
+	for gate := o.Clock.Now() + o.Settings.AckGate; ; {
+		m, err := c.settle(ctx)
+		if err == nil {
+			return change(m)
+		}
+		if _, final := errors.AsType[*call.Failure](err); final {
+			return err
+		}
+		if o.Clock.Now() > gate || o.ctx.Err() != nil || !clock.Sleep(ctx, o.Clock, settleInterval) {
+			return call.Fail(call.CodeUnavailable, "%s could not be sealed: %v", o.name, err)
+		}
+	}
+}
+
+// settle takes the lease from whoever has it, and has the object sealed.
+func (c *claim) settle(ctx context.Context) (*archive.Manifest, error) {
+	o := c.o
+	held, err := c.claimLease(ctx, placement.Lease{})
+	lease := held
+	if err == nil && held.Holder != o.Self {
+		lease, err = c.claimLease(ctx, held)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if lease.Holder != o.Self {
+		return nil, errors.New("its lease keeps changing hands")
+	}
+
+	gated, cancel := o.Clock.WithTimeout(ctx, o.Settings.AckGate)
+	defer cancel()
+	if held.Holder != o.Self && !o.Members.Suspects(held.Holder) {
+		// If the holder does not seal, the takeover below fences it.
+		_, err := o.Order(gated, held.Holder, pb.Control_KIND_SEAL, o.name)
+		o.Failures.Note("have the owner seal", o.name, err)
+	}
+	m, err := o.Archive.Manifest(ctx, o.name)
+	if err != nil || m.Settled() {
+		return m, err
+	}
+	taken, err := c.takeOver(o.Members.Live())
+	if taken.Residency == nil {
+		return nil, fmt.Errorf("take it over: %w", err)
+	}
+	taken.Residency.seal(gated)
+	return nil, errors.New("it had to be taken over first")
+}

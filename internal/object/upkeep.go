@@ -1,0 +1,197 @@
+package object
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+const (
+	upkeepInterval = 250 * time.Millisecond
+	// orphanLinger lets calls that were waiting out a failover reach an adopted
+	// object before it is sealed, and has to be opened a second time.
+	orphanLinger = 8 * time.Second
+	// probeTimeout is how long the bucket may take over a write that only tests it.
+	probeTimeout = 5 * time.Second
+	// maxProbes is how many other nodes are asked whether the bucket works for them.
+	maxProbes = 2
+)
+
+var errBucketCutOff = errors.New("the bucket takes other nodes' writes, but not this one's")
+
+// upkeep looks over the objects in the table a few times a second.
+type upkeep struct {
+	table *Table
+	// dead lists the nodes that were surely dead at the last look.
+	dead []protocol.NodeID
+	// busy is set while a task ends residencies. The next look finds what it has left.
+	busy atomic.Bool
+}
+
+// idleResidency is a residency, with how long it had had no call when it was looked at.
+type idleResidency struct {
+	*Residency
+	idle time.Duration
+}
+
+// findings are what one look has found of the residencies that are not ending.
+type findings struct {
+	// expired have been idle for too long, and active are the rest.
+	expired, active []idleResidency
+	// backlogged refuse writes until more has reached the bucket.
+	backlogged []*Residency
+}
+
+func (u *upkeep) run() {
+	t := u.table
+	for clock.Sleep(t.ctx, t.Clock, upkeepInterval) {
+		u.noticeDeaths()
+		found := u.look()
+		due := found.expired
+		if surplus := len(found.active) - t.Settings.MaxResident; surplus > 0 {
+			slices.SortStableFunc(found.active, func(a, b idleResidency) int { return cmp.Compare(b.idle, a.idle) })
+			due = append(due, found.active[:surplus]...)
+		}
+		switch {
+		case t.Disk.Health() != nil && len(found.active)+len(due) > 0 && len(t.Members.Others("")) > 0:
+			u.start(func() { u.handOver(slices.Concat(found.active, found.expired)) })
+		case len(due)+len(found.backlogged) > 0:
+			u.start(func() { u.sealIdle(due, found.backlogged) })
+		}
+	}
+}
+
+func (u *upkeep) start(work func()) {
+	if !u.busy.Swap(true) {
+		u.table.chore(func() {
+			defer u.busy.Store(false)
+			work()
+		})
+	}
+}
+
+// look closes idle readers, drops the objects that nothing uses, and sorts the residencies.
+func (u *upkeep) look() (found findings) {
+	t, now := u.table, u.table.Clock.Now()
+	var spare []*Object
+	for _, o := range t.all() {
+		o.handle(func() {
+			o.closeReaders(func(rd *reader) bool { return now-rd.lastCall > readerIdleTime && !rd.sql.Busy() })
+			if o.unheldSince(now-lingerTime) && !o.reluctant.active(now) {
+				spare = append(spare, o)
+			}
+			if r := o.residency; r != nil && !r.sealing && !r.claim.reserved {
+				found.add(r)
+			}
+		})
+	}
+	if len(spare) > 0 {
+		t.drop(spare, now-lingerTime)
+	}
+	return found
+}
+
+func (f *findings) add(r *Residency) {
+	idle, limit := r.idle(), r.o.Settings.Idle
+	if r.claim.orphan && time.Duration(r.o.lastCall.Load()) < r.began {
+		limit = min(limit, orphanLinger)
+	}
+	if idle >= limit {
+		f.expired = append(f.expired, idleResidency{r, idle})
+	} else {
+		f.active = append(f.active, idleResidency{r, idle})
+	}
+	if r.machine.Backlogged() {
+		f.backlogged = append(f.backlogged, r)
+	}
+}
+
+// idle is how long the residency has had no call and no open session. It needs no handler.
+func (r *Residency) idle() time.Duration {
+	if r.sql.Busy() {
+		return 0
+	}
+	return r.o.Clock.Now() - max(r.began, time.Duration(r.o.lastCall.Load()))
+}
+
+// noticeDeaths looks for orphans as soon as a node is surely dead, rather than when its leases lapse.
+func (u *upkeep) noticeDeaths() {
+	var dead []protocol.NodeID
+	for _, node := range u.table.Members.Nodes() {
+		if u.table.Members.SurelyDead(node.ID) {
+			if dead = append(dead, node.ID); !slices.Contains(u.dead, node.ID) {
+				u.table.scanner.request()
+			}
+		}
+	}
+	u.dead = dead
+}
+
+// sealIdle waits while it seals what is due. Through an outage of the bucket objects
+// stay resident: a seal that cannot land would stop them, and nobody could open them again.
+func (u *upkeep) sealIdle(due []idleResidency, backlogged []*Residency) {
+	t := u.table
+	if !t.BucketTakesWrites(t.ctx) {
+		u.giveUpIfCutOff(backlogged)
+		return
+	}
+	clock.Each(t.Clock, maxSeals, due, func(r idleResidency) {
+		// Time has passed, and a call may have come.
+		if r.Residency.idle() >= r.idle && t.ctx.Err() == nil {
+			r.seal(t.ctx)
+		}
+	})
+}
+
+// handOver waits while it gives up every object, because the disk is failing
+// (T13). One gate covers them all, since on a disk that hangs each seal would take it whole.
+func (u *upkeep) handOver(all []idleResidency) {
+	t := u.table
+	if t.BucketTakesWrites(t.ctx) {
+		ctx, cancel := t.Clock.WithTimeout(t.ctx, t.Settings.AckGate)
+		defer cancel()
+		clock.Each(t.Clock, maxSeals, all, func(r idleResidency) { r.seal(ctx) })
+	}
+}
+
+// giveUpIfCutOff waits while it asks other nodes about the bucket, which refuses
+// this one. If it takes their writes, they get the objects that can take no more here (T13).
+func (u *upkeep) giveUpIfCutOff(backlogged []*Residency) {
+	if len(backlogged) == 0 {
+		return
+	}
+	t := u.table
+	others := t.Members.Others(backlogged[0].o.name)
+	worksElsewhere := slices.ContainsFunc(others[:min(len(others), maxProbes)], func(id protocol.NodeID) bool {
+		ctx, cancel := t.Clock.WithTimeout(t.ctx, probeTimeout)
+		defer cancel()
+		_, err := t.Order(ctx, id, pb.Control_KIND_PROBE, "")
+		return err == nil
+	})
+	// An outage for all may have ended between the two probes.
+	if !worksElsewhere || t.BucketTakesWrites(t.ctx) {
+		return
+	}
+	for _, r := range backlogged {
+		r.o.handle(func() {
+			if !r.ended && r.machine.Backlogged() {
+				r.o.markUnfit(errBucketCutOff)
+				r.end(errBucketCutOff.Error())
+			}
+		})
+	}
+}
+
+// BucketTakesWrites reports whether the bucket takes a write from this node in good time.
+func (t *Table) BucketTakesWrites(ctx context.Context) bool {
+	ctx, cancel := t.Clock.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	return t.Archive.TakesWrites(ctx)
+}

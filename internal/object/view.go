@@ -1,0 +1,72 @@
+package object
+
+import (
+	"errors"
+
+	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/wal"
+)
+
+// viewAt waits for the database as of p, or of the base if a fold has passed p
+// (R2). If the copy is damaged, or is no longer of p's epoch, it fails with why.
+func (o *Object) viewAt(p protocol.Position, why engine.Rerouted) (view wal.View, err error) {
+	defer o.contain(&err)
+	for before := o.copy.Member(); ; {
+		length, reached := before.ReadPoint(p)
+		if !reached {
+			return nil, o.lostCopy(why)
+		}
+		view, err = o.copy.View(length)
+		// A newer epoch, or a fold, may have changed the copy between the two steps.
+		after := o.copy.Member()
+		_, stillReached := after.ReadPoint(p)
+		switch {
+		case err == nil && stillReached:
+			return checkedView{view, o, why}, nil
+		case err == nil:
+			view.Release()
+		case stillReached && after.Lineage.Base() == before.Lineage.Base():
+			return nil, err
+		}
+		before = after
+	}
+}
+
+// lostCopy enters a handler, so that an owner whose copy is lost knows it before its caller does.
+func (o *Object) lostCopy(why engine.Rerouted) error {
+	o.handle(func() {
+		if o.residency != nil {
+			o.residency.checkCopy()
+		}
+	})
+	return why
+}
+
+// checkedView sends a call that finds the copy damaged on to a node with a sound one (M3).
+type checkedView struct {
+	wal.View
+	object *Object
+	why    engine.Rerouted
+}
+
+func (v checkedView) ReadPage(n uint32, page []byte) (err error) {
+	defer v.object.contain(&err)
+	err = v.View.ReadPage(n, page)
+	// An owner whose view holds a damaged file that its copy has since dropped has nowhere to send it.
+	if errors.Is(err, wal.ErrDamaged) && (v.why != engine.NotOwner{} || v.object.copy.Member().Damaged) {
+		return v.object.lostCopy(v.why)
+	}
+	return err
+}
+
+// lostView stands for a head that this node can no longer read.
+type lostView struct {
+	length uint64
+	pages  uint32
+}
+
+func (v lostView) Pages() uint32               { return v.pages }
+func (v lostView) Length() uint64              { return v.length }
+func (lostView) ReadPage(uint32, []byte) error { return engine.NotOwner{} }
+func (lostView) Release()                      {}

@@ -1,0 +1,148 @@
+package object
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/background"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/membership"
+	"github.com/coveydb/covey/internal/peer"
+	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/wal"
+)
+
+// World is all that lies outside the package. A method that takes a context, or
+// says that it waits, is never called from a handler.
+type World struct {
+	Self     protocol.NodeID
+	Settings *config.Settings
+	// UnreleasedBytes and FlightBytes bound what one object has in the air (F1, F6).
+	UnreleasedBytes, FlightBytes uint64
+
+	Clock     clock.Clock
+	Disk      Disk
+	Peers     Peers
+	Archive   Archive
+	Placement Placement
+	Members   *membership.Members
+	// OpenSQL starts to serve an object's SQL from a host.
+	OpenSQL func(object string, host engine.Host) SQL
+	Random  func() uint64
+
+	Metrics  Metrics
+	Failures *background.Failures
+	Log      *slog.Logger
+}
+
+// Disk is a store.Store.
+type Disk interface {
+	Health() error
+	AfterSync(func())
+	// Sign returns the node's signature of its answer to a claimant (T9).
+	Sign(object string, answer protocol.Answer) []byte
+
+	// These wait.
+	Copy(object string) (Copy, error)
+	Names() ([]string, error)
+	ResetFence(object string, fence protocol.Epoch) error
+}
+
+// Copy is a store.Copy.
+type Copy interface {
+	Member() protocol.Member
+	Size() (baseBytes uint64)
+	Unchanged() time.Duration
+	Append(a protocol.Append, data []byte) (protocol.Reply, error)
+	Lay(protocol.Lay) (refusal protocol.Reply, proceed bool)
+	Promise(protocol.Epoch) protocol.Answer
+	Forget(bucket protocol.Position) (bool, error)
+	RecentWAL(from, to uint64) (data []byte, inMemory bool)
+	// Snapshot is nil if there is no sound copy.
+	Snapshot() wal.Snapshot
+	// Begin continues staged, which is nil for a blank start, with a generation.
+	Begin(staged wal.Snapshot, start protocol.Start, notBefore time.Time) wal.Snapshot
+	Release()
+
+	// These wait.
+	Commit(protocol.Epoch, wal.Changes) (head protocol.Position, changed bool, err error)
+	View(length uint64) (wal.View, error)
+	ReadWAL(from, to uint64) ([]byte, error)
+	Stage(ctx context.Context, src wal.Source, upTo protocol.Position) (wal.Snapshot, error)
+	Install(protocol.Lay, wal.Snapshot) (protocol.Reply, error)
+	Fold(ctx context.Context, at protocol.Position, want *wal.Hash) error
+}
+
+// Peers is a peer.Network.
+type Peers interface {
+	Send(to protocol.NodeID, m *pb.Message) bool
+	Request(ctx context.Context, to protocol.NodeID, lane peer.Lane, m *pb.Message) (*pb.Message, error)
+	Fetch(ctx context.Context, from protocol.NodeID, object string) (wal.Snapshot, error)
+}
+
+// Archive is an archive.Archive.
+type Archive interface {
+	Manifest(ctx context.Context, object string) (*archive.Manifest, error)
+	Source(object string, lineage protocol.Lineage, image archive.Image) wal.Source
+	Writer(object string) Writer
+	// TakesWrites reports whether the bucket would take a write from this node.
+	TakesWrites(ctx context.Context) bool
+}
+
+// Writer is an archive.Writer.
+type Writer interface {
+	Current() *archive.Manifest
+	Read(ctx context.Context) (*archive.Manifest, error)
+	Swap(ctx context.Context, decided protocol.Manifest, src wal.Source, transition *archive.Transition) error
+	UploadBase(ctx context.Context, src wal.Source) error
+}
+
+// Placement is a placement.Store.
+type Placement interface {
+	Healthy() bool
+	Refresh(ctx context.Context) error
+	SetDraining(ctx context.Context, draining bool) error
+	Holder(ctx context.Context, object string) (placement.Lease, error)
+	Claim(ctx context.Context, object string, from placement.Lease) (placement.Lease, error)
+	Free(ctx context.Context, object string, lease placement.Lease) error
+	FreeDead(ctx context.Context, object string) error
+	Sweep(ctx context.Context) (objects []string, err error)
+}
+
+// SQL is an engine.DB.
+type SQL interface {
+	Holds(*call.Stream) bool
+	Busy() bool
+	Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error)
+	Drain(ctx context.Context)
+	// Close waits.
+	Close()
+}
+
+// Counter is a metric that only rises.
+type Counter interface{ Inc() }
+
+// Metrics count what objects do.
+type Metrics struct {
+	ReleaseSeconds                 interface{ Observe(float64) }
+	QuorumReleases, BucketReleases Counter
+	Activations, Takeovers         Counter
+	Rotations, Seals               Counter
+	Refusals, Incidents, Panics    Counter
+}
+
+func (w *World) protocolSettings() protocol.Settings {
+	s := w.Settings
+	return protocol.Settings{
+		Replicas: s.Replicas, ShipInterval: s.ShipInterval, RotateBytes: s.RotateBytes, RotateFraction: s.RotateFraction,
+		MaxSegments: s.MaxSegments, CatchupBytes: s.CatchupBytes, BacklogBytes: s.BacklogBytes,
+		UnreleasedBytes: w.UnreleasedBytes, FlightBytes: w.FlightBytes,
+	}
+}

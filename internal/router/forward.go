@@ -1,0 +1,132 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/object"
+	"github.com/coveydb/covey/internal/peer"
+	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+// watchInterval is how often a forwarded call that is slow checks on its node.
+const watchInterval = 50 * time.Millisecond
+
+// notTaken ends a try at the node of this name, which did not say why.
+type notTaken string
+
+func (node notTaken) Error() string { return "node " + string(node) + " did not take it" }
+
+// forward sends the call to another node, and learns from where it ends up.
+func (j *journey) forward(ctx context.Context, to protocol.NodeID) (*call.Response, error) {
+	routes, members := &j.router.routes, j.world.Members
+	j.router.Metrics.Forwards.Inc()
+	outcome, err := j.send(ctx, to)
+	if response := outcome.GetResponse(); response != nil {
+		if !response.GetByReplica() {
+			routes.set(j.name, to)
+		}
+		return response, nil
+	}
+	if failure := outcome.GetFailure(); failure != nil {
+		return nil, failure
+	}
+	routes.set(j.name, "")
+	switch elsewhere := outcome.GetElsewhere(); {
+	case errors.Is(err, peer.ErrNotSent):
+		return nil, fmt.Errorf("node %s cannot be reached", members.Name(to))
+	case elsewhere == nil:
+		return nil, call.Fail(call.CodeOutcomeUnknown, "node %s stopped answering while it had the call; it may or may not have run", members.Name(to))
+	case elsewhere.GetCannotTake():
+		j.object.CannotTake(to)
+	default:
+		j.next = protocol.NodeID(elsewhere.GetNode())
+	}
+	return nil, notTaken(members.Name(to))
+}
+
+func (j *journey) send(ctx context.Context, to protocol.NodeID) (*pb.Forwarded, error) {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	w, repeatable, gate := j.world, j.repeatable(), j.gate
+	watcher := w.Clock.AfterFunc(watchInterval, func() {
+		defer giveUp()
+		for !w.Members.Suspects(to) || !repeatable && w.Clock.Now() < gate && !j.router.replaced(ctx, j.name, to) {
+			if !clock.Sleep(ctx, w.Clock, watchInterval) {
+				return
+			}
+		}
+	})
+	defer watcher.Stop()
+
+	forward := &pb.Forward{Object: j.name, Call: j.request, Flush: j.request == nil, AcceptLoss: j.request == nil && j.wants.AcceptLoss}
+	if j.emit != nil {
+		return j.router.Cursor(ctx, to, forward, j.emit)
+	}
+	answer, err := w.Peers.Request(ctx, to, peer.CallLane, &pb.Message{Object: j.name, Body: &pb.Message_Forward{Forward: forward}})
+	return answer.GetForwarded(), err
+}
+
+// replaced reports whether an object has, or can be given, another owner than
+// node. A write that cannot be repeated waits for that, since a node that is only
+// slow would still give it a certain answer.
+func (r *Router) replaced(ctx context.Context, name string, node protocol.NodeID) bool {
+	o, err := r.objects.Hold(name)
+	if err != nil {
+		return true
+	}
+	defer o.Release()
+	at, err := o.Locate(ctx, object.Wants{})
+	return err == nil && (at.Residency != nil || at.Node != "" && at.Node != node)
+}
+
+// Serve runs a call that another node has forwarded. It may claim the object,
+// but leaves any further hop to the sender.
+func (r *Router) Serve(ctx context.Context, forward *pb.Forward, emit call.Emit) *pb.Forwarded {
+	name, request := forward.GetObject(), forward.GetCall()
+	if !call.IsObjectName(name) || (request == nil) != forward.GetFlush() || request != nil && request.GetObject() != name {
+		return failed(call.Fail(call.CodeBadRequest, "the forwarded call is malformed"))
+	}
+	if err := r.admission.enter(); err != nil {
+		return failed(err)
+	}
+	defer r.admission.leave()
+	j := r.newJourney(name, request, emit)
+	j.wants.AcceptLoss = j.wants.AcceptLoss || forward.GetAcceptLoss()
+
+	response, at, err := j.lastHop(ctx)
+	if failure, ok := errors.AsType[*call.Failure](err); ok && at.Declined == nil {
+		return failed(failure)
+	}
+	if response == nil {
+		return &pb.Forwarded{Outcome: &pb.Forwarded_Elsewhere{Elsewhere: &pb.Elsewhere{Node: string(at.Node), CannotTake: at.Declined != nil}}}
+	}
+	return &pb.Forwarded{Outcome: &pb.Forwarded_Response{Response: response}}
+}
+
+// lastHop is one try that never leaves this node. With no response, at says where to try next.
+func (j *journey) lastHop(ctx context.Context) (response *call.Response, at object.Location, err error) {
+	if j.object, err = j.router.objects.Hold(j.name); err != nil {
+		return nil, object.Location{Declined: err}, err
+	}
+	defer j.object.Release()
+	if j.pinnedTo() == j.world.Self {
+		if response, err = j.resume(ctx); !engine.IsRerouted(err) {
+			return response, at, err
+		}
+	}
+	if at, err = j.locate(ctx, false); at.Residency != nil {
+		response, err = j.runHere(ctx, at.Residency)
+	}
+	return response, at, err
+}
+
+func failed(err error) *pb.Forwarded {
+	return &pb.Forwarded{Outcome: &pb.Forwarded_Failure{Failure: call.AsFailure(err)}}
+}

@@ -1,0 +1,99 @@
+package router
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/object"
+	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+// Metrics count where calls go.
+type Metrics struct {
+	OwnerCalls, ReplicaReads, Forwards object.Counter
+	Overloads, Malformed               object.Counter
+}
+
+// Options are what a router needs beside the table.
+type Options struct {
+	// Cursor is peer.Network.Cursor.
+	Cursor func(ctx context.Context, to protocol.NodeID, forward *pb.Forward, emit call.Emit) (*pb.Forwarded, error)
+	// Load says what the node is doing, for a peer that asks.
+	Load    func() any
+	Metrics Metrics
+}
+
+// Router routes one node's calls. It is a call.Caller and a peer.Handler.
+type Router struct {
+	Options
+	world     *object.World
+	objects   *object.Table
+	routes    routes
+	admission admission
+}
+
+// New returns the router of the node that objects belongs to.
+func New(objects *object.Table, options Options) *Router {
+	w := &objects.World
+	return &Router{
+		Options: options, world: w, objects: objects,
+		routes:    routes{clock: w.Clock},
+		admission: admission{limit: w.Settings.MaxCalls, refused: options.Metrics.Overloads},
+	}
+}
+
+// Call implements call.Caller.
+func (r *Router) Call(ctx context.Context, request *call.Request, emit call.Emit) (response *call.Response, err error) {
+	if request.Object, err = call.ObjectName(request.GetObject()); err != nil {
+		return nil, err
+	}
+	if err := r.admission.enter(); err != nil {
+		return nil, err
+	}
+	defer r.admission.leave()
+	j := r.newJourney(request.GetObject(), request, emit)
+	if j.pinnedTo() != r.world.Self {
+		j.next = j.pinnedTo()
+	}
+	return j.travel(ctx)
+}
+
+// Flush has an object's owner ship every write that was acknowledged before the call.
+func (r *Router) Flush(ctx context.Context, name string) error {
+	_, err := r.newJourney(name, nil, nil).travel(ctx)
+	return err
+}
+
+// Recover gives an object an owner even if too few members are left for a
+// vote: the operator's order of T8. It accepts no loss that it need not.
+func (r *Router) Recover(ctx context.Context, name string) error {
+	j := r.newJourney(name, nil, nil)
+	j.wants.AcceptLoss = true
+	// A dead holder's lease may have to lapse first.
+	j.gate += r.world.Settings.NodeTTL
+	_, err := j.travel(ctx)
+	return err
+}
+
+// InFlight is how many calls are running or waiting.
+func (r *Router) InFlight() int64 { return r.admission.calls.Load() }
+
+// admission bounds the calls in flight.
+type admission struct {
+	limit   int
+	refused object.Counter
+	calls   atomic.Int64
+}
+
+func (a *admission) enter() error {
+	if a.calls.Add(1) > int64(a.limit) {
+		a.leave()
+		a.refused.Inc()
+		return call.Fail(call.CodeUnavailable, "the node has reached NODE_MAX_CALLS (%d); try again shortly", a.limit)
+	}
+	return nil
+}
+
+func (a *admission) leave() { a.calls.Add(-1) }
