@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/coveydb/covey/internal/disk"
+	"github.com/coveydb/covey/internal/storage/disk"
 )
 
 // floor measures what no replicated write can do without: an fsync and a round trip.

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/api/mux"
+	"github.com/coveydb/covey/internal/api/mux/muxtest"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/mux"
-	"github.com/coveydb/covey/internal/mux/muxtest"
 )
 
 // answerAtOnce leaves only the cost of the driver and its server to measure.

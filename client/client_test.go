@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/engine/enginetest"
-	"github.com/coveydb/covey/internal/mux"
-	"github.com/coveydb/covey/internal/mux/muxtest"
+	"github.com/coveydb/covey/internal/api/mux"
+	"github.com/coveydb/covey/internal/api/mux/muxtest"
+	"github.com/coveydb/covey/internal/sql/engine/enginetest"
 )
 
 func TestValuesRoundTrip(t *testing.T) {

@@ -8,11 +8,11 @@ import (
 	"testing"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/api/mux"
+	"github.com/coveydb/covey/internal/api/mux/muxtest"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/engine"
-	"github.com/coveydb/covey/internal/engine/enginetest"
-	"github.com/coveydb/covey/internal/mux"
-	"github.com/coveydb/covey/internal/mux/muxtest"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/sql/engine/enginetest"
 )
 
 // fault stands between a node and the engine, and runs the call if it likes.

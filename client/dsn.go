@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/pki"
+	"github.com/coveydb/covey/internal/cluster/pki"
 )
 
 // dataSource is a parsed data source name:

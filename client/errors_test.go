@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/mux"
-	"github.com/coveydb/covey/internal/mux/muxtest"
+	"github.com/coveydb/covey/internal/api/mux"
+	"github.com/coveydb/covey/internal/api/mux/muxtest"
 )
 
 func TestErrorKeepsItsTypeAndChangesItsJSONOnlyForGORM(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/api/mux/muxtest"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/mux/muxtest"
 )
 
 var faults = map[string]fault{"dieAfter": dieAfter, "dieBefore": dieBefore, "doubtAfter": doubtAfter, "refuse": refuse}

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/coveydb/covey/internal/engine/enginetest"
-	"github.com/coveydb/covey/internal/mux"
-	"github.com/coveydb/covey/internal/mux/muxtest"
+	"github.com/coveydb/covey/internal/api/mux"
+	"github.com/coveydb/covey/internal/api/mux/muxtest"
+	"github.com/coveydb/covey/internal/sql/engine/enginetest"
 )
 
 // wholeRun stands in for a test, for what lasts as long as all of them.

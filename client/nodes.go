@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/coveydb/covey/internal/api/mux/link"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/mux/link"
 )
 
 const redialAfter = 200 * time.Millisecond

@@ -8,9 +8,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/coveydb/covey/internal/api/mux/link"
+	"github.com/coveydb/covey/internal/api/mux/wire"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/mux/link"
-	"github.com/coveydb/covey/internal/mux/wire"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/coveydb/covey/internal/api/mux/link"
+	"github.com/coveydb/covey/internal/api/mux/wire"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/mux/link"
-	"github.com/coveydb/covey/internal/mux/wire"
 )
 
 // Rows is a result that is read row by row. It is for one goroutine at a time.

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/coveydb/covey/internal/api/mux/link"
+	"github.com/coveydb/covey/internal/api/mux/wire"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/mux/link"
-	"github.com/coveydb/covey/internal/mux/wire"
-	"github.com/coveydb/covey/internal/sqltext"
+	"github.com/coveydb/covey/internal/sql/sqltext"
 )
 
 // Session is what a connection is to SQLite: it keeps an open transaction,

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/sqltext"
+	"github.com/coveydb/covey/internal/sql/sqltext"
 )
 
 // effect is what a statement may do, as far as its first words tell.

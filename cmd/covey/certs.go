@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/coveydb/covey/internal/pki"
+	"github.com/coveydb/covey/internal/cluster/pki"
 )
 
 func certsCommand() *cobra.Command {

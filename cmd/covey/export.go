@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/history"
+	"github.com/coveydb/covey/internal/maintain/history"
 )
 
 type export struct {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/dbfile"
+	"github.com/coveydb/covey/internal/maintain/dbfile"
 )
 
 func importCommand() *cobra.Command {

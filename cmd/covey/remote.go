@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/pki"
+	"github.com/coveydb/covey/internal/cluster/pki"
 )
 
 const (

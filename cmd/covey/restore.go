@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/admin"
+	"github.com/coveydb/covey/internal/api/admin"
 	"github.com/coveydb/covey/internal/call"
 )
 

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/coveydb/covey/internal/engine/enginetest"
-	"github.com/coveydb/covey/internal/mux"
-	"github.com/coveydb/covey/internal/mux/muxtest"
+	"github.com/coveydb/covey/internal/api/mux"
+	"github.com/coveydb/covey/internal/api/mux/muxtest"
+	"github.com/coveydb/covey/internal/sql/engine/enginetest"
 )
 
 func TestSQLCommand(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/coveydb/covey/internal/auth"
+	"github.com/coveydb/covey/internal/api/auth"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/coveydb/covey/internal/auth"
+	"github.com/coveydb/covey/internal/api/auth"
 )
 
 func runTokenCommand(args ...string) (string, error) {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/history"
+	"github.com/coveydb/covey/internal/maintain/history"
 )
 
 // clusterKey is in every bucket that a node has opened.

@@ -10,7 +10,7 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/format"
 )
 

@@ -11,9 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/coveydb/covey/internal/bucket"
-	"github.com/coveydb/covey/internal/bucket/buckettest"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 func TestUnnamedUploadsStayUntilTheFencePasses_B3(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/coveydb/covey/internal/format"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // wrap gives any record a checksum that holds, so that a fuzzer gets past it.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // Image is a base and the segments that follow it.

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // Manifest is an object's record in the bucket. It is never changed in place.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // cleanupTimeout bounds the tidying after an operation. Collection does what is left.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // Source returns the copy of an object that an image in the bucket holds.

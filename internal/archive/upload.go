@@ -11,7 +11,7 @@ import (
 
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // maxSegmentBytes bounds the memory that shipping or reading a segment takes.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // Writer writes one object's manifest for a claimant, and then for the owner

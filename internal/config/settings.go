@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/sql/engine"
 )
 
 // Settings configure one node. docs/settings.md describes each.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 )
 
 type setting struct {

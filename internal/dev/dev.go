@@ -16,9 +16,9 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/placement"
 )
 
 // ExitWithStdinFlag makes `covey serve` exit when its standard input closes. It

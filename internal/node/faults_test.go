@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
-	"github.com/coveydb/covey/internal/bucket"
-	"github.com/coveydb/covey/internal/bucket/buckettest"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/node/nodetest"
+	"github.com/coveydb/covey/internal/storage/disk"
 )
 
 // These tests pin what happens when something hangs, crawls or panics, and does not die.

@@ -14,15 +14,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/coveydb/covey/internal/bucket"
-	"github.com/coveydb/covey/internal/bucket/buckettest"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/disk"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/node/nodetest"
-	"github.com/coveydb/covey/internal/peer"
-	"github.com/coveydb/covey/internal/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/disk"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // script is a peer whose every message the test writes.

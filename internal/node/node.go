@@ -15,19 +15,19 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/background"
-	"github.com/coveydb/covey/internal/bucket"
 	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/cluster/membership"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/format"
-	"github.com/coveydb/covey/internal/membership"
 	"github.com/coveydb/covey/internal/object"
-	"github.com/coveydb/covey/internal/peer"
-	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
-	"github.com/coveydb/covey/internal/store"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/storage/store"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

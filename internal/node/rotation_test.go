@@ -11,10 +11,10 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/coveydb/covey/internal/bucket"
-	"github.com/coveydb/covey/internal/bucket/buckettest"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/history"
+	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/node/nodetest"
 )
 

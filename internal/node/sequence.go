@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/placement"
-	"github.com/coveydb/covey/internal/store"
+	"github.com/coveydb/covey/internal/cluster/placement"
+	"github.com/coveydb/covey/internal/storage/store"
 )
 
 // sequenceInterval is how far behind a data directory must be to be caught.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/object"
-	"github.com/coveydb/covey/internal/peer/pb"
-	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

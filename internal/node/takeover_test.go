@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/coveydb/covey/internal/bucket"
-	"github.com/coveydb/covey/internal/bucket/buckettest"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/node/nodetest"

@@ -9,14 +9,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/coveydb/covey/internal/bucket"
-	"github.com/coveydb/covey/internal/bucket/buckettest"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/node/nodetest"
-	"github.com/coveydb/covey/internal/peer"
-	"github.com/coveydb/covey/internal/peer/pb"
-	"github.com/coveydb/covey/internal/placement"
 )
 
 // These tests pin ways in which a healthy object could stop being served.

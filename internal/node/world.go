@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/store"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/store"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // bucketTrust is how long one write to the bucket vouches for the next.

@@ -5,8 +5,8 @@ import (
 	"context"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/sql/engine"
 )
 
 // Call runs a request. If the residency is ending, the error is engine.NotOwner.

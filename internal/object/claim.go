@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

@@ -6,11 +6,11 @@ import (
 	"errors"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/disk"
-	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/store"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/storage/disk"
+	"github.com/coveydb/covey/internal/storage/store"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // host is a Residency as SQL uses it: an engine.WritableHost. Its methods run on

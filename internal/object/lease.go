@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

@@ -6,10 +6,10 @@ import (
 	"io"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/peer"
-	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // maxParked bounds the messages that wait for a copy to open. More are lost, and are sent again.

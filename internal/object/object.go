@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/store"
+	"github.com/coveydb/covey/internal/storage/store"
 )
 
 // Object is one object on one node.

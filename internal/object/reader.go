@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/engine"
-	"github.com/coveydb/covey/internal/peer"
-	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 const (

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/peer"
-	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/store"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/store"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // layPatience is how long a lay may go without progress. Past it, the next owner's lay gets its turn.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

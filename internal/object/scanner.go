@@ -11,7 +11,7 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

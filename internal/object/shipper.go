@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 const readManifest = "read a manifest"

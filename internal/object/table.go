@@ -12,9 +12,9 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/disk"
-	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/storage/disk"
 )
 
 // Bounds on what all of a node's objects do at once.

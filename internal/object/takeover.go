@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/peer"
-	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 const (

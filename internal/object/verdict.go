@@ -10,9 +10,9 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/disk"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // conclude says what a takeover has come to. cutShort is set if it did not finish.

@@ -3,9 +3,9 @@ package object
 import (
 	"errors"
 
-	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // viewAt waits for the database as of p, or of the base if a fold has passed p

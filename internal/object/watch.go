@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // watch is a deadline for work of any size: its context ends once the work has

@@ -9,14 +9,14 @@ import (
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/cluster/membership"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/engine"
-	"github.com/coveydb/covey/internal/membership"
-	"github.com/coveydb/covey/internal/peer"
-	"github.com/coveydb/covey/internal/peer/pb"
-	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // World is all that lies outside the package. A method that takes a context, or

@@ -8,11 +8,11 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/engine"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/object"
-	"github.com/coveydb/covey/internal/peer"
-	"github.com/coveydb/covey/internal/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/sql/engine"
 )
 
 // watchInterval is how often a forwarded call that is slow checks on its node.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/sql/engine"
 )
 
 // The pause between tries at a call that found no owner grows from the first to the last.

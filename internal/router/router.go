@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/object"
-	"github.com/coveydb/covey/internal/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

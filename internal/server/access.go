@@ -5,8 +5,8 @@ import (
 	"crypto/tls"
 	"fmt"
 
-	"github.com/coveydb/covey/internal/auth"
-	"github.com/coveydb/covey/internal/pki"
+	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/cluster/pki"
 )
 
 // access holds the node's keys. Each is nil if its setting is empty.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/coveydb/covey/internal/admin"
-	"github.com/coveydb/covey/internal/history"
+	"github.com/coveydb/covey/internal/api/admin"
+	"github.com/coveydb/covey/internal/maintain/history"
 )
 
 // startAdmin starts the collection of garbage, and returns the admin routes.

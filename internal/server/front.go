@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/coveydb/covey/internal/admin"
+	"github.com/coveydb/covey/internal/api/admin"
+	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/httpx"
 )
 
 const (

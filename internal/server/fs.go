@@ -2,6 +2,6 @@
 
 package server
 
-import "github.com/coveydb/covey/internal/disk"
+import "github.com/coveydb/covey/internal/storage/disk"
 
 func fileSystem() disk.FS { return disk.OS }

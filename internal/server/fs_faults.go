@@ -3,8 +3,8 @@
 package server
 
 import (
-	"github.com/coveydb/covey/internal/disk"
-	"github.com/coveydb/covey/internal/disk/faulty"
+	"github.com/coveydb/covey/internal/storage/disk"
+	"github.com/coveydb/covey/internal/storage/disk/faulty"
 )
 
 func fileSystem() disk.FS { return faulty.FromEnv() }

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/coveydb/covey/internal/format"
-	"github.com/coveydb/covey/internal/upgrade"
+	"github.com/coveydb/covey/internal/maintain/upgrade"
 )
 
 // keepLevel follows the cluster's format level, and fails the node if that leaves it behind.

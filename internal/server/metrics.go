@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sys/unix"
 
-	"github.com/coveydb/covey/internal/pki"
+	"github.com/coveydb/covey/internal/cluster/pki"
 )
 
 // newMetrics returns a registry with the metrics of the process. The node adds its own.

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/coveydb/covey/internal/cluster/pki"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/pki"
-	"github.com/coveydb/covey/internal/placement"
 )
 
 func (s *Server) openPlacement(ctx context.Context) (err error) {

@@ -8,15 +8,15 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/coveydb/covey/internal/admin"
-	"github.com/coveydb/covey/internal/auth"
-	"github.com/coveydb/covey/internal/baton"
+	"github.com/coveydb/covey/internal/api/admin"
+	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/api/baton"
+	"github.com/coveydb/covey/internal/api/console"
+	"github.com/coveydb/covey/internal/api/hrana"
+	"github.com/coveydb/covey/internal/api/httpx"
+	"github.com/coveydb/covey/internal/api/mux"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/console"
-	"github.com/coveydb/covey/internal/hrana"
-	"github.com/coveydb/covey/internal/httpx"
-	"github.com/coveydb/covey/internal/mux"
 )
 
 // routes is the one list of what a node serves, but for /healthz.

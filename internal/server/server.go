@@ -14,12 +14,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/node"
-	"github.com/coveydb/covey/internal/placement"
-	"github.com/coveydb/covey/internal/store"
+	"github.com/coveydb/covey/internal/storage/store"
 )
 
 const (

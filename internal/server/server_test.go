@@ -20,12 +20,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/coveydb/covey/internal/auth"
-	"github.com/coveydb/covey/internal/bucket/buckettest"
+	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
+	"github.com/coveydb/covey/internal/cluster/pki"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/format"
-	"github.com/coveydb/covey/internal/pki"
-	"github.com/coveydb/covey/internal/placement"
 )
 
 func must[T any](value T, err error) T {

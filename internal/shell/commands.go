@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/sqltext"
+	"github.com/coveydb/covey/internal/sql/sqltext"
 )
 
 const maxReadDepth = 16

@@ -3,7 +3,7 @@ package shell
 import (
 	"strings"
 
-	"github.com/coveydb/covey/internal/sqltext"
+	"github.com/coveydb/covey/internal/sql/sqltext"
 )
 
 // dumpPreamble is how the output of sqlite3's .dump begins.

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/sqltext"
+	"github.com/coveydb/covey/internal/sql/sqltext"
 )
 
 // maxStatementBytes is far past what a server takes.

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/store"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/store"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 var errBucket = errors.New("the bucket failed")

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // content is the bytes of a copy. A simulated database is the text of every

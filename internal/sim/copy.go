@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/store"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/storage/store"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // diskCopy is an object.Copy whose bytes are a content. As in the real store, a

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/object"
-	"github.com/coveydb/covey/internal/placement"
 )
 
 // moves is how many calls and faults a run makes before it heals.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/background"
+	"github.com/coveydb/covey/internal/cluster/membership"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/membership"
 	"github.com/coveydb/covey/internal/object"
-	"github.com/coveydb/covey/internal/placement"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
 )

@@ -3,7 +3,7 @@ package sim
 import (
 	"strings"
 
-	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/coveydb/covey/internal/archive"
-	"github.com/coveydb/covey/internal/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
 )
 

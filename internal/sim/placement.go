@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/cluster/placement"
 )
 
 // placementClient is one process's way to the placement store, whose state is

@@ -11,10 +11,10 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/engine"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/wal"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // request is a client's call. Its number travels as its statement's parameter.

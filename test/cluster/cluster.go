@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/bucket"
-	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/cluster/placement"
 )
 
 // patience is how long Await waits.

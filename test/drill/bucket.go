@@ -15,7 +15,7 @@ import (
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
-	"github.com/coveydb/covey/internal/bucket/buckettest"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 )
 
 const bucketPrefix = "drill"

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/coveydb/covey/internal/disk/faulty"
+	"github.com/coveydb/covey/internal/storage/disk/faulty"
 )
 
 // cutPower drops unsynced writes and renames on every node at once: all of them, or some.

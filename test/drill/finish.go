@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/coveydb/covey/internal/archive"
-	bucketcheck "github.com/coveydb/covey/internal/history"
-	"github.com/coveydb/covey/internal/placement"
+	"github.com/coveydb/covey/internal/cluster/placement"
+	bucketcheck "github.com/coveydb/covey/internal/maintain/history"
 )
 
 // finish reads every object from the healed cluster, and again from the bucket alone.

@@ -31,7 +31,7 @@ var mutants = []mutant{
 		faults: "isolate", mustReport: notLinearizable, mustBeFree: lostWrite,
 	},
 	{
-		name: "F3 skips fsync", file: "internal/journal/writer.go",
+		name: "F3 skips fsync", file: "internal/storage/journal/writer.go",
 		sound: "return j.lap.file.Sync()", broken: "return nil",
 		// Its objects may end up refusing every call, and then no final log shows what was lost.
 		faults: "power-cut", mustReport: notLinearizable,

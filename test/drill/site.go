@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/coveydb/covey/internal/disk/faulty"
+	"github.com/coveydb/covey/internal/storage/disk/faulty"
 	"github.com/coveydb/covey/test/cluster"
 )
 

@@ -18,8 +18,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/auth"
-	"github.com/coveydb/covey/internal/pki"
+	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/cluster/pki"
 	"github.com/coveydb/covey/test/cluster"
 )
 

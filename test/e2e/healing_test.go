@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/test/cluster"
 )
 

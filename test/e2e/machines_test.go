@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/coveydb/covey/internal/bucket/buckettest"
-	"github.com/coveydb/covey/internal/pki"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
+	"github.com/coveydb/covey/internal/cluster/pki"
 	"github.com/coveydb/covey/test/cluster"
 )
 

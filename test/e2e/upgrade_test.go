@@ -17,7 +17,7 @@ import (
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
-	"github.com/coveydb/covey/internal/bucket"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/test/cluster"
 )

@@ -13,13 +13,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/coveydb/covey/internal/bucket/buckettest"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/disk"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/node"
-	"github.com/coveydb/covey/internal/placement"
-	"github.com/coveydb/covey/internal/store"
+	"github.com/coveydb/covey/internal/storage/disk"
+	"github.com/coveydb/covey/internal/storage/store"
 )
 
 // patience is how long a test waits for a condition before it fails.

@@ -5,9 +5,9 @@ import (
 	"database/sql"
 	"testing"
 
-	"github.com/coveydb/covey/internal/engine/enginetest"
-	"github.com/coveydb/covey/internal/mux"
-	"github.com/coveydb/covey/internal/mux/muxtest"
+	"github.com/coveydb/covey/internal/api/mux"
+	"github.com/coveydb/covey/internal/api/mux/muxtest"
+	"github.com/coveydb/covey/internal/sql/engine/enginetest"
 )
 
 func must[T any](value T, err error) T {

@@ -9,10 +9,10 @@ import (
 
 	_ "github.com/tursodatabase/libsql-client-go/libsql"
 
-	"github.com/coveydb/covey/internal/auth"
-	"github.com/coveydb/covey/internal/baton"
-	"github.com/coveydb/covey/internal/engine/enginetest"
-	"github.com/coveydb/covey/internal/hrana"
+	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/api/baton"
+	"github.com/coveydb/covey/internal/api/hrana"
+	"github.com/coveydb/covey/internal/sql/engine/enginetest"
 )
 
 func TestLibSQLClientShowsWhyARequestFailed(t *testing.T) {

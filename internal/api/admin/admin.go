@@ -1,0 +1,153 @@
+// Package admin serves /admin/: the routes that look at a cluster and manage its
+// objects. Its answers are the types of package client. docs/http.md lists them.
+package admin
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/api/httpx"
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/maintain/history"
+	"github.com/coveydb/covey/internal/node"
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/sql/engine"
+)
+
+// Path is where the handler is mounted.
+const Path = "/admin/"
+
+// Cluster is what the routes ask of a [node.Node].
+type Cluster interface {
+	call.Caller
+	Archive() *archive.Archive
+	Nodes() []node.NodeStatus
+	NodeName(id protocol.NodeID) string
+	Load(ctx context.Context, id protocol.NodeID) (node.Load, error)
+	Inspect(ctx context.Context, object string) (node.ObjectStatus, error)
+	Recover(ctx context.Context, object string) error
+	DrainNode(ctx context.Context, name string) error
+}
+
+// Options configure the handler.
+type Options struct {
+	Cluster Cluster
+	History *history.Service
+	Level   *format.Current
+	// Bucket is asked whether it keeps what a purge deletes.
+	Bucket bucket.Bucket
+	// Limits bound an import.
+	Limits engine.Limits
+	// Auth is nil if the node asks for no token.
+	Auth *auth.Verifier
+	Log  *slog.Logger
+}
+
+type handler struct {
+	Options
+	turns turns
+	// sizes has a database's size in bytes by the key of its last segment.
+	sizes *lru.Cache[string, uint64]
+}
+
+// action answers a request with a value for JSON, or nil if it has answered itself.
+type action func(w http.ResponseWriter, r *http.Request) (any, error)
+
+// methods are the actions of one path.
+type methods map[string]action
+
+// New returns the handler of every route below [Path].
+func New(options Options) http.Handler {
+	h := &handler{Options: options, turns: newTurns()}
+	h.sizes, _ = lru.New[string, uint64](cachedSizes)
+	routes := http.NewServeMux()
+	for path, actions := range h.routes() {
+		routes.Handle(Path+path, h.serve(actions))
+	}
+	routes.Handle("/", h.serve(nil))
+	return routes
+}
+
+func (h *handler) routes() map[string]methods {
+	return map[string]methods{
+		"nodes":                  {http.MethodGet: h.nodes},
+		"nodes/{node}/drain":     {http.MethodPost: h.drain},
+		"objects":                {http.MethodGet: h.list},
+		"objects/{name}":         {http.MethodGet: named(h.inspect), http.MethodDelete: named(h.delete)},
+		"objects/{name}/history": {http.MethodGet: named(h.transitions)},
+		"objects/{name}/recover": {http.MethodPost: named(h.recover)},
+		"objects/{name}/import":  {http.MethodPost: named(h.importObject), http.MethodPut: named(h.importObject)},
+		"objects/{name}/export":  {http.MethodGet: named(h.export)},
+		"objects/{name}/fork":    {http.MethodPost: named(h.fork)},
+		"objects/{name}/restore": {http.MethodPost: named(h.restore)},
+		"collect":                {http.MethodPost: h.collect},
+		"verify":                 {http.MethodPost: h.verify},
+	}
+}
+
+func (h *handler) serve(actions methods) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		switch answer, err := h.dispatch(w, r, actions); {
+		case err != nil && (r.ContentLength < 0 || r.ContentLength > maxBodyBytes):
+			refuseUpload(w, r, err)
+		case err != nil:
+			httpx.WriteError(w, err)
+		case answer != nil:
+			httpx.WriteJSON(w, http.StatusOK, answer)
+		}
+	}
+}
+
+func (h *handler) dispatch(w http.ResponseWriter, r *http.Request, actions methods) (any, error) {
+	grant, err := h.Auth.Verify(auth.Bearer(r))
+	if err == nil {
+		err = grant.Admin()
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case actions == nil:
+		return nil, call.Fail(call.CodeNotFound, "there is no admin route %q", r.URL.Path)
+	case actions[r.Method] == nil:
+		allowed := strings.Join(slices.Sorted(maps.Keys(actions)), ", ")
+		w.Header().Set("Allow", allowed)
+		return nil, call.Fail(httpx.CodeMethodNotAllowed, "this route takes %s", allowed)
+	}
+	answer, err := actions[r.Method](w, r)
+	if r.Method != http.MethodGet || strings.HasSuffix(r.Pattern, "/export") {
+		h.audit(r, err)
+	}
+	return answer, err
+}
+
+// audit leaves a trace of every order and export, whether or not it was carried out.
+func (h *handler) audit(r *http.Request, err error) {
+	log := h.Log.With("method", r.Method, "path", r.URL.RequestURI(), "from", r.RemoteAddr)
+	if err != nil {
+		log.Warn("an admin request failed", "error", err)
+	} else {
+		log.Info("carried out an admin request")
+	}
+}
+
+// named gives an action the object that its path names.
+func named(act func(w http.ResponseWriter, r *http.Request, name string) (any, error)) action {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		name, err := call.ObjectName(r.PathValue("name"))
+		if err != nil {
+			return nil, err
+		}
+		return act(w, r, name)
+	}
+}

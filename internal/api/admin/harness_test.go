@@ -1,0 +1,78 @@
+package admin_test
+
+import (
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/api/admin"
+	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/maintain/history"
+	"github.com/coveydb/covey/internal/node/nodetest"
+)
+
+const dump = "BEGIN;\nCREATE TABLE t(a);\nINSERT INTO t VALUES('imported');\nCOMMIT;\n"
+
+// face is one node's admin routes, and a client of them.
+type face struct {
+	client.Admin
+	t          *testing.T
+	url, token string
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func serve(t *testing.T, n *nodetest.Node, tokens *auth.Verifier) *face {
+	log := slog.New(slog.DiscardHandler)
+	service := history.New(history.Options{Cluster: n.Node, Archive: n.Archive(), Retention: time.Hour, TempDir: n.Store.TempDir(), Log: log})
+	server := httptest.NewServer(admin.New(admin.Options{Cluster: n.Node, History: service, Level: format.At(format.Newest), Limits: n.Settings.Limits, Auth: tokens, Log: log}))
+	t.Cleanup(server.Close)
+	return &face{Admin: connect(t, server.URL), t: t, url: server.URL}
+}
+
+func connect(t *testing.T, urls ...string) client.Admin {
+	c := must(client.New(client.Config{URLs: urls}))
+	t.Cleanup(func() { c.Close() })
+	return c.Admin()
+}
+
+// want sends "METHOD PATH [BODY]", and checks the status and a part of the answer.
+func (f *face) want(line string, status int, part string) {
+	f.t.Helper()
+	words := append(strings.SplitN(line, " ", 3), "")
+	request := must(http.NewRequestWithContext(f.t.Context(), words[0], f.url+"/admin/"+words[1], strings.NewReader(words[2])))
+	if f.token != "" {
+		request.Header.Set("Authorization", "Bearer "+f.token)
+	}
+	response, err := http.DefaultClient.Do(request)
+	check(f.t, err)
+	defer response.Body.Close()
+	if body := string(must(io.ReadAll(response.Body))); response.StatusCode != status || !strings.Contains(body, part) {
+		f.t.Errorf("%.100s: %d %.400s; want %d with %s", line, response.StatusCode, body, status, part)
+	}
+}
+
+func wantCode(t *testing.T, err error, code string) {
+	t.Helper()
+	if client.ErrorCode(err) != code {
+		t.Errorf("got %v, want %s", err, code)
+	}
+}

@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/maintain/csvfile"
+	"github.com/coveydb/covey/internal/maintain/dbfile"
+)
+
+func (h *handler) importObject(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
+	q := readQuery(r)
+	replace, skipUnusable := q.flag("replace"), q.flag("skip_unusable")
+	csv := csvfile.Options{Table: q.text("table"), Delimiter: q.text("delimiter"), Decimal: q.text("decimal"), Limits: h.Limits}
+	isCSV := q.values.Has("table")
+	switch err := q.done(); {
+	case err != nil:
+		return nil, err
+	case strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/"):
+		return nil, badRequest("the body is the file itself, not a form: use curl -T FILE")
+	case isCSV && replace:
+		return nil, badRequest("a CSV file adds rows and replaces nothing: leave out --replace, and drop the table first if it should go")
+	case isCSV && skipUnusable:
+		return nil, badRequest("--skip-unusable is for a SQLite file or a dump, not for a CSV file")
+	case !isCSV && csv.Delimiter+csv.Decimal != "":
+		return nil, badRequest("--delimiter and --decimal are for a CSV file: name its table with --table (table=NAME over HTTP)")
+	}
+	// The import checks again when it takes effect. This spares the upload.
+	ctx, body := r.Context(), r.Body
+	m, err := h.Cluster.Archive().Manifest(ctx, name)
+	if err != nil {
+		return nil, unread(err)
+	} else if m.Exists() && !replace && !isCSV {
+		return nil, call.Fail(call.CodeExists, "there is already an object named %q", name)
+	}
+	imported := &client.Imported{Name: name, Warnings: []string{}}
+	err = h.turns.run(ctx, func() error {
+		if isCSV {
+			return h.importCSV(ctx, body, csv, m.Exists(), imported)
+		}
+		built, err := dbfile.Build(ctx, body, h.History.TempDir, dbfile.Options{Limits: h.Limits, SkipUnusable: skipUnusable})
+		if err != nil {
+			return err
+		}
+		defer built.Remove()
+		imported.Format, imported.SizeBytes, imported.Skipped = built.Format, built.SizeBytes, built.Skipped
+		imported.Warnings = append(imported.Warnings, built.Warnings...)
+		return h.History.Import(ctx, name, built.Path, replace)
+	})
+	return imported, err
+}
+
+func (h *handler) importCSV(ctx context.Context, body io.Reader, options csvfile.Options, exists bool, imported *client.Imported) error {
+	file, err := csvfile.Read(ctx, dbfile.Upload(ctx, body), h.History.TempDir, options)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	var outcome csvfile.Outcome
+	if !exists {
+		outcome, err = h.createFromCSV(ctx, imported.Name, file)
+	}
+	// A call may have made the object meanwhile, and what it wrote must stay.
+	if exists || call.HasCode(err, call.CodeExists) {
+		outcome, err = file.WriteTo(ctx, h.Cluster, imported.Name)
+	}
+	imported.Format, imported.SizeBytes, imported.Warnings = csvfile.Format, file.SizeBytes(), append(imported.Warnings, outcome.Warnings...)
+	imported.Table = &client.ImportedTable{Name: options.Table, Rows: outcome.Rows, Created: len(outcome.Columns) > 0}
+	for _, c := range outcome.Columns {
+		imported.Table.Columns = append(imported.Table.Columns, client.ImportedColumn(c))
+	}
+	return err
+}
+
+// createFromCSV builds the database apart, so that a failure leaves no empty object.
+func (h *handler) createFromCSV(ctx context.Context, name string, file *csvfile.File) (outcome csvfile.Outcome, err error) {
+	built, err := dbfile.Fill(ctx, h.History.TempDir, h.Limits, func(conn *sqlite3.Conn) (err error) {
+		outcome, err = file.WriteNew(ctx, conn)
+		return err
+	})
+	if err != nil {
+		return outcome, err
+	}
+	defer built.Remove()
+	return outcome, h.History.Import(ctx, name, built.Path, false)
+}

@@ -1,0 +1,207 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/node"
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/storage/wal"
+)
+
+const (
+	usualPage = 100
+	maxPage   = 1000
+
+	detailTimeout    = 3 * time.Second
+	cachedSizes      = 1024
+	maxSizeReadBytes = 16 << 20
+)
+
+type listed struct {
+	Name string `json:"name"`
+}
+
+type listing struct {
+	Objects []listed `json:"objects"`
+	// Next is the next page's "after", or nil on the last page.
+	Next *string `json:"next"`
+}
+
+func (h *handler) list(_ http.ResponseWriter, r *http.Request) (any, error) {
+	q := readQuery(r)
+	prefix, after, limit := q.partialName("prefix"), q.partialName("after"), q.limit(usualPage, maxPage)
+	if err := q.done(); err != nil {
+		return nil, err
+	}
+	names, more, err := h.Cluster.Archive().Names(r.Context(), prefix, after, limit)
+	if err != nil {
+		return nil, unread(err)
+	}
+	page := listing{Objects: make([]listed, len(names))}
+	for i, name := range names {
+		page.Objects[i].Name = name
+	}
+	if more {
+		page.Next = &names[len(names)-1]
+	}
+	return page, nil
+}
+
+func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
+	if err := readQuery(r).done(); err != nil {
+		return nil, err
+	}
+	status, err := h.Cluster.Inspect(r.Context(), name)
+	if err != nil && !call.HasCode(err, call.CodeNotFound) {
+		return nil, unread(err)
+	}
+	// Damage in the bucket must not hide who owns the object.
+	ctx, cancel := context.WithTimeout(r.Context(), detailTimeout)
+	defer cancel()
+	var restorable *client.TimeRange
+	if from, to, err := h.History.Range(ctx, name); err == nil {
+		restorable = &client.TimeRange{From: from, To: to}
+	}
+	switch {
+	case err != nil && restorable != nil:
+		return nil, call.Fail(call.CodeNotFound, "%s was deleted; a restore can bring it back as it was from %s to %s",
+			name, restorable.From.Format(time.RFC3339Nano), restorable.To.Format(time.RFC3339Nano))
+	case err != nil:
+		return nil, err
+	}
+	info := h.describe(status)
+	info.Restorable, info.SizeBytes = restorable, h.size(ctx, status.Manifest)
+	return info, nil
+}
+
+// size finds the database's size in the last commit that the bucket holds. Where
+// that is too much to read, it estimates.
+func (h *handler) size(ctx context.Context, m *archive.Manifest) uint64 {
+	segments := m.Image.Segments
+	if len(segments) == 0 {
+		return m.Image.BaseBytes()
+	}
+	last := segments[len(segments)-1]
+	if size, known := h.sizes.Get(last.Key(m.Name)); known {
+		return size
+	}
+	estimate := m.Image.BaseBytes() + last.To - segments[0].From
+	// Of the segments that were shipped together, only the first is sure to begin with a transaction.
+	from := segments[slices.IndexFunc(segments, func(s archive.Segment) bool { return s.Last.Equal(last.Last) })].From
+	if last.To-from > maxSizeReadBytes {
+		return estimate
+	}
+	stream := wal.Stream(ctx, h.Cluster.Archive().Source(m.Name, m.Lineage, m.Image), from, last.To)
+	defer stream.Close()
+	for reader := wal.NewReader(stream, from); ; {
+		tx, err := reader.Next(nil)
+		if err != nil {
+			return estimate
+		}
+		if size := uint64(tx.Pages) * wal.PageSize; tx.End == last.To {
+			h.sizes.Add(last.Key(m.Name), size)
+			return size
+		}
+	}
+}
+
+func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
+	m := status.Manifest
+	head, released, stored := m.Position(), m.Position(), m.Position()
+	if p := status.Progress; p != nil {
+		head, released, stored = p.Head, p.Watermark, p.Bucket
+	}
+	info := client.ObjectInfo{
+		Name: m.Name, Epoch: uint64(head.Epoch), Generation: uint64(head.Generation), Sealed: m.Sealed,
+		Set: []string{}, Members: h.members(status), Quorum: m.Set.Quorum,
+		Position: position(head), Released: position(released), Loss: loss(m),
+		Bucket: client.BucketCopy{Position: position(stored), LagBytes: lag(head, stored), LastCommit: m.Image.LastCommit().UTC()},
+	}
+	if status.Owner != "" {
+		info.Owner = new(h.Cluster.NodeName(status.Owner))
+	}
+	for _, member := range info.Members {
+		info.Set = append(info.Set, member.Name)
+	}
+	return info
+}
+
+func (h *handler) members(status node.ObjectStatus) []client.Member {
+	live, members := h.Cluster.Nodes(), []client.Member{}
+	member := func(id protocol.NodeID) client.Member {
+		m := client.Member{Name: h.Cluster.NodeName(id), ID: string(id), Role: "replica"}
+		m.Live = slices.ContainsFunc(live, func(n node.NodeStatus) bool { return n.ID == id && n.Reachable })
+		if id == status.Owner {
+			m.Role = "owner"
+		}
+		return m
+	}
+	if status.Progress == nil {
+		for _, id := range status.Manifest.Set.Members {
+			members = append(members, member(id))
+		}
+		return members
+	}
+	for _, reported := range status.Progress.Members {
+		m := member(reported.ID)
+		m.Position, m.LagBytes = new(position(reported.Position)), lag(status.Progress.Head, reported.Position)
+		members = append(members, m)
+	}
+	return members
+}
+
+func position(p protocol.Position) client.Position {
+	return client.Position{Epoch: uint64(p.Epoch), Generation: uint64(p.Generation), Length: p.Length}
+}
+
+func lag(head, p protocol.Position) uint64 { return head.Length - min(head.Length, p.Length) }
+
+func loss(m *archive.Manifest) *client.Loss {
+	if m.Loss == nil {
+		return nil
+	}
+	l := &client.Loss{Epoch: uint64(m.Loss.Epoch), Time: m.Loss.Time.UTC(), From: position(m.Loss.From)}
+	if m.Lineage.Base().Length == m.Loss.From.Length {
+		l.LastCommit = m.Image.Since.UTC()
+	}
+	for _, segment := range m.Image.Segments {
+		if segment.To == m.Loss.From.Length {
+			l.LastCommit = segment.Last.UTC()
+		}
+	}
+	return l
+}
+
+func (h *handler) recover(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
+	var body struct {
+		AcceptLoss bool `json:"accept_loss"`
+	}
+	if err := readBody(r, &body); err != nil {
+		return nil, err
+	}
+	if !body.AcceptLoss {
+		return nil, badRequest(`recovery may lose acknowledged writes: to go ahead, send {"accept_loss": true}`)
+	}
+	before, err := h.existing(r.Context(), name)
+	if err == nil {
+		err = h.Cluster.Recover(r.Context(), name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	after, err := h.Cluster.Inspect(r.Context(), name)
+	if err != nil {
+		return nil, call.Fail(call.CodeOutcomeUnknown, "%s is open, but whether a loss was accepted could not be read; inspect it: %v", name, err)
+	}
+	info := h.describe(after)
+	if info.Loss != nil && info.Loss.Epoch <= uint64(before.Epoch) {
+		info.Loss = nil
+	}
+	return map[string]any{"name": name, "epoch": info.Epoch, "owner": info.Owner, "loss": info.Loss}, nil
+}

@@ -1,0 +1,262 @@
+package mux
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/api/mux/wire"
+	"github.com/coveydb/covey/internal/call"
+)
+
+const (
+	// maxCalls bounds a connection's calls in flight, and maxRequestsHeld their
+	// bytes, in largest requests. A call in an open transaction has twice the
+	// room: the others may all be waiting for its COMMIT.
+	maxCalls        = 4096
+	maxRequestsHeld = 2
+	// maxPinned bounds the streams that are remembered for rolling back. Any
+	// more are left to time out.
+	maxPinned       = 4096
+	rollbackTimeout = 15 * time.Second
+)
+
+// conn is one client's connection.
+type conn struct {
+	server *Server
+	socket net.Conn
+	writer *wire.Writer
+	grant  auth.Grant
+	// busy counts tasks and rollbacks.
+	busy sync.WaitGroup
+	// active is set by each call, for a drain to see.
+	active  atomic.Bool
+	dropped chan struct{}
+
+	mu        sync.Mutex
+	tasks     map[uint32]*task
+	heldBytes int64
+	// pinned has the streams with state on some node and no call in flight. It
+	// is nil once the connection has dropped.
+	pinned map[sessionKey]*call.Stream
+}
+
+type sessionKey struct {
+	object, node string
+	session      uint64
+}
+
+func newConn(server *Server, socket net.Conn, grant auth.Grant) *conn {
+	return &conn{
+		server:  server,
+		socket:  socket,
+		writer:  wire.NewWriter(deadlineWriter{socket}, func(error) { socket.Close() }),
+		grant:   grant,
+		dropped: make(chan struct{}),
+		tasks:   map[uint32]*task{},
+		pinned:  map[sessionKey]*call.Stream{},
+	}
+}
+
+func (c *conn) serve(in io.Reader) {
+	err := c.read(in)
+	if large, ok := errors.AsType[*wire.TooLargeError](err); ok {
+		c.refuse(large.ID, call.Fail(call.CodeLimitExceeded, "the request has %d bytes, and the limit is %d (LIMIT_REQUEST_MB)", large.SizeBytes, large.LimitBytes))
+		c.writer.Drain()
+	}
+	if !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
+		c.server.options.Log.Debug("a driver's connection broke", "client", c.socket.RemoteAddr(), "error", err)
+	}
+	c.drop()
+	c.socket.Close()
+	c.busy.Wait()
+}
+
+func (c *conn) read(in io.Reader) error {
+	// The client's pings queue behind a large frame, so answer them unasked.
+	reader := wire.NewReader(in, c.server.options.MaxRequestBytes, func() { c.send(wire.KindPong, 0, nil, false) })
+	for {
+		frame, err := reader.Read()
+		if err == nil {
+			err = c.handle(frame)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *conn) handle(frame wire.Frame) error {
+	if frame.Kind == wire.KindPing {
+		c.send(wire.KindPong, frame.ID, nil, false)
+		return nil
+	}
+	c.mu.Lock()
+	t := c.tasks[frame.ID]
+	c.mu.Unlock()
+	switch frame.Kind {
+	case wire.KindCall:
+		if t != nil {
+			return fmt.Errorf("call %d is already in flight", frame.ID)
+		}
+		if err := c.start(frame); err != nil {
+			c.refuse(frame.ID, err)
+		}
+	case wire.KindCancel:
+		if t != nil {
+			t.cancel()
+		}
+	case wire.KindCredit:
+		credit, err := wire.ParseCredit(frame.Payload)
+		if err == nil && t != nil {
+			t.cursor.grant(credit)
+		}
+		return err
+	default:
+		return fmt.Errorf("a frame has the unknown kind %d", frame.Kind)
+	}
+	return nil
+}
+
+func (c *conn) start(frame wire.Frame) error {
+	c.active.Store(true)
+	t := &task{conn: c, id: frame.ID, sizeBytes: int64(len(frame.Payload))}
+	if err := t.prepare(frame.Payload); err != nil {
+		return err
+	}
+	if err := c.admit(t); err != nil {
+		t.cancel()
+		return err
+	}
+	c.server.workers.run(t)
+	return nil
+}
+
+func (c *conn) admit(t *task) error {
+	room := 1
+	if isPinned(t.stream) {
+		room = 2
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.tasks) >= room*maxCalls {
+		return call.Fail(call.CodeUnavailable, "this connection has its limit of %d calls in flight", maxCalls)
+	}
+	if limit := int64(room) * maxRequestsHeld * c.server.options.MaxRequestBytes; c.heldBytes+t.sizeBytes > limit {
+		return call.Fail(call.CodeUnavailable, "this connection has its limit of %d bytes of requests in flight", limit)
+	}
+	if isPinned(t.stream) {
+		// The task has the stream now, so a drop cannot roll back under a COMMIT.
+		delete(c.pinned, keyOf(t.object, t.stream))
+	}
+	c.tasks[t.id] = t
+	c.heldBytes += t.sizeBytes
+	c.busy.Add(1)
+	return nil
+}
+
+// finish sends a task's last reply, and takes back the stream that it leaves.
+func (c *conn) finish(t *task, reply *wire.Reply, left *call.Stream) {
+	c.mu.Lock()
+	switch {
+	case !isPinned(left):
+	case c.pinned == nil:
+		c.rollBack(t.object, left)
+	case len(c.pinned) < maxPinned:
+		c.pinned[keyOf(t.object, left)] = left
+	}
+	crowded := len(c.tasks) > 1
+	c.mu.Unlock()
+
+	// The task counts until its reply is queued, or a client that never read
+	// could pile up replies without bound.
+	c.send(wire.KindReply, t.id, reply, crowded)
+
+	c.mu.Lock()
+	delete(c.tasks, t.id)
+	c.heldBytes -= t.sizeBytes
+	c.mu.Unlock()
+	c.active.Store(true)
+	c.busy.Done()
+}
+
+func (c *conn) refuse(id uint32, err error) {
+	c.send(wire.KindReply, id, &wire.Reply{Failure: call.AsFailure(err)}, false)
+}
+
+// send has no error: a failed write closes the socket, which the reader sees.
+func (c *conn) send(kind wire.Kind, id uint32, payload wire.Payload, crowded bool) {
+	_ = c.writer.Send(kind, id, payload, crowded)
+}
+
+// drop interrupts the calls and rolls back the transactions of a client that has
+// gone. A keyed call runs on, because its retry will ask for the answer.
+func (c *conn) drop() {
+	close(c.dropped)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range c.tasks {
+		if !t.outlivesConn {
+			t.cancel()
+		}
+	}
+	for key, stream := range c.pinned {
+		c.rollBack(key.object, stream)
+	}
+	c.pinned = nil
+}
+
+func (c *conn) rollBack(object string, stream *call.Stream) {
+	c.busy.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), rollbackTimeout)
+		defer cancel()
+		options := &c.server.options
+		if _, err := options.Caller.Call(ctx, &call.Request{Object: object, Stream: stream, Close: true}, nil); err != nil {
+			options.Log.Debug("a dropped connection's stream is left to time out", "object", object, "error", err)
+		}
+	})
+}
+
+// drain asks the client to leave. It is the client that hangs up, since only it
+// knows that no call is on its way.
+func (c *conn) drain() {
+	c.send(wire.KindGoAway, 0, nil, false)
+	ticker := time.NewTicker(drainQuiet)
+	defer ticker.Stop()
+	for c.active.Store(false); ; {
+		select {
+		case <-c.dropped:
+			return
+		case <-ticker.C:
+		}
+		c.mu.Lock()
+		idle := len(c.tasks) == 0
+		c.mu.Unlock()
+		if !c.active.Swap(false) && idle {
+			c.writer.Drain()
+			c.socket.Close()
+		}
+	}
+}
+
+func (c *conn) abort() {
+	c.socket.Close()
+	<-c.dropped
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range c.tasks {
+		t.cancel()
+	}
+}
+
+func isPinned(stream *call.Stream) bool { return stream.GetNode() != "" }
+
+func keyOf(object string, stream *call.Stream) sessionKey {
+	return sessionKey{object, stream.GetNode(), stream.GetSession()}
+}

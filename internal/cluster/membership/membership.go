@@ -1,0 +1,140 @@
+// Package membership is what one node believes of the others: who is registered
+// in the placement store, and who seems dead.
+package membership
+
+import (
+	"slices"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/placement"
+	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+// rememberedNames is how many nodes, departed ones among them, are known by name.
+const rememberedNames = 4096
+
+// Links is a peer.Network, as far as it tells who answers.
+type Links interface {
+	SetPeers(map[protocol.NodeID]peer.Address)
+	Refused(protocol.NodeID) bool
+	Suspects(protocol.NodeID) bool
+	Accuses(witness, id protocol.NodeID) bool
+}
+
+// Members is safe for concurrent use, and never waits.
+type Members struct {
+	Links
+	self     protocol.NodeID
+	settings *config.Settings
+	current  atomic.Pointer[roll]
+	names    *lru.Cache[protocol.NodeID, string]
+}
+
+// roll is the registered nodes at one moment (S2).
+type roll struct {
+	nodes []placement.Node
+	byID  map[protocol.NodeID]placement.Node
+	// replaced has the registered nodes whose address a newer node has taken.
+	replaced map[protocol.NodeID]bool
+	live     []protocol.NodeID
+}
+
+// New returns Members that know no node yet.
+func New(self protocol.NodeID, settings *config.Settings, links Links) *Members {
+	m := &Members{Links: links, self: self, settings: settings}
+	m.names, _ = lru.New[protocol.NodeID, string](rememberedNames)
+	m.current.Store(&roll{})
+	return m
+}
+
+// Update takes the registered nodes, links to them, and reports whether Live has changed.
+func (m *Members) Update(registered []placement.Node) (changed bool) {
+	next := &roll{byID: map[protocol.NodeID]placement.Node{}, replaced: map[protocol.NodeID]bool{}}
+	addresses := map[protocol.NodeID]peer.Address{}
+	var draining []protocol.NodeID
+	for _, node := range registered {
+		// A wiped node comes back under a new id long before its old one lapses.
+		if slices.ContainsFunc(registered, func(o placement.Node) bool { return o.PeerAddr == node.PeerAddr && o.Started.After(node.Started) }) {
+			next.replaced[node.ID] = true
+			continue
+		}
+		m.names.Add(node.ID, node.Name)
+		addresses[node.ID] = peer.Address{Addr: node.PeerAddr, Started: node.Started.UnixNano()}
+		next.nodes, next.byID[node.ID] = append(next.nodes, node), node
+		if node.Draining {
+			draining = append(draining, node.ID)
+		} else {
+			next.live = append(next.live, node.ID)
+		}
+	}
+	// A draining node keeps its copies until there is somewhere else to put them.
+	if len(next.live) < m.settings.Replicas {
+		next.live = append(next.live, draining...)
+	}
+	m.SetPeers(addresses)
+	return !slices.Equal(m.current.Swap(next).live, next.live)
+}
+
+// Nodes lists the registered nodes, but for those that were replaced.
+func (m *Members) Nodes() []placement.Node { return m.current.Load().nodes }
+
+// Live lists the nodes that a set may hold.
+func (m *Members) Live() []protocol.NodeID { return m.current.Load().live }
+
+// Has reports whether Nodes lists a node.
+func (m *Members) Has(id protocol.NodeID) bool {
+	_, ok := m.current.Load().byID[id]
+	return ok
+}
+
+// Name is the name that a node goes by, or its short id if it was never seen.
+func (m *Members) Name(id protocol.NodeID) string {
+	if name, ok := m.names.Get(id); ok {
+		return name
+	}
+	return id.Short()
+}
+
+// Replaced reports whether a newer node has taken a registered node's address.
+func (m *Members) Replaced(id protocol.NodeID) bool { return m.current.Load().replaced[id] }
+
+// TakesCalls reports whether a node is registered, answers, and is not draining.
+func (m *Members) TakesCalls(id protocol.NodeID) bool {
+	node, ok := m.current.Load().byID[id]
+	return ok && !node.Draining && !m.Suspects(id)
+}
+
+// Others lists the other nodes that take calls, best-ranked for key first.
+func (m *Members) Others(key string) []protocol.NodeID {
+	return slices.DeleteFunc(protocol.Rank(key, m.Live()), func(id protocol.NodeID) bool { return id == m.self || !m.TakesCalls(id) })
+}
+
+// AccusedByTwo reports whether two nodes suspect another, the least that an early takeover needs (T11).
+func (m *Members) AccusedByTwo(id protocol.NodeID) bool {
+	if !m.Has(id) || m.settings.Suspect == 0 {
+		return false
+	}
+	accusers := 0
+	for _, witness := range m.Nodes() {
+		if witness.ID != id && m.Accuses(witness.ID, id) {
+			accusers++
+		}
+	}
+	return accusers >= 2
+}
+
+// SurelyDead reports whether a node that may still be registered has no process.
+func (m *Members) SurelyDead(id protocol.NodeID) bool {
+	return m.Replaced(id) || m.Refused(id) && m.AccusedByTwo(id)
+}
+
+// Responsible reports whether this node is the one that does a cluster-wide
+// chore. Now and then two nodes think so.
+func (m *Members) Responsible(chore string) bool {
+	live := m.Live()
+	return len(live) > 0 && protocol.Rank(chore, live)[0] == m.self
+}

@@ -1,0 +1,104 @@
+package peer
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+const redialDelay = 25 * time.Millisecond
+
+// remote is another node, as this one dials it.
+type remote struct {
+	id      protocol.NodeID
+	address Address
+	client  pb.PeerClient
+	hangUp  context.CancelFunc
+	// pipes are nil while their link is down.
+	pipes [lanes]atomic.Pointer[Pipe]
+
+	// heard is when the node last sent anything, on the network's clock.
+	heard atomic.Int64
+	// lastBeat is when its last heartbeat came, on the link that carries its requests.
+	lastBeat atomic.Int64
+	// deaf is set while its heartbeats say that this node's do not reach it.
+	deaf atomic.Bool
+	// refused is set while dialling it fails.
+	refused atomic.Bool
+	// suspects is what its last heartbeat said.
+	suspects atomic.Pointer[[]string]
+}
+
+func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
+	conn, err := grpc.NewClient("passthrough:///"+address.Addr, dialOptions(n.ClientTLS)...)
+	if err != nil {
+		return nil, err
+	}
+	ctx, hangUp := context.WithCancel(addressed(n.ctx, n.Self, id))
+	r := &remote{id: id, address: address, client: pb.NewPeerClient(conn), hangUp: hangUp}
+	r.forgive(n.clock())
+	n.tasks.Go(func() {
+		var links sync.WaitGroup
+		for lane := range lanes {
+			links.Go(func() { n.keepLinked(ctx, r, lane) })
+		}
+		links.Wait()
+		conn.Close()
+	})
+	return r, nil
+}
+
+// forgive counts the node's silence from now.
+func (r *remote) forgive(now time.Duration) {
+	r.heard.Store(int64(now))
+	r.lastBeat.Store(int64(now))
+}
+
+func (n *Network) keepLinked(ctx context.Context, r *remote, lane Lane) {
+	for ctx.Err() == nil {
+		err := n.link(ctx, r, lane)
+		if err == nil {
+			continue
+		}
+		if lane == ProtocolLane && ctx.Err() == nil && !r.refused.Swap(true) {
+			n.Log.Warn("a node cannot be reached", "peer", r.id.Short(), "address", r.address.Addr, "error", err)
+			n.opinionChanged()
+		}
+		select {
+		case <-time.After(redialDelay):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// link runs one link until it breaks. It returns an error if it never came up.
+func (n *Network) link(ctx context.Context, r *remote, lane Lane) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := r.client.Link(ctx)
+	if err != nil {
+		return err
+	}
+	// The other end greets only if it is the node that was asked for.
+	if _, err := stream.Recv(); err != nil {
+		return err
+	}
+	p := newPipe(ctx, n, r.id, stream)
+	r.heard.Store(int64(n.clock()))
+	r.pipes[lane].Store(p)
+	if lane == ProtocolLane {
+		if r.refused.Swap(false) {
+			n.opinionChanged()
+		}
+		n.tasks.Go(func() { n.handler.Reconnected(r.id) })
+	}
+	p.run()
+	r.pipes[lane].Store(nil)
+	return nil
+}

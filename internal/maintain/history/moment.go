@@ -1,0 +1,159 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/storage/wal"
+)
+
+// clockSlack lets a client whose clock is a little ahead ask for "now".
+const clockSlack = 2 * time.Second
+
+// timeline is the part of an object's history that can be reached.
+type timeline struct {
+	archive  *archive.Archive
+	manifest *archive.Manifest
+	floor    protocol.Generation
+	// cutoff hides what is past the retention, but has not been collected yet.
+	cutoff time.Time
+}
+
+func readTimeline(ctx context.Context, a *archive.Archive, m *archive.Manifest, cutoff time.Time) (timeline, error) {
+	floor, err := a.Floor(ctx, m.Name)
+	if err == nil && floor > m.Lineage.Base().Generation {
+		err = archive.ErrExpired
+	}
+	return timeline{a, m, floor, cutoff}, err
+}
+
+// explain tells a key that was collected meanwhile from one that is missing.
+func (t timeline) explain(ctx context.Context, err error) error {
+	if errors.Is(err, bucket.ErrNotFound) {
+		if floor, _ := t.archive.Floor(ctx, t.manifest.Name); floor > t.floor {
+			return archive.ErrExpired
+		}
+	}
+	return err
+}
+
+func (t timeline) span(ctx context.Context) (from, to time.Time, err error) {
+	m := t.manifest
+	oldest, err := t.archive.Seek(ctx, m, t.floor, t.cutoff)
+	switch {
+	case err != nil:
+		return from, to, t.explain(ctx, err)
+	case oldest.Until.IsZero() && !m.Exists():
+		return from, to, notFound(m.Name)
+	case oldest.Deleted:
+		from = oldest.Until
+	default:
+		from = oldest.Image.Since
+	}
+	if to = latest(time.Now(), m.Image.LastCommit()); m.Deleted {
+		to = m.Image.Since.Add(-time.Microsecond)
+	}
+	return latest(from, t.cutoff).UTC(), to.UTC(), nil
+}
+
+// moment is an object's state at one time.
+type moment struct {
+	// manifest is the newest, not that of the time.
+	manifest *archive.Manifest
+	record   archive.HistoryRecord
+	// at is zero for the newest state.
+	at time.Time
+}
+
+func (t timeline) moment(ctx context.Context, at time.Time) (moment, error) {
+	m := t.manifest
+	if at.IsZero() {
+		if !m.Exists() {
+			return moment{}, notFound(m.Name)
+		}
+		return moment{m, archive.HistoryRecord{Lineage: m.Lineage, Image: m.Image}, at}, nil
+	}
+	from, to, err := t.span(ctx)
+	if err != nil {
+		return moment{}, err
+	}
+	if at.Before(from) || at.After(to.Add(clockSlack)) {
+		return moment{}, call.Fail(call.CodeBadRequest, "%s is outside the history of %s, which runs from %s to %s", stamp(at), m.Name, stamp(from), stamp(to))
+	}
+	record, err := t.archive.Seek(ctx, m, t.floor, at)
+	if err != nil {
+		return moment{}, t.explain(ctx, err)
+	}
+	if record.Deleted || record.Image.Since.After(at) {
+		return moment{}, call.Fail(call.CodeBadRequest, "%s had been deleted at %s; its history runs from %s to %s", m.Name, stamp(at), stamp(from), stamp(to))
+	}
+	return moment{m, record, at}, nil
+}
+
+// writeTo fills an empty file with the database.
+func (m moment) writeTo(ctx context.Context, a *archive.Archive, file wal.File) error {
+	var keep func(uint64, time.Time) bool
+	if !m.at.IsZero() {
+		keep = func(_ uint64, committed time.Time) bool { return !committed.After(m.at) }
+	}
+	return wal.Restore(ctx, file, a.Source(m.manifest.Name, m.record.Lineage, m.record.Image), keep)
+}
+
+// withMoment finds a moment, and keeps it from being collected while use runs.
+func (s *Service) withMoment(ctx context.Context, name string, at time.Time, use func(moment, *archive.Operation) error) error {
+	// Taken once, so that a time does not slip out of the retention during the flush.
+	cutoff := s.cutoff()
+	return retry(archive.ErrExpired, func() error {
+		m, err := s.Cluster.Flush(ctx, name)
+		if err != nil {
+			return err
+		}
+		t, err := readTimeline(ctx, s.Archive, m, cutoff)
+		if err != nil {
+			return err
+		}
+		found, err := t.moment(ctx, at)
+		if err != nil {
+			return err
+		}
+		op, err := s.Archive.Begin(ctx, name, found.record.Generation(), s.PinLifetime)
+		if err != nil {
+			return err
+		}
+		defer op.End(ctx)
+		return op.Explain(ctx, use(found, op))
+	})
+}
+
+// Range returns the times that a restore can reach. For a deleted object they
+// end at its deletion. It does not wake the object.
+func (s *Service) Range(ctx context.Context, name string) (from, to time.Time, err error) {
+	err = attend(ctx, "look at the history", name, func(name string) error {
+		return retry(archive.ErrExpired, func() error {
+			m, err := s.Archive.Manifest(ctx, name)
+			if err != nil {
+				return err
+			}
+			t, err := readTimeline(ctx, s.Archive, m, s.cutoff())
+			if err == nil {
+				from, to, err = t.span(ctx)
+			}
+			return err
+		})
+	})
+	return from, to, err
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+func latest(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return b
+	}
+	return a
+}

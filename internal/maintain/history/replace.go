@@ -1,0 +1,183 @@
+package history
+
+import (
+	"context"
+	"encoding/binary"
+	"os"
+	"time"
+
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/storage/wal"
+)
+
+// Import makes an object of a checked SQLite file with 4096-byte pages, all or
+// nothing. With replace, what the name held before stays in its history.
+func (s *Service) Import(ctx context.Context, name, path string, replace bool) error {
+	return attend(ctx, "import", name, func(name string) error {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		d := &draft{file: file}
+		if err := checkShape(d); err != nil {
+			return err
+		}
+		return s.install(ctx, name, d, replace)
+	})
+}
+
+// checkShape is the last guard against an object that could never be opened.
+func checkShape(d *draft) error {
+	const magic = "SQLite format 3\x00"
+	size, err := d.Size()
+	if err != nil || size == 0 {
+		return err
+	}
+	header := make([]byte, len(magic)+2)
+	if n, _ := d.ReadAt(header, 0); n < len(header) || size%wal.PageSize != 0 ||
+		string(header[:len(magic)]) != magic || binary.BigEndian.Uint16(header[len(magic):]) != wal.PageSize {
+		return call.Fail(call.CodeBadRequest, "the file is not a whole SQLite database with pages of %d bytes", wal.PageSize)
+	}
+	return nil
+}
+
+// Fork copies an object as it was at a time, or as it is if that is zero, to a
+// new name. The copy has no idempotency keys, and shares nothing with its source.
+func (s *Service) Fork(ctx context.Context, src, dst string, at time.Time) error {
+	dst, err := call.ObjectName(dst)
+	if err != nil {
+		return err
+	}
+	return attend(ctx, "fork", src, func(src string) error {
+		if _, err := s.destination(ctx, dst, false); err != nil {
+			return err
+		}
+		d, err := s.snapshot(ctx, src, at, s.TempDir)
+		if err != nil {
+			return err
+		}
+		defer d.remove()
+		return s.install(ctx, dst, d, false)
+	})
+}
+
+// destination returns the manifest of a name that may be written to.
+func (s *Service) destination(ctx context.Context, name string, replace bool) (*archive.Manifest, error) {
+	m, err := s.Archive.Manifest(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return m, checkVacant(m, replace)
+}
+
+func checkVacant(m *archive.Manifest, replace bool) error {
+	if m.Exists() && !replace {
+		return call.Fail(call.CodeExists, "there is already an object named %q", m.Name)
+	}
+	return nil
+}
+
+func (s *Service) install(ctx context.Context, name string, d *draft, replace bool) error {
+	m, err := s.destination(ctx, name, replace)
+	if err != nil {
+		return err
+	}
+	op, err := s.Archive.Begin(ctx, name, 0, s.PinLifetime)
+	if err != nil {
+		return err
+	}
+	defer op.End(ctx)
+	return s.publishDraft(ctx, op, m, d, func(sealed *archive.Manifest) error { return checkVacant(sealed, replace) })
+}
+
+// publishDraft makes a draft the object's content. It uploads before the seal;
+// under it, only what finish changes and what a rotation has taken out of m since.
+func (s *Service) publishDraft(ctx context.Context, op *archive.Operation, m *archive.Manifest, d *draft, finish func(sealed *archive.Manifest) error) error {
+	if _, err := upload(ctx, op, m, d); err != nil {
+		return err
+	}
+	return s.publish(ctx, op, m.Name, func(sealed *archive.Manifest) (archive.Replacement, error) {
+		if err := finish(sealed); err != nil {
+			return archive.Replacement{}, err
+		}
+		return upload(ctx, op, sealed, d)
+	})
+}
+
+func upload(ctx context.Context, op *archive.Operation, m *archive.Manifest, d *draft) (archive.Replacement, error) {
+	base, err := d.base(ctx)
+	if err != nil {
+		return archive.Replacement{}, err
+	}
+	chunks, err := op.Upload(ctx, m, base, func(ctx context.Context, i int) ([]byte, error) {
+		chunk := make([]byte, base.ChunkBytes(i))
+		return chunk, d.readChunk(ctx, i, chunk)
+	})
+	return archive.Replacement{Pages: base.Pages, Chunks: chunks}, err
+}
+
+// publish seals an object, and replaces it with what decide returns.
+func (s *Service) publish(ctx context.Context, op *archive.Operation, name string, decide func(sealed *archive.Manifest) (archive.Replacement, error)) error {
+	var replaced *archive.Manifest
+	err := retry(bucket.ErrConflict, func() error {
+		return s.Cluster.WhileSealed(ctx, name, func(sealed *archive.Manifest) error {
+			replacement, err := decide(sealed)
+			if err != nil {
+				return err
+			}
+			replacement.Writer, replaced = s.Cluster.ID(), sealed
+			return op.Publish(ctx, sealed, replacement)
+		})
+	})
+	if err == nil && replaced.Exists() {
+		s.Cluster.Discard(ctx, name, replaced.Fence+1)
+	}
+	return err
+}
+
+// Delete removes an object. A restore can bring it back until the retention
+// has passed, unless purge is set; that also works on one that is already deleted.
+func (s *Service) Delete(ctx context.Context, name string, purge bool) error {
+	return attend(ctx, "deletion", name, func(name string) error {
+		buried := s.bury(ctx, name, purge)
+		// A purge that is repeated finds no object, but may have data left to delete.
+		if !purge || buried != nil && !call.HasCode(buried, call.CodeNotFound) {
+			return buried
+		}
+		collected, err := s.Archive.CollectObject(ctx, name, s.cutoff())
+		switch {
+		case err != nil:
+			return call.Fail(call.CodeOutcomeUnknown, "%s is gone, but some of its data may stay in the bucket until the next collection: %v", name, err)
+		case collected.Keys > 0:
+			return nil
+		}
+		return buried
+	})
+}
+
+func (s *Service) bury(ctx context.Context, name string, purge bool) error {
+	check := func(m *archive.Manifest) error {
+		if m.Exists() || purge && len(m.Earlier) > 0 {
+			return nil
+		}
+		return notFound(name)
+	}
+	m, err := s.Archive.Manifest(ctx, name)
+	if err == nil {
+		err = check(m)
+	}
+	if err != nil {
+		return err
+	}
+	op, err := s.Archive.Begin(ctx, name, 0, s.PinLifetime)
+	if err != nil {
+		return err
+	}
+	defer op.End(ctx)
+	return s.publish(ctx, op, name, func(sealed *archive.Manifest) (archive.Replacement, error) {
+		return archive.Replacement{Delete: true, Purge: purge}, check(sealed)
+	})
+}
