@@ -97,7 +97,7 @@ func (s *Settings) replicationSettings() []setting {
 		{"OBJECT_BACKLOG_MB", amount(&s.BacklogBytes, mebibyte, 0.001, 1<<30), "An object's writers wait while this much of its WAL has not reached the bucket."},
 		{"OBJECT_QUORUM_LOSS", choice(&s.ProceedOnQuorumLoss, "wait", "proceed"), "wait for a lost quorum, or proceed and accept the loss of what the bucket lacks."},
 		{"OBJECT_IDLE_SECS", amount(&s.Idle, time.Second, 0.001, maxSeconds), "An owner seals an object that has been idle this long."},
-		{"OBJECT_REPLICA_IDLE_SECS", amount(&s.ReplicaIdle, time.Second, 0.001, maxSeconds), "A copy that has been idle this long leaves the disk, once the bucket covers it."},
+		{"OBJECT_REPLICA_IDLE_SECS", amount(&s.ReplicaIdle, time.Second, 0.001, maxSeconds), "A copy that nobody has read or written for this long leaves the disk, once the bucket covers it."},
 		{"OBJECT_RETENTION_HOURS", amount(&s.Retention, time.Hour, 0, maxHours), "How far back a restore can reach."},
 		{"OBJECT_GC_INTERVAL_SECS", amount(&s.CollectInterval, time.Second, 0.001, maxSeconds), "How often history past the retention is deleted from the bucket."},
 		{"NODE_TTL_SECS", amount(&s.NodeTTL, time.Second, 1, 86400), "Silence after which a node's leases are free. etcd rounds it up to whole seconds, and to its own minimum."},

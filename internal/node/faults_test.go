@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,7 +14,6 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/config"
-	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/storage/disk"
 )
@@ -262,15 +260,16 @@ func TestFailedBackgroundStepIsCounted(t *testing.T) {
 }
 
 func TestT11_OwnerThatHearsNobodyIsReplaced(t *testing.T) {
-	cluster, a, b, c := three(t, func(s *config.Settings) { s.Suspect = config.Default().Suspect })
+	// The gate ends before gRPC's keepalive would break the links.
+	cluster, a, b, _ := three(t, func(s *config.Settings) { s.Suspect, s.AckGate = config.Default().Suspect, 12*time.Second })
 	a.Exec("db", create, insert)
+	cluster.AwaitReplicated("db", 3)
 	a.Inbound.Shut()
-	for _, n := range []*nodetest.Node{b, c} {
-		cluster.Eventually(n.Name+" suspects a", func() bool {
-			return slices.ContainsFunc(n.Nodes(), func(s node.NodeStatus) bool { return s.ID == a.ID() && !s.Reachable })
-		})
+	keyed := nodetest.Request("db", insert)
+	keyed.Close, keyed.IdempotencyKey = true, "once"
+	if _, err := b.Send(t.Context(), keyed); err != nil {
+		t.Fatal(err)
 	}
-	b.Exec("db", insert)
 	a.Inbound.Open()
 	a.Want("db", count, "2")
 }

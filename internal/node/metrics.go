@@ -98,7 +98,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("covey_replica_lag_bytes", "The most WAL that a member lacks, over all resident objects.", load.ReplicaLagBytes)
 	gauge("covey_bucket_lag_bytes", "The most WAL that the bucket lacks, over all resident objects.", load.BucketLagBytes)
 	gauge("covey_calls_in_flight", "Calls that are running or waiting.", uint64(c.router.InFlight()))
-	gauge("covey_nodes", "Live nodes in this node's snapshot.", uint64(len(nodes)))
+	gauge("covey_nodes", "Live nodes, as this node knows them.", uint64(len(nodes)))
 	gauge("covey_unreachable_nodes", "Live nodes that this node cannot reach.", unreachable)
 	gauge("covey_placement_up", "1 while etcd answers.", oneIf(c.placement.Healthy()))
 	gauge("covey_disk_up", "1 while the disk takes writes.", oneIf(c.store.Health() == nil))

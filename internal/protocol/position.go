@@ -1,6 +1,3 @@
-// Package protocol holds every decision of Covey's replication protocol, as
-// state machines with no I/O, clock or goroutine. Production and the simulator
-// drive the same code. Rule numbers refer to docs/protocol.md.
 package protocol
 
 import (

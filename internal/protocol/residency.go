@@ -30,7 +30,7 @@ type Residency struct {
 	manifest Manifest
 	// next is the set that a change leads to, until its swap is known to have landed.
 	next *Set
-	// live is a membership snapshot that the set has not yet been checked against.
+	// live is a membership that the set has not yet been checked against.
 	live      []NodeID
 	repairDue bool
 	// members has one entry for each member of either set, the owner first.

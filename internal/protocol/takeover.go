@@ -25,7 +25,7 @@ type Claim struct {
 	Object   string
 	Self     NodeID
 	Settings Settings
-	// Live is the membership snapshot that the new set is picked from.
+	// Live is the membership that the new set is picked from.
 	Live []NodeID
 	// Unable lists nodes that cannot take the object in this one's stead.
 	Unable []NodeID
