@@ -89,7 +89,7 @@ func TestAdminCommands(t *testing.T) {
 	o := newOperator(t)
 	o.prints("status", "solo")
 	o.prints("inspect acme", "sealed")
-	o.prints("history acme --verify", "never been taken over")
+	o.prints("history acme --verify", "no record of a takeover")
 	o.prints("__complete inspect ac", "acme\n")
 	o.prints("__complete drain s", "solo\n")
 	o.fails("fork acme", "DST is missing")

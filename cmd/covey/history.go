@@ -47,7 +47,7 @@ one fails, it says which, and the exit status is 1.`,
 
 func printHistory(w io.Writer, history client.History, verified bool) {
 	if len(history.Transitions) == 0 {
-		fmt.Fprintf(w, "%s has never been taken over.\n", history.Name)
+		fmt.Fprintf(w, "%s has no record of a takeover.\n", history.Name)
 		return
 	}
 	t := newTable(w)

@@ -11,7 +11,7 @@ import (
 
 const rememberedFailures = 1 << 16
 
-// Failures counts each failure of a step, and logs the first since that step last worked.
+// Failures counts each failure of a step, and logs the first since that step last worked, and its recovery.
 type Failures struct {
 	log     *slog.Logger
 	count   func()
@@ -31,7 +31,9 @@ func NewFailures(log *slog.Logger, count func()) *Failures {
 func (f *Failures) Note(step, object string, err error) {
 	switch {
 	case err == nil:
-		f.failing.Remove(work{step, object})
+		if f.failing.Remove(work{step, object}) {
+			f.log.Info("can "+step+" again", "object", object)
+		}
 	case !errors.Is(err, context.Canceled):
 		f.count()
 		if known, _ := f.failing.ContainsOrAdd(work{step, object}, struct{}{}); !known {

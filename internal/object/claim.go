@@ -12,6 +12,9 @@ import (
 	"github.com/coveydb/covey/internal/protocol"
 )
 
+// unfitTime is how long others have to take an object that this node has failed with (T13).
+const unfitTime = 3 * time.Second
+
 // Wants is what a claim is allowed to do.
 type Wants struct {
 	// Create allows an object that does not exist.
@@ -53,8 +56,6 @@ type reluctance struct {
 	// cause that may be its own (T13).
 	unfit      error
 	unfitUntil time.Duration
-	// stalls counts the takeovers in a row that ran out of patience.
-	stalls int
 }
 
 func (r *reluctance) active(now time.Duration) bool {
@@ -63,7 +64,7 @@ func (r *reluctance) active(now time.Duration) bool {
 }
 
 func (o *Object) markUnfit(cause error) {
-	o.reluctant.unfit, o.reluctant.unfitUntil = cause, o.Clock.Now()+2*o.Settings.NodeTTL
+	o.reluctant.unfit, o.reluctant.unfitUntil = cause, o.Clock.Now()+unfitTime
 }
 
 // Peek returns the residency if there is one, and whether any claim is under way. It never waits.
@@ -174,7 +175,8 @@ func (c *claim) search() (Location, error) {
 	}
 	var reluctant reluctance
 	o.handle(func() { reluctant = o.reluctant })
-	if o.Clock.Now() < reluctant.unfitUntil {
+	// An adoption is tried again later by the node that asked, so it must not be passed round.
+	if o.Clock.Now() < reluctant.unfitUntil && !c.orphan {
 		// If no other node can do better, this one tries again.
 		if to := c.delegate(); to != "" {
 			return Location{Node: to, Declined: reluctant.unfit}, nil
@@ -204,7 +206,7 @@ func (s *shared) declines() error {
 	return s.cannotOwn()
 }
 
-// delegate waits for the lease, and names its holder, or else the best-ranked
+// delegate waits for etcd, and names the lease's holder, or else the best-ranked
 // node that has not declined the object.
 func (c *claim) delegate() (to protocol.NodeID) {
 	o := c.o
@@ -228,7 +230,7 @@ func (c *claim) delegate() (to protocol.NodeID) {
 	return to
 }
 
-// standingAsideFor waits for the lease, and returns where calls go during a hold-off (T5).
+// standingAsideFor waits for etcd, and returns where calls go during a hold-off (T5).
 func (c *claim) standingAsideFor() (to protocol.NodeID) {
 	o, holdOff := c.o, &c.o.reluctant.holdOff
 	o.handle(func() {
@@ -250,7 +252,7 @@ func (c *claim) standingAsideFor() (to protocol.NodeID) {
 // lastOwner waits for the manifest, which keeps resident objects reachable while etcd is down.
 func (c *claim) lastOwner(cause error) (Location, error) {
 	o := c.o
-	ctx, cancel := o.Clock.WithTimeout(o.ctx, takeoverPatience)
+	ctx, cancel := o.Clock.WithTimeout(o.ctx, patience)
 	defer cancel()
 	m, err := o.Archive.Manifest(ctx, o.name)
 	if err == nil && !m.Settled() && m.Writer != o.Self && !o.Members.Suspects(m.Writer) {

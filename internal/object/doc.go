@@ -1,6 +1,6 @@
 // Package object is an object's whole life on one node: as a replica, as a
 // claimant, and as the owner. It carries out what package protocol decides, and
-// reaches the disk, the peers, the bucket, etcd, SQL and time only through a
+// reaches the disk, the peers, the bucket, etcd, SQL and timers only through a
 // [World], so the simulator runs this very code.
 //
 // # The rule
@@ -13,8 +13,11 @@
 // the goroutine of a call, holds no lock, and reports back through a handler.
 // So things may have changed meanwhile, and each handler checks first.
 //
-// Methods that take a context, or say that they wait, are for tasks and calls.
-// Exported methods enter a handler themselves. The rest run inside one.
+// A handler may send a message and append to the copy, since both only queue.
+// Messages for a copy that is not open are parked while a task opens it.
+//
+// Methods that take a context, or say that they wait or enter a handler, are for
+// tasks and calls, as are exported methods and the chores. The rest run inside a handler.
 //
 // # The types, in reading order
 //
@@ -23,17 +26,19 @@
 //   - replica keeps the copy for another owner: it takes flights, lays and questions.
 //   - reader serves reads from that copy, once the owner has vouched.
 //   - claim looks for the owner, and takes the lease if there is none. It lasts
-//     until the lease is given back, and all callers share it.
-//   - takeover carries a claim from the lease to ownership, within a deadline.
+//     until the lease is given back, and all callers share it. An import, a restore or
+//     a deletion queues a claim of its own, which takes the lease from any holder.
+//   - takeover carries a claim from the lease to ownership. The claim's task only
+//     waits: each slow step is a task of its own, so one that is stuck cannot keep the lease.
 //   - [Residency] is the owner under one epoch; host is its side towards SQL, and
-//     a ticket is one caller's wait for a release.
+//     a ticket is a wait for a commit's release, or for a read's confirmation.
 //   - upkeep and scanner are the node's chores: the first seals and hands over
 //     resident objects, the second adopts orphans and drops idle copies.
 //
 // # What runs at once
 //
 // Objects run beside each other, and share only the bounds in [Table]. For one
-// resident object, beside its handlers: any number of reads, one commit, one
+// resident object, beside its handlers: up to eight reads, one commit, one
 // swap of the manifest, and one fold with its upload. A rotation is a handler,
 // put off while a commit is being stored. A replica runs at most one lay and one
 // fold. Work of a residency or a takeover that has ended may still be stuck on a

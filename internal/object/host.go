@@ -101,7 +101,7 @@ func (h host) Commit(changes wal.Changes) (view wal.View, t engine.Ticket, err e
 	}
 	// The transaction is in the copy, where the next owner may find it.
 	unknown := call.Fail(call.CodeOutcomeUnknown, "the owner of %s stopped during the write; it may or may not have been kept", o.name)
-	return lostView{head.Length, changes.Pages()}, settled{unknown}, nil
+	return lostView{head.Length, changes.Pages()}, finished{unknown}, nil
 }
 
 func (h host) Observe() engine.Ticket {

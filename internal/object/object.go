@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -158,8 +159,8 @@ func (o *Object) awaitCopy(ctx context.Context) error {
 	if op == nil {
 		return nil
 	}
-	if err := o.Clock.Wait(ctx, op.done); err != nil {
-		return err
+	if !o.Clock.WaitFor(ctx, patience, op.done) {
+		return cmp.Or(ctx.Err(), errors.New("the copy's state file has not been read in 10 s"))
 	}
 	return op.err
 }

@@ -29,7 +29,7 @@ type reader struct {
 	lastCall time.Duration
 
 	// asking is set while a question to the owner is under way. Reads that
-	// arrive meanwhile share the next, since its answer may predate them (R3).
+	// arrive meanwhile share the next one, since the answer to this one may predate them (R3).
 	asking bool
 	next   *voucher
 	grew   signal

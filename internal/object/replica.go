@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/peer"
@@ -13,9 +12,6 @@ import (
 	"github.com/coveydb/covey/internal/storage/store"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
-
-// layPatience is how long a lay may go without progress. Past it, the next owner's lay gets its turn.
-const layPatience = 10 * time.Second
 
 // replica keeps the node's copy for other owners. Its state is the slow work on that copy.
 type replica struct {
@@ -101,28 +97,40 @@ const takeData = "take an owner's data"
 
 // fetch waits while it copies whatever the node lacks from the owner, and installs it (G2, G4).
 func (o *Object) fetch(owner protocol.NodeID, lay protocol.Lay) (protocol.Reply, error) {
-	w := newWatch(o.ctx, o.Clock, layPatience)
-	defer w.stop()
-	source, err := o.Peers.Fetch(w.ctx, owner, o.name)
+	staged, err := o.stageFromPeer(o.ctx, owner, func(held protocol.Lineage) (protocol.Position, error) {
+		if held.Head().Epoch != lay.Epoch {
+			return protocol.Position{}, fmt.Errorf("the owner of epoch %d now has a copy at %s", lay.Epoch, held.Head())
+		}
+		return held.Head(), nil
+	})
 	if err != nil {
-		return protocol.Reply{}, w.explain(err)
-	}
-	defer source.Release()
-	head := source.Lineage().Head()
-	if head.Epoch != lay.Epoch {
-		return protocol.Reply{}, fmt.Errorf("the owner of epoch %d now has a copy at %s", lay.Epoch, head)
-	}
-	staged, err := o.copy.Stage(w.ctx, w.reading(source), head)
-	if err != nil {
-		return protocol.Reply{}, w.explain(err)
+		return protocol.Reply{}, err
 	}
 	defer staged.Release()
 	return o.copy.Install(lay, staged)
 }
 
+// stageFromPeer builds a copy beside the node's own from a peer's, up to the position that pick names.
+func (o *Object) stageFromPeer(ctx context.Context, from protocol.NodeID, pick func(protocol.Lineage) (protocol.Position, error)) (wal.Snapshot, error) {
+	w := o.watchPeer(ctx)
+	defer w.stop()
+	done := w.request()
+	source, err := o.Peers.Fetch(w.ctx, from, o.name)
+	if done(); err != nil {
+		return nil, w.explain(err)
+	}
+	defer source.Release()
+	upTo, err := pick(source.Lineage())
+	if err != nil {
+		return nil, err
+	}
+	staged, err := o.copy.Stage(w.ctx, watchedSource{source, w}, upTo)
+	return staged, w.explain(err)
+}
+
 // Discard drops the node's copy if it is of an epoch before the one that has
-// replaced the object, and the manifest covers it. The first release names no
-// epoch, which leaves only the manifest to go by.
+// replaced the object, and the manifest covers it. before is zero from a node too
+// old to send it, which leaves only the manifest to go by.
 func (o *Object) Discard(ctx context.Context, before protocol.Epoch) {
 	m, err := o.Archive.Manifest(ctx, o.name)
 	if err == nil {

@@ -19,11 +19,12 @@ import (
 
 // Bounds on what all of a node's objects do at once.
 const (
-	maxTakeovers = 64
-	maxShipments = 128
-	maxFetches   = 16
-	maxFolds     = 2
-	maxSeals     = 64
+	maxTakeovers     = 64
+	maxManifestReads = 128
+	maxShipments     = 128
+	maxFetches       = 16
+	maxFolds         = 2
+	maxSeals         = 64
 )
 
 const (
@@ -42,9 +43,9 @@ type shared struct {
 	ctx context.Context
 	// Takeovers of objects that were not sealed have slots of their own, so that
 	// a failover never waits behind cold objects that are waking.
-	failovers, wakes clock.Slots
-	shipments        clock.Slots
-	fetches          clock.Slots
+	failovers, wakes         clock.Slots
+	manifestReads, shipments clock.Slots
+	fetches                  clock.Slots
 	// An owner's fold includes its upload, which a replica's must not wait for.
 	ownerFolds, replicaFolds clock.Slots
 
@@ -85,7 +86,7 @@ func NewTable(w World) *Table {
 	ctx, stop := context.WithCancel(context.Background())
 	t := &Table{stop: stop, byName: map[string]*Object{}, lastCalls: map[string]time.Duration{}, shared: &shared{
 		World: w, ctx: ctx, failovers: clock.NewSlots(maxTakeovers), wakes: clock.NewSlots(maxTakeovers),
-		shipments: clock.NewSlots(maxShipments), fetches: clock.NewSlots(maxFetches),
+		manifestReads: clock.NewSlots(maxManifestReads), shipments: clock.NewSlots(maxShipments), fetches: clock.NewSlots(maxFetches),
 		ownerFolds: clock.NewSlots(maxFolds), replicaFolds: clock.NewSlots(maxFolds),
 	}}
 	t.scanner = &scanner{table: t, wanted: make(chan struct{}, 1)}

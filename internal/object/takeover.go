@@ -3,22 +3,16 @@ package object
 import (
 	"errors"
 	"fmt"
-	"time"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/peer"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/storage/disk"
 	"github.com/coveydb/covey/internal/storage/wal"
-)
-
-const (
-	// takeoverPatience is how long a takeover may go without progress (T13). It
-	// doubles with each that stalls, so that a step which is only slow gets through.
-	takeoverPatience = 6 * time.Second
-	maxDoublings     = 6
 )
 
 // takeover drives one protocol.Takeover. Reading, staging, swapping and
@@ -31,11 +25,12 @@ type takeover struct {
 	timer   clock.Timer
 	votes   votes
 
-	// These belong to the task that is running.
+	// These three belong to the task that is running, until tasks is zero again.
 	writer Writer
 	staged wal.Snapshot
 	slot   clock.Slots
-	tasks  int
+
+	tasks int
 
 	// last is the machine's last effect, and err the last cause of a failure.
 	last protocol.Effect
@@ -50,8 +45,7 @@ type takeover struct {
 // lists the nodes not to stand aside for. It returns even if the disk hangs.
 func (c *claim) takeOver(unable []protocol.NodeID) (found Location, err error) {
 	o := c.o
-	t := &takeover{o: o, create: c.wants.Create, writer: o.Archive.Writer(o.name), done: make(chan struct{})}
-	o.handle(func() { t.watch = newWatch(o.ctx, o.Clock, takeoverPatience<<min(o.reluctant.stalls, maxDoublings)) })
+	t := &takeover{o: o, create: c.wants.Create, watch: o.watchBucket(o.ctx), writer: o.Archive.Writer(o.name), done: make(chan struct{})}
 	defer t.watch.stop()
 	if err = o.awaitCopy(t.watch.ctx); err == nil {
 		o.handle(func() { t.begin(c.wants, unable) })
@@ -94,7 +88,8 @@ func (t *takeover) apply(effects []protocol.Effect) {
 		case protocol.Swap:
 			record := t.votes.transition(o, e)
 			t.await(func() (protocol.Event, error) {
-				return swapOutcome(t.writer.Swap(t.watch.ctx, e.Manifest, t.watch.reading(t.staged), record))
+				defer t.watch.request()()
+				return swapOutcome(t.writer.Swap(t.watch.ctx, e.Manifest, t.staged, record))
 			})
 		case protocol.Activated:
 			t.last = e
@@ -118,7 +113,6 @@ func (t *takeover) await(work func() (protocol.Event, error)) {
 		var event protocol.Event
 		err := errors.New("the takeover panicked")
 		defer t.o.handle(func() {
-			t.watch.progress()
 			if t.tasks--; !t.over {
 				if t.err = err; event == nil {
 					t.finish()
@@ -127,7 +121,9 @@ func (t *takeover) await(work func() (protocol.Event, error)) {
 			}
 			t.tidy()
 		})
-		event, err = work()
+		if event, err = work(); bucketFailed(event) {
+			err = fmt.Errorf("the bucket failed: %w", disk.Cause(err))
+		}
 	})
 }
 
@@ -160,7 +156,7 @@ func (t *takeover) setStaged(staged wal.Snapshot) {
 // read waits for the manifest, which tells a failover from a wake, and then for a slot of that kind.
 func (t *takeover) read() (protocol.Event, error) {
 	o := t.o
-	m, err := t.writer.Read(t.watch.ctx)
+	m, err := t.readManifest()
 	switch {
 	case err != nil:
 		return protocol.BucketFailed{}, err
@@ -171,12 +167,22 @@ func (t *takeover) read() (protocol.Event, error) {
 		if m.Settled() {
 			slots = o.wakes
 		}
-		if err := t.watch.queue(slots); err != nil {
+		if err := o.Clock.Wait(t.watch.ctx, slots); err != nil {
 			return nil, err
 		}
 		t.slot = slots
 	}
 	return protocol.ManifestRead{Manifest: m.Manifest, BaseBytes: m.Image.BaseBytes()}, nil
+}
+
+// readManifest waits.
+func (t *takeover) readManifest() (*archive.Manifest, error) {
+	if err := t.o.Clock.Wait(t.watch.ctx, t.o.manifestReads); err != nil {
+		return nil, err
+	}
+	defer t.o.manifestReads.Free()
+	defer t.watch.request()()
+	return t.writer.Read(t.watch.ctx)
 }
 
 // ask fences a member, which may be this node, and learns what its copy holds (T3).
@@ -205,15 +211,8 @@ func (t *takeover) ask(e protocol.Ask) {
 
 // stage waits while it builds, beside the node's copy, the one that the new epoch continues (T6).
 func (t *takeover) stage(e protocol.Stage) (protocol.Event, error) {
-	// A peer that hangs must leave time for the next source.
-	patience := t.watch.patience
-	if e.From != "" && e.From != t.o.Self {
-		patience /= 2
-	}
-	w := newWatch(t.watch.ctx, t.o.Clock, patience)
-	defer w.stop()
-	staged, err := t.stageFrom(w, e)
-	if err = w.explain(err); err != nil {
+	staged, err := t.stageFrom(e)
+	if err != nil {
 		t.o.Log.Info("a source could not supply the object", "object", t.o.name, "source", t.o.sourceName(e.From), "error", err)
 		return protocol.StageFailed{}, err
 	}
@@ -221,32 +220,23 @@ func (t *takeover) stage(e protocol.Stage) (protocol.Event, error) {
 	return protocol.Staged{Lineage: staged.Lineage()}, nil
 }
 
-func (t *takeover) stageFrom(w *watch, e protocol.Stage) (wal.Snapshot, error) {
-	o := t.o
-	var src wal.Source
+// stageFrom waits.
+func (t *takeover) stageFrom(e protocol.Stage) (wal.Snapshot, error) {
+	o, ctx := t.o, t.watch.ctx
 	switch e.From {
 	case "":
 		m := t.writer.Current()
-		src = o.Archive.Source(o.name, m.Lineage, m.Image)
+		return o.copy.Stage(ctx, watchedSource{o.Archive.Source(o.name, m.Lineage, m.Image), t.watch}, e.UpTo)
 	case o.Self:
 		own := o.copy.Snapshot()
 		if own == nil {
 			return nil, errNoCopy
 		}
 		defer own.Release()
-		src = own
+		return o.copy.Stage(ctx, own, e.UpTo)
 	default:
-		remote, err := o.Peers.Fetch(w.ctx, e.From, o.name)
-		if err != nil {
-			return nil, err
-		}
-		defer remote.Release()
-		src = remote
+		return o.stageFromPeer(ctx, e.From, func(protocol.Lineage) (protocol.Position, error) { return e.UpTo, nil })
 	}
-	if !src.Lineage().Holds(e.UpTo) {
-		return nil, fmt.Errorf("the copy does not hold position %s", e.UpTo)
-	}
-	return o.copy.Stage(w.ctx, t.watch.reading(w.reading(src)), e.UpTo)
 }
 
 // install waits while it relabels the node's own copy, which T6 allows only now that the swap has landed.
@@ -261,12 +251,16 @@ func (t *takeover) install(e protocol.Activated) error {
 		return err
 	}
 	// The first view reads the whole WAL, which finds damage before any call does.
-	t.watch.progress()
 	view, err := copy.View(e.Start.At.Length)
 	if err == nil {
 		view.Release()
 	}
 	return err
+}
+
+func bucketFailed(event protocol.Event) bool {
+	_, failed := event.(protocol.BucketFailed)
+	return failed
 }
 
 // swapOutcome is the event for a swap that returned err.

@@ -30,14 +30,14 @@ func (t *ticket) Wait(ctx context.Context) error {
 	return t.err
 }
 
-// settled is a ticket whose wait is over.
-type settled struct{ err error }
+// finished is a ticket whose wait is over.
+type finished struct{ err error }
 
-func (s settled) Wait(context.Context) error { return s.err }
+func (s finished) Wait(context.Context) error { return s.err }
 
 var (
-	granted  engine.Ticket = settled{}
-	notOwner engine.Ticket = settled{engine.NotOwner{}}
+	granted  engine.Ticket = finished{}
+	notOwner engine.Ticket = finished{engine.NotOwner{}}
 )
 
 // both waits for two tickets.

@@ -18,21 +18,19 @@ const (
 	// orphanLinger lets calls that were waiting out a failover reach an adopted
 	// object before it is sealed, and has to be opened a second time.
 	orphanLinger = 8 * time.Second
-	// probeTimeout is how long the bucket may take over a write that only tests it.
-	probeTimeout = 5 * time.Second
 	// maxProbes is how many other nodes are asked whether the bucket works for them.
 	maxProbes = 2
 )
 
 var errBucketCutOff = errors.New("the bucket takes other nodes' writes, but not this one's")
 
-// upkeep looks over the objects in the table a few times a second.
+// upkeep looks over the objects in the table a few times a second, in a task of its own.
 type upkeep struct {
 	table *Table
 	// dead lists the nodes that were surely dead at the last look.
 	dead []protocol.NodeID
-	// busy is set while a task ends residencies. The next look finds what it has left.
-	busy atomic.Bool
+	// Each is set while a task does that work. The next look finds what it has left.
+	sealing, handingOver atomic.Bool
 }
 
 // idleResidency is a residency, with how long it had had no call when it was looked at.
@@ -61,23 +59,24 @@ func (u *upkeep) run() {
 		}
 		switch {
 		case t.Disk.Health() != nil && len(found.active)+len(due) > 0 && len(t.Members.Others("")) > 0:
-			u.start(func() { u.handOver(slices.Concat(found.active, found.expired)) })
+			u.start(&u.handingOver, func() { u.handOver(slices.Concat(found.active, found.expired)) })
 		case len(due)+len(found.backlogged) > 0:
-			u.start(func() { u.sealIdle(due, found.backlogged) })
+			u.start(&u.sealing, func() { u.sealIdle(due, found.backlogged) })
 		}
 	}
 }
 
-func (u *upkeep) start(work func()) {
-	if !u.busy.Swap(true) {
+func (u *upkeep) start(busy *atomic.Bool, work func()) {
+	if !busy.Swap(true) {
 		u.table.chore(func() {
-			defer u.busy.Store(false)
+			defer busy.Store(false)
 			work()
 		})
 	}
 }
 
-// look closes idle readers, drops the objects that nothing uses, and sorts the residencies.
+// look enters each object's handler. It closes idle readers, drops the objects
+// that nothing uses, and sorts the residencies.
 func (u *upkeep) look() (found findings) {
 	t, now := u.table, u.table.Clock.Now()
 	var spare []*Object
@@ -150,15 +149,25 @@ func (u *upkeep) sealIdle(due []idleResidency, backlogged []*Residency) {
 	})
 }
 
-// handOver waits while it gives up every object, because the disk is failing
-// (T13). One gate covers them all, since on a disk that hangs each seal would take it whole.
+// handOver waits while it gives up every object, because the disk is failing (T13).
+// Once no seal has landed for a whole gate the rest end at once, since on a disk
+// that hangs each would take as long.
 func (u *upkeep) handOver(all []idleResidency) {
 	t := u.table
-	if t.BucketTakesWrites(t.ctx) {
-		ctx, cancel := t.Clock.WithTimeout(t.ctx, t.Settings.AckGate)
-		defer cancel()
-		clock.Each(t.Clock, maxSeals, all, func(r idleResidency) { r.seal(ctx) })
+	if !t.BucketTakesWrites(t.ctx) {
+		return
 	}
+	ctx, giveUp := context.WithCancel(t.ctx)
+	defer giveUp()
+	var landed atomic.Int64
+	landed.Store(int64(t.Clock.Now()))
+	clock.Each(t.Clock, maxSeals, all, func(r idleResidency) {
+		if r.seal(ctx) {
+			landed.Store(int64(t.Clock.Now()))
+		} else if t.Clock.Now()-time.Duration(landed.Load()) >= t.Settings.AckGate {
+			giveUp()
+		}
+	})
 }
 
 // giveUpIfCutOff waits while it asks other nodes about the bucket, which refuses
@@ -170,7 +179,7 @@ func (u *upkeep) giveUpIfCutOff(backlogged []*Residency) {
 	t := u.table
 	others := t.Members.Others(backlogged[0].o.name)
 	worksElsewhere := slices.ContainsFunc(others[:min(len(others), maxProbes)], func(id protocol.NodeID) bool {
-		ctx, cancel := t.Clock.WithTimeout(t.ctx, probeTimeout)
+		ctx, cancel := t.Clock.WithTimeout(t.ctx, patience)
 		defer cancel()
 		_, err := t.Order(ctx, id, pb.Control_KIND_PROBE, "")
 		return err == nil
@@ -187,11 +196,4 @@ func (u *upkeep) giveUpIfCutOff(backlogged []*Residency) {
 			}
 		})
 	}
-}
-
-// BucketTakesWrites reports whether the bucket takes a write from this node in good time.
-func (t *Table) BucketTakesWrites(ctx context.Context) bool {
-	ctx, cancel := t.Clock.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	return t.Archive.TakesWrites(ctx)
 }

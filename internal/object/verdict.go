@@ -19,9 +19,6 @@ import (
 func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 	o, err := t.o, cmp.Or(cutShort, t.err)
 	o.reluctant.holdOff.Observe(o.Clock.Now(), t.last, o.Settings.NodeTTL)
-	if t.watch.stalled.Load() {
-		o.reluctant.stalls++
-	}
 	switch e := t.last.(type) {
 	case protocol.Activated:
 		if err == nil {
@@ -44,7 +41,7 @@ func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 		return Location{}, call.Fail(call.CodeDamaged, "%s cannot be opened: %v", o.name, err)
 	}
 	if _, final := errors.AsType[*call.Failure](err); !final {
-		o.Failures.Note("take an object over", o.name, err)
+		o.Failures.Note("take or open an object", o.name, err)
 		o.markUnfit(disk.Cause(err))
 	}
 	return Location{}, disk.Cause(err)
@@ -84,7 +81,7 @@ func (o *Object) quorumMiss(e protocol.Missed) error {
 
 func (o *Object) reportActivation(e protocol.Activated) {
 	o.Metrics.Activations.Inc()
-	o.Failures.Note("take an object over", o.name, nil)
+	o.Failures.Note("take or open an object", o.name, nil)
 	if e.Evidence == nil {
 		o.Log.Debug("activated", "object", o.name, "epoch", e.Manifest.Epoch)
 		return

@@ -53,7 +53,7 @@ type checkedView struct {
 func (v checkedView) ReadPage(n uint32, page []byte) (err error) {
 	defer v.object.contain(&err)
 	err = v.View.ReadPage(n, page)
-	// An owner whose view holds a damaged file that its copy has since dropped has nowhere to send it.
+	// An owner whose copy has since dropped the damaged file stays the owner, so there the call fails.
 	if errors.Is(err, wal.ErrDamaged) && (v.why != engine.NotOwner{} || v.object.copy.Member().Damaged) {
 		return v.object.lostCopy(v.why)
 	}

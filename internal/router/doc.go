@@ -11,8 +11,10 @@
 //
 // # What runs at once
 //
+// A forwarded call is never forwarded again: the receiver tells the sender where to try.
+//
 // Each call has a goroutine and a journey of its own: the caller's goroutine, or
 // a new one if a peer sent it. Journeys share only routes and admission, which
 // never wait. [Router.Handle] runs on a link's reader, and never waits either.
-// Time and the peers come from the object.World, so the simulator runs this very code.
+// Time and the peers come from the object.World and the [Options], so the simulator runs this very code.
 package router

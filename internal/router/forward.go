@@ -55,6 +55,8 @@ func (j *journey) send(ctx context.Context, to protocol.NodeID) (*pb.Forwarded, 
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	w, repeatable, gate := j.world, j.repeatable(), j.gate
+	// The wait for a suspected node ends at once if the call can be repeated, and
+	// else at the gate, or when the node has been replaced.
 	watcher := w.Clock.AfterFunc(watchInterval, func() {
 		defer giveUp()
 		for !w.Members.Suspects(to) || !repeatable && w.Clock.Now() < gate && !j.router.replaced(ctx, j.name, to) {

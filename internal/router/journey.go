@@ -94,10 +94,7 @@ func (j *journey) travel(ctx context.Context) (response *call.Response, err erro
 		if err == nil {
 			return response, nil
 		}
-		// The gate cuts the last try short, so an earlier one knows more.
-		if _, vague := errors.AsType[notTaken](err); !engine.IsRerouted(err) && !errors.Is(err, errStillOpening) && (!vague || errors.Is(j.cause, errStillOpening)) {
-			j.cause = err
-		}
+		j.learn(err)
 		failure, final := errors.AsType[*call.Failure](err)
 		if failure.GetCode() == call.CodeOutcomeUnknown {
 			j.mayHaveRun, final = true, !j.repeatable()
@@ -120,7 +117,16 @@ func (j *journey) travel(ctx context.Context) (response *call.Response, err erro
 	}
 }
 
-// honest keeps the promises of the two codes, whatever earlier tries did.
+// learn keeps the reason for a failed try, unless an earlier one says more.
+func (j *journey) learn(err error) {
+	_, vague := errors.AsType[notTaken](err)
+	if engine.IsRerouted(err) || errors.Is(err, errStillOpening) || vague && !errors.Is(j.cause, errStillOpening) {
+		return
+	}
+	j.cause = err
+}
+
+// honest makes UNAVAILABLE mean that no try wrote anything, and OUTCOME_UNKNOWN that one may have.
 func (j *journey) honest(f *call.Failure) *call.Failure {
 	switch {
 	case f.GetCode() == call.CodeOutcomeUnknown && j.harmless() && !j.emitted:

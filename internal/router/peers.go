@@ -31,10 +31,11 @@ func (r *Router) Handle(from peer.Sender, m *pb.Message) {
 			from.Answer(m, &pb.Message{Body: &pb.Message_Controlled{Controlled: answer}})
 		})
 	default:
-		o, err := r.hold(m.GetObject())
-		if err != nil || body == nil {
+		if !call.IsObjectName(m.GetObject()) || body == nil {
 			r.Metrics.Malformed.Inc()
+			return
 		}
+		o, err := r.objects.Hold(m.GetObject())
 		if err != nil {
 			return
 		}

@@ -172,6 +172,9 @@ func (c *diskCopy) Snapshot() wal.Snapshot {
 // Stage takes from src only what the copy lacks.
 func (c *diskCopy) Stage(ctx context.Context, src wal.Source, upTo protocol.Position) (wal.Snapshot, error) {
 	w, own := c.p.w, c.state
+	if !src.Lineage().Holds(upTo) {
+		return nil, store.ErrNotHeld
+	}
 	whole, err := readWhole(ctx, src)
 	if err != nil {
 		return nil, err

@@ -121,7 +121,7 @@ var nearMisses = []mistake{
 // wedges each take out one defence against a gray failure, and must leave the cluster stuck.
 var wedges = []mistake{
 	{"T13 a takeover has no deadline", []edit{{
-		"object/watch.go", "w.stalled.Store(true)", "if PLANTED { return }\nOLD",
+		"object/watch.go", "heard := w.heard.Load()", "if PLANTED { return }\nOLD",
 	}}},
 	{"T13 a node that failed to take an object claims it again", []edit{{
 		"object/claim.go", "if o.Clock.Now() < reluctant.unfitUntil", "OLD && !PLANTED",

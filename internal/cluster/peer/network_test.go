@@ -2,6 +2,7 @@ package peer
 
 import (
 	"errors"
+	"io"
 	"testing"
 
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
@@ -19,5 +20,31 @@ func TestNoCallIsSentOnceEitherLinkHasBroken(t *testing.T) {
 	r.pipes[ProtocolLane].Store(nil)
 	if _, err := n.Begin("node", CallLane, &pb.Message{}); !errors.Is(err, ErrNotSent) {
 		t.Errorf("got %v, want ErrNotSent", err)
+	}
+}
+
+// oneBatch is a stream that brings one batch with no heartbeat, as a busy link does, and ends.
+type oneBatch struct {
+	batchStream
+	read bool
+}
+
+func (s *oneBatch) Recv() (*pb.Batch, error) {
+	if s.read {
+		return nil, io.EOF
+	}
+	s.read = true
+	return &pb.Batch{Messages: []*pb.Message{{Object: "db"}}}, nil
+}
+
+func TestT11_ANodeReachesThisOneOnlyByItsOwnLinks(t *testing.T) {
+	for _, accepted := range []bool{true, false} {
+		n, r := serve(t, "node", &echo{}), &remote{hangUp: func() {}}
+		n.peers.Store(&map[protocol.NodeID]*remote{"other": r})
+		p := newPipe(t.Context(), n, "other", &oneBatch{})
+		p.accepted = accepted
+		if p.read(); r.heard.Load() == 0 || (r.reached.Load() != 0) != accepted {
+			t.Errorf("on a link with accepted=%t: heard at %d, reached at %d", accepted, r.heard.Load(), r.reached.Load())
+		}
 	}
 }

@@ -28,9 +28,11 @@ type Pipe struct {
 	network *Network
 	node    protocol.NodeID
 	stream  batchStream
-	ctx     context.Context
-	cancel  context.CancelFunc
-	wake    chan struct{}
+	// accepted is set if the other node dialled.
+	accepted bool
+	ctx      context.Context
+	cancel   context.CancelFunc
+	wake     chan struct{}
 
 	mu          sync.Mutex
 	broken      bool
@@ -199,7 +201,10 @@ func (p *Pipe) read() {
 		}
 		r := p.network.remote(p.node)
 		if r != nil {
-			r.heard.Store(int64(p.network.clock()))
+			now := int64(p.network.clock())
+			if r.heard.Store(now); p.accepted {
+				r.reached.Store(now)
+			}
 		}
 		for _, m := range batch.GetMessages() {
 			p.deliver(r, m)
@@ -213,7 +218,6 @@ func (p *Pipe) deliver(from *remote, m *pb.Message) {
 		if from != nil {
 			suspects := body.Heartbeat.GetSuspects()
 			from.suspects.Store(&suspects)
-			from.lastBeat.Store(int64(p.network.clock()))
 			from.deaf.Store(slices.Contains(body.Heartbeat.GetUnheard(), string(p.network.Self)))
 		}
 	case *pb.Message_Cancel:

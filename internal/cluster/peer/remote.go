@@ -25,9 +25,9 @@ type remote struct {
 
 	// heard is when the node last sent anything, on the network's clock.
 	heard atomic.Int64
-	// lastBeat is when its last heartbeat came, on the link that carries its requests.
-	lastBeat atomic.Int64
-	// deaf is set while its heartbeats say that this node's do not reach it.
+	// reached is when anything last came on a link that it dialled, as its heartbeats and requests do.
+	reached atomic.Int64
+	// deaf is set while its heartbeats say that this node's messages do not reach it.
 	deaf atomic.Bool
 	// refused is set while dialling it fails.
 	refused atomic.Bool
@@ -57,7 +57,7 @@ func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
 // forgive counts the node's silence from now.
 func (r *remote) forgive(now time.Duration) {
 	r.heard.Store(int64(now))
-	r.lastBeat.Store(int64(now))
+	r.reached.Store(int64(now))
 }
 
 func (n *Network) keepLinked(ctx context.Context, r *remote, lane Lane) {

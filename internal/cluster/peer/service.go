@@ -23,7 +23,9 @@ func (s *service) Link(stream pb.Peer_LinkServer) error {
 	if err := stream.Send(&pb.Batch{}); err != nil {
 		return err
 	}
-	newPipe(stream.Context(), s.network, from, stream).run()
+	p := newPipe(stream.Context(), s.network, from, stream)
+	p.accepted = true
+	p.run()
 	return nil
 }
 

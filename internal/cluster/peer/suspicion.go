@@ -80,7 +80,7 @@ func (n *Network) beat() {
 			if n.suspects(r) {
 				heartbeat.Suspects = append(heartbeat.Suspects, string(id))
 			}
-			if now-time.Duration(r.lastBeat.Load()) > n.Silence {
+			if now-time.Duration(r.reached.Load()) > n.Silence {
 				heartbeat.Unheard = append(heartbeat.Unheard, string(id))
 			}
 		}

@@ -638,7 +638,7 @@ type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The nodes that the sender suspects (T11).
 	Suspects []string `protobuf:"bytes,1,rep,name=suspects,proto3" json:"suspects,omitempty"`
-	// The nodes whose heartbeats do not reach the sender. The first release leaves it out.
+	// The nodes whose own links bring the sender nothing. The first release leaves it out.
 	Unheard       []string `protobuf:"bytes,2,rep,name=unheard,proto3" json:"unheard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
