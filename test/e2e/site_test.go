@@ -189,7 +189,10 @@ func (s *site) covey(args ...string) (output string, status int) {
 	}
 	ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Minute)
 	defer cancel()
-	command := exec.CommandContext(ctx, s.Binary, append(args, "--url", strings.Join(urls, ","))...)
+	if !slices.Contains(args, "--url") {
+		args = append(args, "--url", strings.Join(urls, ","))
+	}
+	command := exec.CommandContext(ctx, s.Binary, args...)
 	command.Env = bareEnv(s.t)
 	out, _ := command.CombinedOutput()
 	return string(out), command.ProcessState.ExitCode()

@@ -110,7 +110,8 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	}
 
 	step(n1, s.Binary)
-	s.wantCommand(0, []string{"status"}, "Format level 1.", "waits for the upgrade of n2, n3")
+	// A node of the release knows nothing of levels, and any node may answer first.
+	s.wantCommand(0, []string{"status", "--url", n1.URL}, "Format level 1.", "waits for the upgrade of n2, n3")
 	step(n2, s.Binary, holdLevel)
 	step(n3, s.Binary, holdLevel)
 	s.wantCommand(0, []string{"status"}, "Format level 1.", "held by --max-format-level on n2, n3")
