@@ -96,7 +96,12 @@ func (c placementClient) Holder(ctx context.Context, name string) (lease placeme
 
 func (c placementClient) Claim(ctx context.Context, name string, from placement.Lease) (lease placement.Lease, err error) {
 	db := c.w.database(name)
+	registered := false
 	err = c.request(ctx, func() {
+		// As in etcd, a lease hangs on its holder's registration.
+		if registered = c.registration.Registration != 0; !registered {
+			return
+		}
 		if lease = db.liveLease(); lease.Holder == "" || lease == from {
 			c.reachIf(lease.Holder != "" && lease.Holder != c.id, leaseTakenEarly)
 			c.logf("takes the lease of %s", name)
@@ -104,6 +109,9 @@ func (c placementClient) Claim(ctx context.Context, name string, from placement.
 			db.lease = lease
 		}
 	})
+	if !registered {
+		err = errPlacement
+	}
 	return lease, err
 }
 
