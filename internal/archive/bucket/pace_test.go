@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -141,6 +142,8 @@ func TestOneThrottledKeyDelaysNoOther(t *testing.T) {
 	})
 }
 
+var badObject = regexp.MustCompile(`/bad\d+`)
+
 func TestManyFailingObjectsDelayNoOther(t *testing.T) {
 	for name, fail := range map[string]func(ctx context.Context, b bucket.Bucket, object, try int){
 		"manifests": func(ctx context.Context, b bucket.Bucket, object, _ int) {
@@ -154,15 +157,28 @@ func TestManyFailingObjectsDelayNoOther(t *testing.T) {
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			s := newStore(t, when(func(r *http.Request) bool { return strings.Contains(r.URL.Path, "/bad") }, slowDown))
+			const objects = 30
+			var refused sync.Map
+			var distinct atomic.Int64
+			s := newStore(t, when(func(r *http.Request) bool {
+				object := badObject.FindString(r.URL.Path)
+				if _, known := refused.LoadOrStore(object, true); !known && object != "" {
+					distinct.Add(1)
+				}
+				return object != ""
+			}, slowDown))
 			var failing sync.WaitGroup
 			t.Cleanup(failing.Wait)
-			for object := range 30 {
+			for object := range objects {
 				failing.Go(func() {
 					for try := 0; try < maxOpenTries && t.Context().Err() == nil; try++ {
 						fail(t.Context(), s, object, try)
 					}
 				})
+			}
+			// Until an object has failed once, nothing tells it from a sound one.
+			for distinct.Load() < objects {
+				time.Sleep(time.Second)
 			}
 			for i := range 40 {
 				time.Sleep(time.Second)
