@@ -21,6 +21,13 @@ type Wants struct {
 	Create bool
 	// AcceptLoss goes on without a vote, if too few members answer (T8).
 	AcceptLoss bool
+	// AcceptDamage gives up the writes from any damage in a pack on. Only an operator's order sets it.
+	AcceptDamage bool
+}
+
+// covers reports whether w allows all that other does.
+func (w Wants) covers(other Wants) bool {
+	return (w.Create || !other.Create) && (w.AcceptLoss || !other.AcceptLoss) && (w.AcceptDamage || !other.AcceptDamage)
 }
 
 // Location is where an object's calls go: to a residency here, or to a node. If
@@ -95,7 +102,7 @@ func (o *Object) Locate(ctx context.Context, wants Wants) (Location, error) {
 			continue
 		}
 		// Another caller's claim may have failed for want of what this one allows.
-		if c.err == nil || (c.wants.Create || !wants.Create) && (c.wants.AcceptLoss || !wants.AcceptLoss) {
+		if c.err == nil || c.wants.covers(wants) {
 			return c.found, c.err
 		}
 	}

@@ -1315,7 +1315,9 @@ type Forward struct {
 	Flush  bool   `protobuf:"varint,2,opt,name=flush,proto3" json:"flush,omitempty"`
 	Object string `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
 	// The operator's order of T8.
-	AcceptLoss    bool `protobuf:"varint,4,opt,name=accept_loss,json=acceptLoss,proto3" json:"accept_loss,omitempty"`
+	AcceptLoss bool `protobuf:"varint,4,opt,name=accept_loss,json=acceptLoss,proto3" json:"accept_loss,omitempty"`
+	// The operator also gives up what follows any damage in a pack.
+	AcceptDamage  bool `protobuf:"varint,5,opt,name=accept_damage,json=acceptDamage,proto3" json:"accept_damage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1374,6 +1376,13 @@ func (x *Forward) GetObject() string {
 func (x *Forward) GetAcceptLoss() bool {
 	if x != nil {
 		return x.AcceptLoss
+	}
+	return false
+}
+
+func (x *Forward) GetAcceptDamage() bool {
+	if x != nil {
+		return x.AcceptDamage
 	}
 	return false
 }
@@ -1904,13 +1913,14 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x12\x1a\n" +
 	"\babstains\x18\x03 \x01(\bR\babstains\x12+\n" +
 	"\alineage\x18\x04 \x01(\v2\x11.covey.v1.LineageR\alineage\x12\x1c\n" +
-	"\tsignature\x18\x05 \x01(\fR\tsignature\"\x7f\n" +
+	"\tsignature\x18\x05 \x01(\fR\tsignature\"\xa4\x01\n" +
 	"\aForward\x12%\n" +
 	"\x04call\x18\x01 \x01(\v2\x11.covey.v1.RequestR\x04call\x12\x14\n" +
 	"\x05flush\x18\x02 \x01(\bR\x05flush\x12\x16\n" +
 	"\x06object\x18\x03 \x01(\tR\x06object\x12\x1f\n" +
 	"\vaccept_loss\x18\x04 \x01(\bR\n" +
-	"acceptLoss\"\xd5\x01\n" +
+	"acceptLoss\x12#\n" +
+	"\raccept_damage\x18\x05 \x01(\bR\facceptDamage\"\xd5\x01\n" +
 	"\tForwarded\x120\n" +
 	"\bresponse\x18\x01 \x01(\v2\x12.covey.v1.ResponseH\x00R\bresponse\x12-\n" +
 	"\afailure\x18\x02 \x01(\v2\x11.covey.v1.FailureH\x00R\afailure\x123\n" +

@@ -1311,6 +1311,16 @@ func (m *Forward) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.AcceptDamage {
+		i--
+		if m.AcceptDamage {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x28
+	}
 	if m.AcceptLoss {
 		i--
 		if m.AcceptLoss {
@@ -2344,6 +2354,9 @@ func (m *Forward) SizeVT() (n int) {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	if m.AcceptLoss {
+		n += 2
+	}
+	if m.AcceptDamage {
 		n += 2
 	}
 	n += len(m.unknownFields)
@@ -5237,6 +5250,26 @@ func (m *Forward) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.AcceptLoss = bool(v != 0)
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AcceptDamage", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.AcceptDamage = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
