@@ -106,14 +106,3 @@ func (a Admin) History(ctx context.Context, name string, options HistoryOptions)
 	err = a.call(ctx, request, &history)
 	return history, err
 }
-
-// RecoverAcceptingLoss gives an object an owner even if too few of its replicas
-// are left to prove that no write is missing. The loss is nil if none had to be
-// accepted.
-func (a Admin) RecoverAcceptingLoss(ctx context.Context, name string) (*Loss, error) {
-	request := about(http.MethodPost, name, "/recover")
-	request.json = map[string]bool{"accept_loss": true}
-	var answer struct{ Loss *Loss }
-	err := a.call(ctx, request, &answer)
-	return answer.Loss, err
-}
