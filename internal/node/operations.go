@@ -7,6 +7,7 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/router"
 )
 
 // Call implements call.Caller.
@@ -28,7 +29,9 @@ func (n *Node) Flush(ctx context.Context, name string) (*archive.Manifest, error
 }
 
 // Recover gives an object an owner even if too few members are left for a vote (T8).
-func (n *Node) Recover(ctx context.Context, name string) error { return n.router.Recover(ctx, name) }
+func (n *Node) Recover(ctx context.Context, name string, how router.Recovery) error {
+	return n.router.Recover(ctx, name, how)
+}
 
 // WhileSealed runs change on a settled manifest, while the object's calls wait.
 func (n *Node) WhileSealed(ctx context.Context, name string, change func(*archive.Manifest) error) error {

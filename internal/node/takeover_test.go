@@ -14,6 +14,7 @@ import (
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/router"
 )
 
 const (
@@ -135,7 +136,7 @@ func TestT8_OneVoterWaitsUntilTheOperatorAcceptsLoss(t *testing.T) {
 	if c.Metric("covey_durability_incidents_total") == 0 {
 		t.Error("no incident was counted")
 	}
-	if err := c.Recover(t.Context(), "db"); err != nil {
+	if err := c.Recover(t.Context(), "db", router.Recovery{}); err != nil {
 		t.Fatal(err)
 	}
 	c.Want("db", count, "1")

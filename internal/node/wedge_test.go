@@ -17,6 +17,7 @@ import (
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/node/nodetest"
+	"github.com/coveydb/covey/internal/router"
 )
 
 // These tests pin ways in which a healthy object could stop being served.
@@ -48,7 +49,7 @@ func TestT8_OperatorsOrderReachesTheNodeThatHoldsTheLease(t *testing.T) {
 		t.Fatal(err)
 	}
 	cluster.Bucket.SetFault(buckettest.Healthy)
-	if err := c.Recover(t.Context(), "db"); err != nil {
+	if err := c.Recover(t.Context(), "db", router.Recovery{}); err != nil {
 		t.Fatal(err)
 	}
 	a.Want("db", count, "1")

@@ -38,7 +38,11 @@ func (j *journey) forward(ctx context.Context, to protocol.NodeID) (*call.Respon
 		return nil, failure
 	}
 	routes.set(j.name, "")
-	switch elsewhere := outcome.GetElsewhere(); {
+	elsewhere := outcome.GetElsewhere()
+	if to == j.claimant && (elsewhere == nil || elsewhere.GetCannotTake()) {
+		j.claimant = ""
+	}
+	switch {
 	case errors.Is(err, peer.ErrNotSent):
 		return nil, fmt.Errorf("node %s cannot be reached", members.Name(to))
 	case elsewhere == nil:
@@ -67,7 +71,10 @@ func (j *journey) send(ctx context.Context, to protocol.NodeID) (*pb.Forwarded, 
 	})
 	defer watcher.Stop()
 
-	forward := &pb.Forward{Object: j.name, Call: j.request, Flush: j.request == nil, AcceptLoss: j.request == nil && j.wants.AcceptLoss}
+	forward := &pb.Forward{Object: j.name, Call: j.request, Flush: j.request == nil}
+	if forward.Flush {
+		forward.AcceptLoss, forward.AcceptDamage = j.wants.AcceptLoss, j.wants.AcceptDamage
+	}
 	if j.emit != nil {
 		return j.router.Cursor(ctx, to, forward, j.emit)
 	}
@@ -101,6 +108,7 @@ func (r *Router) Serve(ctx context.Context, forward *pb.Forward, emit call.Emit)
 	defer r.admission.leave()
 	j := r.newJourney(name, request, emit)
 	j.wants.AcceptLoss = j.wants.AcceptLoss || forward.GetAcceptLoss()
+	j.wants.AcceptDamage = forward.GetAcceptDamage()
 
 	response, at, err := j.lastHop(ctx)
 	if failure, ok := errors.AsType[*call.Failure](err); ok && at.Declined == nil {

@@ -40,6 +40,8 @@ type journey struct {
 
 	// next is the node to try before any other.
 	next protocol.NodeID
+	// claimant looks for the owner in this node's place, until it declines or fails to answer.
+	claimant protocol.NodeID
 	// cause is the best reason so far why there is no answer.
 	cause error
 	// lookedHere is set once this node's replica has had its chance.
@@ -141,6 +143,9 @@ func (j *journey) honest(f *call.Failure) *call.Failure {
 func (j *journey) try(ctx context.Context) (*call.Response, error) {
 	w, routes, to := j.world, &j.router.routes, j.next
 	j.next = ""
+	if to == "" && j.claimant != "" && w.Members.TakesCalls(j.claimant) {
+		to = j.claimant
+	}
 	if to == "" && j.pinnedTo() == w.Self {
 		if response, err := j.resume(ctx); !engine.IsRerouted(err) {
 			return response, err

@@ -66,11 +66,21 @@ func (r *Router) Flush(ctx context.Context, name string) error {
 	return err
 }
 
+// Recovery adjusts [Router.Recover].
+type Recovery struct {
+	// AcceptDamage is that of [object.Wants].
+	AcceptDamage bool
+	// NeedsVote waits for slow members, and fails sooner than accept a loss.
+	NeedsVote bool
+	// Claimant is the node that should take the object, if it can. Empty is this one.
+	Claimant protocol.NodeID
+}
+
 // Recover gives an object an owner even if too few members are left for a
 // vote: the operator's order of T8. It accepts no loss that it need not.
-func (r *Router) Recover(ctx context.Context, name string) error {
+func (r *Router) Recover(ctx context.Context, name string, how Recovery) error {
 	j := r.newJourney(name, nil, nil)
-	j.wants.AcceptLoss = true
+	j.wants, j.claimant = object.Wants{AcceptLoss: !how.NeedsVote, AcceptDamage: how.AcceptDamage}, how.Claimant
 	// A dead holder's lease may have to lapse first.
 	j.gate += r.world.Settings.NodeTTL
 	_, err := j.travel(ctx)

@@ -16,6 +16,7 @@ func (s *Server) startAdmin() http.Handler {
 	})
 	s.background(func(ctx context.Context) { service.Run(ctx, s.node.Failures()) })
 	return admin.New(admin.Options{
-		Cluster: s.node, History: service, Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, Auth: s.access.tokens, Log: s.log,
+		Cluster: s.node, History: service, Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
+		Auth: s.access.tokens, Log: s.log,
 	})
 }

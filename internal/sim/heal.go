@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/object"
+	"github.com/coveydb/covey/internal/router"
 )
 
 const (
@@ -121,7 +122,7 @@ func (db *database) requireAnswer(through *process, writes bool) {
 		// short of voters. Then, and only then, an operator steps in.
 		if !db.canVoteWithout(nil) {
 			db.mayLose = true
-			through.spawn(func() { _ = through.router.Recover(context.Background(), db.name) })
+			through.spawn(func() { _ = through.router.Recover(context.Background(), db.name, router.Recovery{}) })
 			w.settle()
 		}
 		r := db.send(through, writes)

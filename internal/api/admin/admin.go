@@ -21,6 +21,7 @@ import (
 	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/router"
 	"github.com/coveydb/covey/internal/sql/engine"
 )
 
@@ -35,7 +36,7 @@ type Cluster interface {
 	NodeName(id protocol.NodeID) string
 	Load(ctx context.Context, id protocol.NodeID) (node.Load, error)
 	Inspect(ctx context.Context, object string) (node.ObjectStatus, error)
-	Recover(ctx context.Context, object string) error
+	Recover(ctx context.Context, object string, how router.Recovery) error
 	DrainNode(ctx context.Context, name string) error
 }
 
@@ -48,6 +49,8 @@ type Options struct {
 	Bucket bucket.Bucket
 	// Limits bound an import.
 	Limits engine.Limits
+	// MaxCalls is NODE_MAX_CALLS, of which a recovery takes only a share.
+	MaxCalls int
 	// Auth is nil if the node asks for no token.
 	Auth *auth.Verifier
 	Log  *slog.Logger
@@ -91,6 +94,7 @@ func (h *handler) routes() map[string]methods {
 		"objects/{name}/fork":    {http.MethodPost: named(h.fork)},
 		"objects/{name}/restore": {http.MethodPost: named(h.restore)},
 		"collect":                {http.MethodPost: h.collect},
+		"recover":                {http.MethodPost: h.recoverAll},
 		"verify":                 {http.MethodPost: h.verify},
 	}
 }

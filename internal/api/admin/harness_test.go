@@ -43,7 +43,7 @@ func check(t *testing.T, err error) {
 func serve(t *testing.T, n *nodetest.Node, tokens *auth.Verifier) *face {
 	log := slog.New(slog.DiscardHandler)
 	service := history.New(history.Options{Cluster: n.Node, Archive: n.Archive(), Retention: time.Hour, TempDir: n.Store.TempDir(), Log: log})
-	server := httptest.NewServer(admin.New(admin.Options{Cluster: n.Node, History: service, Level: format.At(format.Newest), Limits: n.Settings.Limits, Auth: tokens, Log: log}))
+	server := httptest.NewServer(admin.New(admin.Options{Cluster: n.Node, History: service, Level: format.At(format.Newest), Limits: n.Settings.Limits, MaxCalls: n.Settings.MaxCalls, Auth: tokens, Log: log}))
 	t.Cleanup(server.Close)
 	return &face{Admin: connect(t, server.URL), t: t, url: server.URL}
 }

@@ -1,19 +1,14 @@
 package admin
 
 import (
-	"encoding/json"
 	"net/http"
 	"time"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/maintain/history"
 )
-
-// progressInterval keeps a million objects from becoming a million lines.
-const progressInterval = 100 * time.Millisecond
 
 func (h *handler) fork(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
 	var body struct {
@@ -113,33 +108,5 @@ func (h *handler) verify(w http.ResponseWriter, r *http.Request) (any, error) {
 		report, err = history.Verify(r.Context(), h.Cluster.Archive(), options)
 		return err
 	})
-	switch {
-	case lines.last.IsZero():
-		return report, err
-	case err != nil:
-		lines.write(httpx.NewErrorBody(httpx.Failure(err)))
-	default:
-		lines.write(report)
-	}
-	return nil, nil
-}
-
-// progressLines is an answer of several lines of JSON. The last is the result, or the error.
-type progressLines struct {
-	w    http.ResponseWriter
-	last time.Time
-}
-
-func (p *progressLines) progress(done, total int, _ string) {
-	if time.Since(p.last) >= progressInterval {
-		p.write(map[string]int{"done": done, "total": total})
-	}
-}
-
-func (p *progressLines) write(line any) {
-	p.w.Header().Set("Content-Type", "application/x-ndjson")
-	// A failed write means that the client has gone, which cancels the request.
-	_ = json.NewEncoder(stream{p.w}).Encode(line)
-	_ = http.NewResponseController(p.w).Flush()
-	p.last = time.Now()
+	return lines.end(report, err)
 }

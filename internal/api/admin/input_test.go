@@ -33,7 +33,7 @@ func TestEveryRouteNeedsAnAdminToken(t *testing.T) {
 		for _, route := range []string{
 			"GET nodes", "POST nodes/n1/drain", "GET objects", "GET objects/acme", "DELETE objects/acme", "GET objects/acme/history",
 			"POST objects/acme/recover", "POST objects/acme/import", "PUT objects/acme/import", "GET objects/acme/export",
-			"POST objects/acme/fork", "POST objects/acme/restore", "POST collect", "POST verify", "GET unknown",
+			"POST objects/acme/fork", "POST objects/acme/restore", "POST collect", "POST recover", "POST verify", "GET unknown",
 		} {
 			f.want(route, status, `"code"`)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/maintain/rescue"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
@@ -120,7 +121,7 @@ func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
 	info := client.ObjectInfo{
 		Name: m.Name, Epoch: uint64(head.Epoch), Generation: uint64(head.Generation), Sealed: m.Sealed,
 		Set: []string{}, Members: h.members(status), Quorum: m.Set.Quorum,
-		Position: position(head), Released: position(released), Loss: loss(m),
+		Position: position(head), Released: position(released), Loss: rescue.LastLoss(m),
 		Bucket: client.BucketCopy{Position: position(stored), LagBytes: lag(head, stored), LastCommit: m.Image.LastCommit().UTC()},
 	}
 	if status.Owner != "" {
@@ -161,47 +162,3 @@ func position(p protocol.Position) client.Position {
 }
 
 func lag(head, p protocol.Position) uint64 { return head.Length - min(head.Length, p.Length) }
-
-func loss(m *archive.Manifest) *client.Loss {
-	if m.Loss == nil {
-		return nil
-	}
-	l := &client.Loss{Epoch: uint64(m.Loss.Epoch), Time: m.Loss.Time.UTC(), From: position(m.Loss.From)}
-	if m.Lineage.Base().Length == m.Loss.From.Length {
-		l.LastCommit = m.Image.Since.UTC()
-	}
-	for _, segment := range m.Image.Segments {
-		if segment.To == m.Loss.From.Length {
-			l.LastCommit = segment.Last.UTC()
-		}
-	}
-	return l
-}
-
-func (h *handler) recover(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
-	var body struct {
-		AcceptLoss bool `json:"accept_loss"`
-	}
-	if err := readBody(r, &body); err != nil {
-		return nil, err
-	}
-	if !body.AcceptLoss {
-		return nil, badRequest(`recovery may lose acknowledged writes: to go ahead, send {"accept_loss": true}`)
-	}
-	before, err := h.existing(r.Context(), name)
-	if err == nil {
-		err = h.Cluster.Recover(r.Context(), name)
-	}
-	if err != nil {
-		return nil, err
-	}
-	after, err := h.Cluster.Inspect(r.Context(), name)
-	if err != nil {
-		return nil, call.Fail(call.CodeOutcomeUnknown, "%s is open, but whether a loss was accepted could not be read; inspect it: %v", name, err)
-	}
-	info := h.describe(after)
-	if info.Loss != nil && info.Loss.Epoch <= uint64(before.Epoch) {
-		info.Loss = nil
-	}
-	return map[string]any{"name": name, "epoch": info.Epoch, "owner": info.Owner, "loss": info.Loss}, nil
-}

@@ -24,7 +24,7 @@ func (t turns) run(ctx context.Context, operation func() error) error {
 	case t.admitted <- struct{}{}:
 		defer func() { <-t.admitted }()
 	default:
-		return call.Fail(call.CodeUnavailable, "this node has reached its limit of %d imports, exports, forks, restores and verifications; try again", cap(t.admitted))
+		return call.Fail(call.CodeUnavailable, "this node has reached its limit of %d imports, exports, forks, restores, verifications and recoveries; try again", cap(t.admitted))
 	}
 	select {
 	case t.running <- struct{}{}:
