@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -77,37 +76,4 @@ func lastKept(l *client.Loss) string {
 		return "position " + positionText(&l.From)
 	}
 	return fmt.Sprintf("%s (position %s)", timeText(l.LastCommit), positionText(&l.From))
-}
-
-func recoverCommand() *cobra.Command {
-	c := newAdminCommand(&cobra.Command{
-		Use:   "recover NAME --accept-loss",
-		Short: "Open an object that has lost too many replicas",
-		Long: `Open an object that has too few replicas left for a vote, and so fails its calls as
-UNAVAILABLE. It goes on from the most complete copy that answers, or from the bucket.
-
-Acknowledged writes that only the missing nodes held are lost. If one of those nodes
-can come back with its disk, start it instead. If a vote can be held after all, nothing
-is lost.`,
-		Example: "  covey recover acme --accept-loss",
-	})
-	accepted := c.Flags().Bool("accept-loss", false, "go ahead although acknowledged writes may be lost")
-	c.PreRunE = func(*cobra.Command, []string) error {
-		if !*accepted {
-			return errors.New("recovery may lose acknowledged writes that only the missing nodes hold: add --accept-loss to go ahead")
-		}
-		return nil
-	}
-	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
-		loss, err := admin.RecoverAcceptingLoss(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		result := map[string]any{"name": args[0], "loss": loss}
-		if loss == nil {
-			return c.say(result, "%s is open. Nothing was lost: it has every acknowledged write.", args[0])
-		}
-		return c.say(result, "%s is open, without a vote. It has every write up to %s.\nWrites acknowledged after that, if there were any, are lost.",
-			args[0], lastKept(loss))
-	})
 }
