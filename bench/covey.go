@@ -30,6 +30,8 @@ var wrkScript []byte
 type covey struct {
 	*cluster.Cluster
 	driver *client.Client
+	// s3 is nil if the bucket is a directory.
+	s3 *s3
 }
 
 // startCovey starts nodes with the default settings, but for env.
@@ -38,12 +40,20 @@ func (b *bench) startCovey(ctx context.Context, nodes int, env ...string) (*cove
 	if err != nil {
 		return nil, err
 	}
-	c := new(covey)
-	if c.Cluster, err = cluster.Start(ctx, cluster.Options{Binary: b.binary, Dir: dir, Nodes: nodes, Env: env}); err != nil {
+	c, options := new(covey), cluster.Options{Binary: b.binary, Dir: dir, Nodes: nodes, Env: env}
+	if b.latency != nil {
+		if c.s3, err = startS3(*b.latency); err != nil {
+			return nil, err
+		}
+		options.Bucket, options.Env = c.s3.URL(s3Prefix), append(c.s3.Env(), env...)
+	}
+	if c.Cluster, err = cluster.Start(ctx, options); err != nil {
+		c.s3.close()
 		return nil, err
 	}
 	if err := c.useOnly(); err != nil {
 		c.Close()
+		c.s3.close()
 		return nil, err
 	}
 	return c, nil
@@ -61,6 +71,7 @@ func (c *covey) useOnly(nodes ...*cluster.Node) (err error) {
 func (c *covey) close() {
 	c.driver.Close()
 	c.Close()
+	c.s3.close()
 	os.RemoveAll(c.Dir)
 }
 

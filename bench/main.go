@@ -26,6 +26,8 @@ type bench struct {
 	workloads   []string
 	alone       bool
 	profiles    string
+	// latency is that of an S3 bucket. With nil, the bucket is a directory.
+	latency *time.Duration
 }
 
 type part struct {
@@ -64,6 +66,7 @@ func run() error {
 	flag.BoolVar(&b.alone, "alone", false, "leave PostgreSQL and etcd out")
 	flag.StringVar(&b.profiles, "profiles", "", "a directory for each node's CPU profile of each workload")
 	flag.StringVar(&b.binary, "binary", "", "a covey to measure, in place of a fresh build")
+	flag.Func("bucket-latency", "use an S3 bucket in this process, and delay each request by this `duration`", b.parseLatency)
 	flag.Parse()
 	b.workloads = strings.Split(*workloads, ",")
 	wanted := strings.Split(*only, ",")
@@ -89,6 +92,9 @@ func run() error {
 		}
 	}
 	fmt.Printf("%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
+	if b.latency != nil {
+		fmt.Printf("Each request to the bucket is delayed by %s\n", *b.latency)
+	}
 	for _, p := range parts {
 		if slices.Contains(wanted, p.name) {
 			fmt.Printf("\n## %s\n\n", p.name)
@@ -97,6 +103,15 @@ func run() error {
 			}
 		}
 	}
+	return nil
+}
+
+func (b *bench) parseLatency(text string) error {
+	latency, err := time.ParseDuration(text)
+	if err != nil || latency < 0 {
+		return errors.New("want a duration of 0 or more, such as 50ms")
+	}
+	b.latency = &latency
 	return nil
 }
 
