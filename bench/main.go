@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -23,6 +24,7 @@ type bench struct {
 	dir, binary string
 	rounds      int
 	duration    time.Duration
+	day         time.Duration
 	workloads   []string
 	alone       bool
 	profiles    string
@@ -44,6 +46,8 @@ var parts = []part{
 	{"busy", (*bench).busy},
 	{"large", (*bench).large},
 	{"cold", (*bench).cold},
+	{"requests", (*bench).requests},
+	{"month", (*bench).month},
 }
 
 func main() {
@@ -63,6 +67,7 @@ func run() error {
 	workloads := flag.String("workloads", "W1,W2,W3,R1,C1", "the workloads of the parts driver and http")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each workload runs on each system")
 	flag.DurationVar(&b.duration, "duration", 10*time.Second, "the length of one round")
+	flag.DurationVar(&b.day, "day", 5*time.Minute, "the real length of the virtual day of the part month")
 	flag.BoolVar(&b.alone, "alone", false, "leave PostgreSQL and etcd out")
 	flag.StringVar(&b.profiles, "profiles", "", "a directory for each node's CPU profile of each workload")
 	flag.StringVar(&b.binary, "binary", "", "a covey to measure, in place of a fresh build")
@@ -77,6 +82,9 @@ func run() error {
 	}
 	if b.rounds < 1 || b.duration < time.Second {
 		return errors.New("--rounds must be 1 or more, and --duration 1s or more")
+	}
+	if b.day < time.Minute || b.day > day {
+		return errors.New("--day must be from 1m to 24h")
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -113,6 +121,13 @@ func (b *bench) parseLatency(text string) error {
 	}
 	b.latency = &latency
 	return nil
+}
+
+// withLatency returns the run with a part's own latency, unless the flag gave one.
+func (b *bench) withLatency(latency time.Duration) *bench {
+	with := *b
+	with.latency = cmp.Or(b.latency, &latency)
+	return &with
 }
 
 // scratch returns a fresh directory that goes with the run.

@@ -92,6 +92,17 @@ func totalRows(ctx context.Context, s system, dbs []string) (int, error) {
 	return total, err
 }
 
+// checkRows fails unless each database has the rows that were acknowledged.
+func checkRows(ctx context.Context, s system, dbs []string, acked int) error {
+	return each(ctx, len(dbs), func(ctx context.Context, client, i int) error {
+		rows, err := s.count(ctx, client, dbs[i])
+		if err == nil && rows != acked {
+			return fmt.Errorf("%d rows of %s were acknowledged, but it has %d", acked, dbs[i], rows)
+		}
+		return err
+	})
+}
+
 // runner runs one round. It may leave up to unanswered calls in flight when it stops.
 type runner struct {
 	run        func(ctx context.Context, s system, w workload, dbs []string) (sample, error)
