@@ -47,6 +47,9 @@ var parts = []part{
 	{"large", (*bench).large},
 	{"cold", (*bench).cold},
 	{"requests", (*bench).requests},
+	{"trips", (*bench).trips},
+	{"wake", (*bench).wake},
+	{"takeovers", (*bench).takeovers},
 	{"month", (*bench).month},
 }
 

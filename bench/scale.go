@@ -20,6 +20,10 @@ const (
 	coldObjects     = 100_000
 	// quietTime lets connections close and the Go runtime return memory.
 	quietTime = 45 * time.Second
+
+	// Either body fills a page. The first compresses to half, and the second not at all.
+	hexBody, randomBody = "hex(randomblob(1990))", "randomblob(3980)"
+	megabyteRows        = 250
 )
 
 type footprint struct{ memoryBytes, descriptors float64 }
@@ -90,14 +94,34 @@ func (b *bench) busy(ctx context.Context) error {
 	load := startBusyLoad(ctx, c, dbs)
 	clock.Sleep(ctx, clock.Real, interval)
 	requests, err := requestsIn(4)
-	owned, err2 := c.Nodes[0].Metric(ctx, "covey_resident_objects")
-	c.Nodes[0].Kill()
-	pause, err3 := load.untilAllWritten(ctx)
-	if err := errors.Join(err, err2, err3, load.stop(ctx)); err != nil {
+	owned, pause, err2 := load.killOwner(ctx)
+	if err := errors.Join(err, err2); err != nil {
 		return err
 	}
 	fmt.Printf("Bucket requests: %.2f for each busy object in each ship interval; %.0f in all while idle for two intervals\n", requests/4/manyObjects, idle)
 	fmt.Printf("Under full load the node kept %.0f of its %d objects. After kill -9, all took a write again in %s\n", owned, manyObjects, ms(pause))
+	return nil
+}
+
+// takeovers is the pause of busy, with a bucket that takes time.
+func (b *bench) takeovers(ctx context.Context) error {
+	b = b.withLatency(usualLatency)
+	c, dbs, _, err := b.ownedByFirst(ctx, manyObjects)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	if err := c.useOnly(); err != nil {
+		return err
+	}
+	load := startBusyLoad(ctx, c, dbs)
+	clock.Sleep(ctx, clock.Real, 2*config.Default().ShipInterval)
+	owned, pause, err := load.killOwner(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("| fault, at %s | until all take a write again | target |\n| --- | ---: | ---: |\n", *b.latency)
+	fmt.Printf("| kill -9 of the owner of %.0f of %d busy objects | %s | 5 s |\n", owned, len(dbs), ms(pause))
 	return nil
 }
 
@@ -130,6 +154,15 @@ func startBusyLoad(ctx context.Context, c *covey, dbs []string) *busyLoad {
 		return err
 	})
 	return l
+}
+
+// killOwner kills the first node, times the pause, and ends the load.
+func (l *busyLoad) killOwner(ctx context.Context) (owned float64, pause time.Duration, err error) {
+	owner := l.covey.Nodes[0]
+	owned, err = owner.Metric(ctx, "covey_resident_objects")
+	owner.Kill()
+	pause, err2 := l.untilAllWritten(ctx)
+	return owned, pause, errors.Join(err, err2, l.stop(ctx))
 }
 
 func (l *busyLoad) untilAllWritten(ctx context.Context) (time.Duration, error) {
@@ -167,7 +200,7 @@ func (b *bench) large(ctx context.Context) error {
 	fmt.Println("| object | W1, through a rotation | takeover by a member |\n| --- | --- | --- |")
 	for _, megabytes := range []int{1, 1000} {
 		db := fmt.Sprintf("mb%d", megabytes)
-		if err := errors.Join(c.useOnly(), c.fill(ctx, db, megabytes), c.settle(ctx)); err != nil {
+		if err := errors.Join(c.useOnly(), c.fill(ctx, db, megabytes, hexBody), c.settle(ctx)); err != nil {
 			return err
 		}
 		pauses, err := c.failovers(ctx, db, syscall.SIGKILL, failoverTrials)
@@ -183,11 +216,12 @@ func (b *bench) large(ctx context.Context) error {
 	return nil
 }
 
-func (c *covey) fill(ctx context.Context, db string, megabytes int) error {
+// fill makes an object of rows whose body is the value of an SQL expression.
+func (c *covey) fill(ctx context.Context, db string, megabytes int, bodySQL string) error {
 	if err := c.create(ctx, 0, db); err != nil {
 		return err
 	}
-	const megabyte = "WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM s WHERE i < 250) INSERT INTO t (body) SELECT hex(randomblob(1990)) FROM s"
+	megabyte := fmt.Sprintf("WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM s WHERE i < %d) INSERT INTO t (body) SELECT %s FROM s", megabyteRows, bodySQL)
 	for range megabytes {
 		if _, err := c.driver.Object(db).Exec(ctx, megabyte); err != nil {
 			return err
