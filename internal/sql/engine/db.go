@@ -47,7 +47,7 @@ func (db *DB) Call(ctx context.Context, request *call.Request, emit call.Emit) (
 		return nil, err
 	}
 	r := newRun(ctx, db, request, emit)
-	defer r.admission.cancel()
+	defer r.admission.ctx.cancel()
 	if err := db.admit(r); err != nil {
 		return nil, err
 	}
@@ -128,7 +128,7 @@ func (db *DB) turnAway(flag *atomic.Bool) {
 	db.writers.dismiss(func(w *waiter) bool { return db.phase.turnsAway(w.started) })
 	if db.phase.closed.Load() {
 		for a := range db.working {
-			a.cancel()
+			a.ctx.cancel()
 		}
 	}
 	for _, s := range db.sessions {

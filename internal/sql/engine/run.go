@@ -30,7 +30,7 @@ type run struct {
 
 func newRun(ctx context.Context, db *DB, request *call.Request, emit call.Emit) *run {
 	r := &run{db: db, request: request, plan: planOf(request), admission: admission{db: db}}
-	r.ctx, r.admission.cancel = context.WithCancel(ctx)
+	r.admission.ctx.Context, r.ctx = ctx, &r.admission.ctx
 	r.key = keyOf(request, &r.holder)
 	if emit != nil {
 		r.cursor = &cursor{emit: emit, admission: &r.admission, holder: &r.holder, transaction: &r.txn.transaction}

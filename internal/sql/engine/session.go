@@ -23,8 +23,8 @@ type session struct {
 
 // admission is a working call as its DB sees it: a way to stop it, and what it counts as.
 type admission struct {
-	db     *DB
-	cancel context.CancelFunc
+	db  *DB
+	ctx callContext
 	// session is the one that the call has in use.
 	session *session
 	// counted is set while the call's cursor counts as a stream.
