@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -139,11 +140,17 @@ func (c *conn) storeKey(key, record []byte) error {
 		if err = c.execOnce(keysSchema); err == nil {
 			err = c.putKey(key, expires, record)
 		}
-	} else if err == nil && c.db.keysStored%keysPerSweep == 0 {
+	} else if err == nil && sweepIsDue(c.db.keysStored) {
 		err = c.sweepKeys(now)
 	}
 	c.db.keysStored++
 	return err
+}
+
+// sweepIsDue mostly spares a residency's first write, for which each page may be a request
+// to the bucket. An object that wakes for one write at a time is swept at the same rate, by chance.
+func sweepIsDue(keysStored uint64) bool {
+	return keysStored%keysPerSweep == 1 || keysStored == 0 && rand.N(keysPerSweep) == 0
 }
 
 func lacksKeysTable(err error) bool {
