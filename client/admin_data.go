@@ -120,10 +120,13 @@ type Verification struct {
 	Transitions    int `json:"transitions"`
 	// Problems is empty for a sound bucket.
 	Problems []Problem `json:"problems"`
+	// Packs counts the keys that hold the recent writes of many objects.
+	Packs int `json:"packs"`
 }
 
 // Problem is one thing that is wrong with one key of the bucket.
 type Problem struct {
+	// Object is empty for a pack whose index is damaged.
 	Object  string `json:"object"`
 	Key     string `json:"key"`
 	Message string `json:"message"`

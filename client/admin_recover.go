@@ -62,6 +62,8 @@ type Recovery struct {
 	// Losses are those that were taken over without a vote.
 	Losses   []ObjectLoss    `json:"losses"`
 	Failures []ObjectFailure `json:"failures"`
+	// EarlierLosses were accepted in the day before this run, perhaps by one that was cut short.
+	EarlierLosses []ObjectLoss `json:"earlier_losses,omitempty"`
 }
 
 // ObjectLoss is a loss that was accepted for one object.

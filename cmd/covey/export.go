@@ -19,10 +19,10 @@ import (
 
 type export struct {
 	*adminCommand
-	at     *time.Time
-	bucket *string
-	force  bool
-	shown  *progress
+	at                  *time.Time
+	bucket              *string
+	force, acceptDamage bool
+	shown               *progress
 }
 
 func exportCommand() *cobra.Command {
@@ -41,7 +41,11 @@ bucket may lack its last few seconds of writes.`,
 	})}
 	e.at, e.bucket = e.addAtFlag(), e.addBucketFlag()
 	e.Flags().BoolVarP(&e.force, "force", "f", false, "overwrite FILE if it exists")
+	e.Flags().BoolVar(&e.acceptDamage, "accept-damage", false, "with --bucket: leave out the writes that follow damage in a pack")
 	e.RunE = func(_ *cobra.Command, args []string) error {
+		if e.acceptDamage && *e.bucket == "" {
+			return errors.New("--accept-damage needs --bucket: a cluster's export reads no pack")
+		}
 		ctx, stop := interruptible(e.Context())
 		defer stop()
 		e.shown = e.newProgress()
@@ -170,12 +174,14 @@ func (e *export) fromBucket(ctx context.Context, name, path string) error {
 		return err
 	}
 	e.shown.wait("reading the bucket")
-	if err := history.ExportFromBucket(ctx, stored, name, *e.at, path); err != nil {
+	short, err := history.BucketExport{Archive: stored, At: *e.at, AcceptDamage: e.acceptDamage}.To(ctx, name, path)
+	if err != nil {
 		return err
 	}
-	e.shown.end()
-	if m, err := stored.Manifest(ctx, strings.ToLower(name)); err == nil && !m.Sealed && (e.at.IsZero() || e.at.After(m.Image.LastCommit())) {
-		fmt.Fprintf(e.ErrOrStderr(), "warning: %s is not sealed, so its replicas may hold writes after %s that the bucket lacks\n", m.Name, timeText(m.Image.LastCommit()))
+	if e.shown.end(); short.Damage != nil {
+		fmt.Fprintf(e.ErrOrStderr(), "warning: any writes after %s are left out, because of %v\n", timeText(short.After), short.Damage)
+	} else if !short.After.IsZero() {
+		fmt.Fprintf(e.ErrOrStderr(), "warning: %s is not sealed, so its replicas may hold writes after %s that the bucket lacks\n", strings.ToLower(name), timeText(short.After))
 	}
 	return nil
 }

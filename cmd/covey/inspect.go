@@ -40,7 +40,7 @@ func printObject(w io.Writer, o client.ObjectInfo) {
 	case o.Sealed:
 		t.row("owner", "none: it is sealed, and the bucket holds every write")
 	default:
-		t.row("owner", "none: its next call takes it over")
+		t.row("owner", "none: its next call takes it over, or if too few replicas are left, covey recover")
 	}
 	t.row("epoch", o.Epoch)
 	t.row("generation", o.Generation)

@@ -86,15 +86,18 @@ func (c *adminCommand) recoverAll(ctx context.Context, admin client.Admin, optio
 	case err == nil && report.Examined == 0 && options.Prefix != "":
 		return fmt.Errorf("no object's name begins with %q", options.Prefix)
 	case err != nil:
-		err = fmt.Errorf("%w\nRun it again to go on. Objects that were under way may have been recovered too: covey inspect shows any loss", err)
+		err = fmt.Errorf("%w\nRun it again to go on. That also names the losses of the objects that were under way", err)
 	case len(report.Failures) > 0:
 		err = fmt.Errorf("%s could not be recovered; a second run tries only what is left", count(len(report.Failures), "object"))
 	}
-	// Even a run that was cut short has accepted losses, which the next would not name.
+	// Even a run that was cut short has accepted losses.
 	return errors.Join(c.print(report, func(w io.Writer) { printRecovery(w, report) }), err)
 }
 
 func printRecovery(w io.Writer, r client.Recovery) {
+	for _, l := range r.EarlierLosses {
+		fmt.Fprintf(w, "%s: earlier, at %s, lost any writes after %s\n", printable(l.Name), timeText(l.Time), lastKept(&l.Loss))
+	}
 	for _, l := range r.Losses {
 		fmt.Fprintf(w, "%s: accepted the loss of any writes after %s\n", printable(l.Name), lastKept(&l.Loss))
 	}
@@ -102,7 +105,7 @@ func printRecovery(w io.Writer, r client.Recovery) {
 		fmt.Fprintln(w, printable(f.Name+": failed: "+f.Code+": "+f.Message))
 	}
 	t := newTable(w)
-	if len(r.Losses)+len(r.Failures) > 0 {
+	if len(r.EarlierLosses)+len(r.Losses)+len(r.Failures) > 0 {
 		t.row()
 	}
 	t.row("examined", r.Examined)

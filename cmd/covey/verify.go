@@ -7,12 +7,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/maintain/history"
 )
@@ -40,12 +42,23 @@ func openArchive(ctx context.Context, url string) (*archive.Archive, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--bucket %s: %w", url, err)
 	}
-	if keys, _, err := b.List(ctx, bucket.Query{Limit: 1}); err != nil {
-		return nil, fmt.Errorf("--bucket %s: %w", url, err)
-	} else if len(keys) == 0 {
-		return nil, fmt.Errorf("--bucket: there is nothing at %s", url)
+	// Either will do, since this is also the way out of a bucket that has lost keys.
+	found := 0
+	for _, prefix := range []string{clusterKey, archive.ManifestKey("")} {
+		keys, _, err := b.List(ctx, bucket.Query{Prefix: prefix, Limit: 1})
+		if err != nil {
+			return nil, fmt.Errorf("--bucket %s: %w", url, err)
+		}
+		if len(keys) > 0 && (prefix != clusterKey || keys[0].Key == clusterKey) {
+			found++
+		}
 	}
-	return archive.New(b), nil
+	if found == 0 {
+		return nil, fmt.Errorf("--bucket: there is nothing at %s that a node has written: give the nodes' --bucket, with its prefix", url)
+	}
+	stored := archive.New(b)
+	stored.Packs.Keep = pack.KeepIn(os.TempDir())
+	return stored, nil
 }
 
 func verifyCommand() *cobra.Command {
@@ -115,10 +128,13 @@ func verifyBucket(ctx context.Context, url string, options client.VerifyOptions)
 
 func printVerification(w io.Writer, v client.Verification) {
 	for _, p := range v.Problems {
-		fmt.Fprintln(w, printable(p.Object+": "+p.Key+": "+p.Message))
+		fmt.Fprintln(w, printable(strings.TrimPrefix(p.Object+": ", ": ")+p.Key+": "+p.Message))
 	}
 	fmt.Fprintf(w, "Checked %s (%s), %s and %s: %s.\n", count(v.Objects, "object"), byteCount(v.Bytes),
 		count(v.HistoryRecords, "history record"), count(v.Transitions, "transition record"), count(len(v.Problems), "problem"))
+	if v.Packs > 0 {
+		fmt.Fprintf(w, "That includes the recent writes in %s.\n", count(v.Packs, "pack"))
+	}
 	if v.Unsealed > 0 {
 		fmt.Fprintf(w, "%s in use may have recent writes that are only on the replicas.\n", count(v.Unsealed, "object"))
 	}

@@ -7,29 +7,44 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/pack"
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/protocol"
 )
 
-// parallelRequests is how many chunks or segments of one object travel at once.
-const parallelRequests = 4
+const (
+	// parallelRequests is how many chunks or segments of one object travel at once.
+	parallelRequests = 16
+	// maxShippingBytes bounds the WAL that all swaps hold in memory. It counts bytes
+	// and not swaps, so that a thousand small ones wait for the bucket together.
+	maxShippingBytes = 512 << 20
+)
 
 // Archive reads and writes objects in one bucket.
 type Archive struct {
+	// Packs holds the WAL that manifests lack.
+	Packs *pack.Store
+
 	bucket bucket.Bucket
 	level  *format.Current
 	// newestRead is the level of the newest record read, which this node may not have heard of yet.
 	newestRead format.Current
+	shipping   *semaphore.Weighted
 }
 
 // New returns the archive in b. It writes no format that is newer than one it has read.
 func New(b bucket.Bucket) *Archive { return NewAt(b, format.At(format.First)) }
 
 // NewAt returns the archive in b, which writes the formats of the cluster's level.
-func NewAt(b bucket.Bucket, level *format.Current) *Archive { return &Archive{bucket: b, level: level} }
+func NewAt(b bucket.Bucket, level *format.Current) *Archive {
+	return &Archive{Packs: pack.NewStore(b, clock.Real), bucket: b, level: level, shipping: semaphore.NewWeighted(maxShippingBytes)}
+}
 
 // Manifest reads an object's manifest. That of an object that has never
 // existed is empty, and has no revision.
@@ -40,14 +55,25 @@ func (a *Archive) Manifest(ctx context.Context, name string) (*Manifest, error) 
 		return &Manifest{Name: name}, nil
 	}
 	if err != nil {
-		return nil, &KeyError{key, err}
+		return nil, &KeyError{Key: key, Err: err}
 	}
 	m, err := a.decodeManifest(name, data)
 	if err != nil {
-		return nil, &KeyError{key, err}
+		return nil, &KeyError{Key: key, Err: err}
 	}
 	m.Revision = revision
 	return m, nil
+}
+
+// Newest reads an object's manifest, and what packs hold beyond it (P3).
+func (a *Archive) Newest(ctx context.Context, name string) (m *Manifest, tail *pack.Tail, err error) {
+	tail, err = a.Packs.Newest(ctx, name, func() (_ protocol.Manifest, err error) {
+		if m, err = a.Manifest(ctx, name); err != nil {
+			return protocol.Manifest{}, err
+		}
+		return m.Manifest, nil
+	})
+	return m, tail, err
 }
 
 // swap writes next if the manifest is still at the revision, and gives next its own.
@@ -69,7 +95,7 @@ func (a *Archive) Names(ctx context.Context, prefix, after string, limit int) (n
 	if after != "" {
 		query.After = ManifestKey(after)
 	}
-	for item, err := range a.list(ctx, query) {
+	for item, err := range bucket.All(ctx, a.bucket, query) {
 		switch {
 		case err != nil:
 			return nil, false, err
@@ -81,26 +107,4 @@ func (a *Archive) Names(ctx context.Context, prefix, after string, limit int) (n
 		}
 	}
 	return names, false, nil
-}
-
-// list yields all that a query selects. Pages after the first are full-sized.
-func (a *Archive) list(ctx context.Context, query bucket.Query) iter.Seq2[bucket.Item, error] {
-	return func(yield func(bucket.Item, error) bool) {
-		for {
-			items, more, err := a.bucket.List(ctx, query)
-			if err != nil {
-				yield(bucket.Item{}, err)
-				return
-			}
-			for _, item := range items {
-				if !yield(item, nil) {
-					return
-				}
-			}
-			if !more || len(items) == 0 {
-				return
-			}
-			query.After, query.Limit = items[len(items)-1].Key, bucket.DefaultLimit
-		}
-	}
 }

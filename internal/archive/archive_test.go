@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive/blob"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/protocol"
@@ -33,7 +34,7 @@ func TestRotationUploadsOnlyChangedChunks_G2(t *testing.T) {
 func TestLargeCommitSpansSegments(t *testing.T) {
 	w := newWorld(t)
 	o := w.own("a")
-	large := make(file, maxSegmentBytes+wal.ChunkSize)
+	large := make(file, blob.MaxBytes+wal.ChunkSize)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	o.commit(large)
 	w.check(o.tryShip())

@@ -19,7 +19,7 @@ import (
 func (a *Archive) Traces(ctx context.Context, prefix string) ([]string, error) {
 	names := map[string]bool{}
 	for _, dir := range []string{manifestPrefix, dataPrefix} {
-		for item, err := range a.list(ctx, bucket.Query{Prefix: dir + prefix, Shallow: true}) {
+		for item, err := range bucket.All(ctx, a.bucket, bucket.Query{Prefix: dir + prefix, Shallow: true}) {
 			if err != nil {
 				return nil, err
 			}
@@ -31,12 +31,12 @@ func (a *Archive) Traces(ctx context.Context, prefix string) ([]string, error) {
 
 // CheckUnborn verifies that a name with no manifest has never had an owner.
 func (a *Archive) CheckUnborn(ctx context.Context, name string) error {
-	for item, err := range a.list(ctx, bucket.Query{Prefix: dataDir(name)}) {
+	for item, err := range bucket.All(ctx, a.bucket, bucket.Query{Prefix: dataDir(name)}) {
 		if err != nil {
 			return err
 		}
 		if k, ok := parseDataKey(item.Key); ok && k.Epoch != 0 {
-			return &KeyError{ManifestKey(name), fmt.Errorf("%w: it is missing, but the object has data", wal.ErrDamaged)}
+			return &KeyError{Key: ManifestKey(name), Err: fmt.Errorf("%w: it is missing, but the object has data", wal.ErrDamaged)}
 		}
 	}
 	return nil
@@ -57,7 +57,7 @@ func (a *Archive) CheckHistory(ctx context.Context, m *Manifest, floor protocol.
 			return records, append(problems, err)
 		}
 		if !continues(record, link, newer) {
-			problems = append(problems, &KeyError{link.Key, fmt.Errorf("%w: the image after it does not continue it", wal.ErrDamaged)})
+			problems = append(problems, &KeyError{Key: link.Key, Err: fmt.Errorf("%w: the image after it does not continue it", wal.ErrDamaged)})
 		}
 		problems = append(problems, a.checkBlobs(ctx, m.Name, record.Image, newer.Image.Chunks)...)
 		newer = record

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/protocol"
 )
 
 const (
@@ -42,6 +43,21 @@ type Collected struct {
 // that fails does not stop the others.
 func (a *Archive) Collect(ctx context.Context, cutoff time.Time) (Collected, error) {
 	return a.collect(ctx, dataPrefix, cutoff)
+}
+
+// CollectPacks deletes the packs from before a time that manifests cover (P6).
+func (a *Archive) CollectPacks(ctx context.Context, before time.Time) (c Collected, err error) {
+	deleted, err := a.Packs.Collect(ctx, before, func(ctx context.Context, name string) (protocol.Manifest, error) {
+		m, err := a.Manifest(ctx, name)
+		if err != nil {
+			return protocol.Manifest{}, err
+		}
+		return m.Manifest, nil
+	})
+	for _, item := range deleted {
+		c.Keys, c.Bytes = c.Keys+1, c.Bytes+item.Size
+	}
+	return c, err
 }
 
 // CollectObject is Collect for one object.
@@ -79,7 +95,7 @@ func (a *Archive) collect(ctx context.Context, prefix string, cutoff time.Time) 
 
 func (s *sweep) run(ctx context.Context, prefix string) (objects int, err error) {
 	var b batch
-	for item, err := range s.archive.list(ctx, bucket.Query{Prefix: prefix}) {
+	for item, err := range bucket.All(ctx, s.archive.bucket, bucket.Query{Prefix: prefix}) {
 		if err != nil {
 			return objects, err
 		}

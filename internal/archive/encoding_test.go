@@ -10,6 +10,7 @@ import (
 	"hash/crc32"
 	"testing"
 
+	"github.com/coveydb/covey/internal/archive/blob"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
@@ -19,8 +20,8 @@ func wrap(version format.Level, record []byte) []byte {
 	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"record":%s}`, version, crc32.Checksum(record, castagnoli), record)
 }
 
-func withChecksum(blob []byte) []byte {
-	return binary.LittleEndian.AppendUint32(bytes.Clone(blob), crc32.Checksum(blob, castagnoli))
+func withChecksum(encoded []byte) []byte {
+	return binary.LittleEndian.AppendUint32(bytes.Clone(encoded), crc32.Checksum(encoded, castagnoli))
 }
 
 // sample has every kind of key.
@@ -43,10 +44,10 @@ func (w *world) body(key string) []byte {
 }
 
 func TestNewerVersionsAreRefused(t *testing.T) {
-	blob := encodeBlob([]byte("x"))
-	blob[0]++
-	if _, err := decodeBlob(withChecksum(blob[:len(blob)-crc32.Size]), sha256.Sum256([]byte("x"))); !errors.Is(err, ErrNewerFormat) {
-		t.Errorf("a blob gave %v", err)
+	encoded := blob.Encode([]byte("x"))
+	encoded[0]++
+	if _, err := decodeBlob(withChecksum(encoded[:len(encoded)-crc32.Size]), sha256.Sum256([]byte("x"))); !errors.Is(err, ErrNewerFormat) {
+		t.Errorf("a encoded gave %v", err)
 	}
 	for _, key := range []string{ManifestKey("a"), ledgerKey("a")} {
 		w := sample(t)
@@ -87,13 +88,13 @@ func TestARecordHasTheClustersLevelAndNeverALowerOne(t *testing.T) {
 
 func TestEveryFlippedBitOfABlobIsFound(t *testing.T) {
 	raw := bytes.Repeat([]byte("covey"), 100)
-	blob := encodeBlob(raw)
-	for bit := range 8 * len(blob) {
-		blob[bit/8] ^= 1 << (bit % 8)
-		if _, err := decodeBlob(blob, sha256.Sum256(raw)); !errors.Is(err, wal.ErrDamaged) {
+	encoded := blob.Encode(raw)
+	for bit := range 8 * len(encoded) {
+		encoded[bit/8] ^= 1 << (bit % 8)
+		if _, err := decodeBlob(encoded, sha256.Sum256(raw)); !errors.Is(err, wal.ErrDamaged) {
 			t.Fatalf("bit %d gave %v", bit, err)
 		}
-		blob[bit/8] ^= 1 << (bit % 8)
+		encoded[bit/8] ^= 1 << (bit % 8)
 	}
 }
 
@@ -146,15 +147,15 @@ func FuzzRecords(f *testing.F) {
 }
 
 func FuzzBlob(f *testing.F) {
-	blob := encodeBlob([]byte("a chunk or a segment"))
-	f.Add(blob[:len(blob)-crc32.Size])
+	encoded := blob.Encode([]byte("a chunk or a segment"))
+	f.Add(encoded[:len(encoded)-crc32.Size])
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		hash := wal.Hash(sha256.Sum256(data))
 		if raw, err := decodeBlob(withChecksum(data), hash); err == nil && !bytes.Equal(raw, data) {
-			t.Fatal("a blob with another hash was accepted")
+			t.Fatal("a encoded with another hash was accepted")
 		}
-		if raw, err := decodeBlob(encodeBlob(data), hash); err != nil || !bytes.Equal(raw, data) {
+		if raw, err := decodeBlob(blob.Encode(data), hash); err != nil || !bytes.Equal(raw, data) {
 			t.Fatalf("it does not read back: %v", err)
 		}
 	})

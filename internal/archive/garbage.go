@@ -122,7 +122,8 @@ func (s *survey) fate(key string) fate {
 	case kindChunk:
 		return s.placeFate(k, first+1, last, last+1)
 	case kindSegment:
-		return s.placeFate(k, oldest.Length, current.Base().Length, current.Length)
+		// The owner may be moving inline WAL to a key that its next manifest names (Q1).
+		return s.placeFate(k, oldest.Length, current.Base().Length, s.manifest.storedLength())
 	case kindHistory:
 		return s.placeFate(k, first, last, last)
 	case kindTransition:

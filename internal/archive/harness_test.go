@@ -38,7 +38,7 @@ type world struct {
 
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, memory: buckettest.NewMemory(), requests: map[string]int{}}
-	w.Archive = New(bucket.Counted(w.memory, func(op, _ string, _ int, _ error) {
+	w.Archive = New(bucket.Counted(w.memory, func(_ context.Context, op, _ string, _ int, _ error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.requests[op]++

@@ -76,7 +76,7 @@ func (a *Archive) getHistory(ctx context.Context, link HistoryLink) (HistoryReco
 		return record, err
 	}
 	if err := record.Image.check(record.Lineage); err != nil {
-		return record, &KeyError{link.Key, err}
+		return record, &KeyError{Key: link.Key, Err: err}
 	}
 	return record, nil
 }

@@ -32,7 +32,7 @@ func (c Chunk) Key(name string) string {
 	return c.key(name, uint64(c.Generation), fmt.Sprintf("-%x.%s", c.Hash, kindChunk))
 }
 
-// Segment names the stored WAL bytes [From, To), all of one generation.
+// Segment is the WAL bytes [From, To), all of one generation.
 type Segment struct {
 	Upload
 	From uint64 `json:"from"`
@@ -40,6 +40,8 @@ type Segment struct {
 	Hash []byte `json:"sha256"`
 	// Last is the time of the last commit that was shipped with it.
 	Last time.Time `json:"last"`
+	// Inline is the blob of a segment that has no key (Q1). No stored segment follows one.
+	Inline []byte `json:"inline,omitempty"`
 }
 
 // Key is the segment's key in the bucket.
@@ -71,10 +73,19 @@ func (im Image) keys(name string) []string {
 	for _, c := range im.Chunks {
 		keys = append(keys, c.Key(name))
 	}
-	for _, s := range im.Segments {
+	for _, s := range im.Segments[:im.Stored()] {
 		keys = append(keys, s.Key(name))
 	}
 	return keys
+}
+
+// Stored is how many of the segments have a key. The rest are inline.
+func (im Image) Stored() int {
+	n := len(im.Segments)
+	for n > 0 && im.Segments[n-1].Inline != nil {
+		n--
+	}
+	return n
 }
 
 // check verifies that the image holds exactly what the lineage says, with no gap.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -70,11 +71,4 @@ func parseDataKey(key string) (dataKey, bool) {
 }
 
 // KeyError is a failure to read one key, or damage found in it.
-type KeyError struct {
-	Key string
-	Err error
-}
-
-func (e *KeyError) Error() string { return e.Key + ": " + e.Err.Error() }
-
-func (e *KeyError) Unwrap() error { return e.Err }
+type KeyError = bucket.KeyError

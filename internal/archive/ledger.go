@@ -70,7 +70,7 @@ func (a *Archive) readLedger(ctx context.Context, name string) (*ledger, error) 
 		err = a.decodeRecord(data, l)
 	}
 	if err != nil {
-		return nil, &KeyError{key, err}
+		return nil, &KeyError{Key: key, Err: err}
 	}
 	l.revision = revision
 	return l, nil
@@ -106,7 +106,7 @@ func (a *Archive) updateLedger(ctx context.Context, name string, change func(*le
 		}
 		if try == maxLedgerTries || !errors.Is(err, bucket.ErrConflict) && !errors.Is(err, bucket.ErrOutcomeUnknown) && !errors.Is(err, bucket.ErrThrottled) {
 			// Not wrapped: the outcome that callers ask about is the manifest's.
-			return nil, &KeyError{ledgerKey(name), errors.New(err.Error())}
+			return nil, &KeyError{Key: ledgerKey(name), Err: errors.New(err.Error())}
 		}
 		select {
 		case <-time.After(rand.N(min(time.Millisecond<<try, maxLedgerPause))):

@@ -21,6 +21,8 @@ type Manifest struct {
 	Purged protocol.Generation `json:"purged,omitempty"`
 	// Transition is the newest transition record (T9).
 	Transition *Link `json:"transition,omitempty"`
+	// InlineTransitions holds the newest records, which their keys may not hold yet (Q1).
+	InlineTransitions []InlineRecord `json:"inline_transitions,omitempty"`
 	// Loss is the last loss that was accepted (T8).
 	Loss *Loss `json:"loss,omitempty"`
 	// Deleted marks a sealed, empty manifest that only keeps the fence (B2).
@@ -37,6 +39,16 @@ type Loss struct {
 	Epoch protocol.Epoch    `json:"epoch"`
 	From  protocol.Position `json:"from"`
 	Time  time.Time         `json:"time"`
+	// LastCommit is the time of the commit at From. The first release did not record it.
+	LastCommit time.Time `json:"last_commit,omitzero"`
+}
+
+// storedLength is where the WAL that has keys ends, and the inline WAL begins.
+func (m *Manifest) storedLength() uint64 {
+	if n := m.Image.Stored(); n < len(m.Image.Segments) {
+		return m.Image.Segments[n].From
+	}
+	return m.Lineage.Length
 }
 
 // Exists reports whether the object has been created, and not deleted since.

@@ -74,7 +74,7 @@ func (o *Operation) successor(settled *Manifest, r Replacement) *Manifest {
 	next.Image = Image{Pages: r.Pages, Chunks: r.Chunks, Since: since}
 	next.Operation, next.Deleted = o.number, r.Delete
 	if r.Delete {
-		next.Transition, next.Loss, next.LastDeletion = nil, nil, next.Epoch
+		next.Transition, next.InlineTransitions, next.Loss, next.LastDeletion = nil, nil, nil, next.Epoch
 	}
 	return &next
 }

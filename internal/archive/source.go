@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/coveydb/covey/internal/archive/blob"
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
@@ -55,7 +56,9 @@ func (s *source) WriteWAL(ctx context.Context, w io.Writer, from, to uint64) err
 	wanted := slices.DeleteFunc(slices.Clone(s.image.Segments), func(g Segment) bool {
 		return max(g.From, from) >= min(g.To, to)
 	})
-	for batch := range slices.Chunk(wanted, parallelRequests) {
+	for len(wanted) > 0 {
+		batch := firstBatch(wanted)
+		wanted = wanted[len(batch):]
 		contents := make([][]byte, len(batch))
 		group, ctx := background.NewGroup(ctx)
 		for i, segment := range batch {
@@ -76,11 +79,25 @@ func (s *source) WriteWAL(ctx context.Context, w io.Writer, from, to uint64) err
 	return nil
 }
 
-func (s *source) readSegment(ctx context.Context, segment Segment) ([]byte, error) {
+// firstBatch returns the segments to fetch at once. Small ones go in one round trip, however many a rotation allows.
+func firstBatch(segments []Segment) []Segment {
+	const maxSegments, maxBytes = 128, 4 * blob.MaxBytes
+	n := 1
+	for n < min(len(segments), maxSegments) && segments[n].To-segments[0].From <= maxBytes {
+		n++
+	}
+	return segments[:n]
+}
+
+func (s *source) readSegment(ctx context.Context, segment Segment) (raw []byte, err error) {
 	key := segment.Key(s.name)
-	raw, err := s.archive.getBlob(ctx, key, wal.Hash(segment.Hash))
+	if segment.Inline == nil {
+		raw, err = s.archive.getBlob(ctx, key, wal.Hash(segment.Hash))
+	} else if raw, err = decodeBlob(segment.Inline, wal.Hash(segment.Hash)); err != nil {
+		return nil, &KeyError{Key: ManifestKey(s.name), Err: err}
+	}
 	if err == nil && uint64(len(raw)) != segment.To-segment.From {
-		return nil, &KeyError{key, fmt.Errorf("%w: it has %d bytes, not %d", wal.ErrDamaged, len(raw), segment.To-segment.From)}
+		return nil, &KeyError{Key: key, Err: fmt.Errorf("%w: it has %d bytes, not %d", wal.ErrDamaged, len(raw), segment.To-segment.From)}
 	}
 	return raw, err
 }

@@ -52,13 +52,20 @@ func signedBy(id protocol.NodeID, text, signature []byte) bool {
 	return err == nil && len(key) == ed25519.PublicKeySize && ed25519.Verify(key, text, signature)
 }
 
-func (a *Archive) putTransition(ctx context.Context, t Transition, key ed25519.PrivateKey) (Link, error) {
+// addTransition signs t, and makes it next's newest record.
+func (a *Archive) addTransition(next *Manifest, t Transition, key ed25519.PrivateKey) error {
+	t.Previous = next.Transition
 	body, err := json.Marshal(t)
 	if err != nil {
-		return Link{}, err
+		return err
 	}
-	signed := signedTransition{body, ed25519.Sign(key, append([]byte(transitionDomain), body...))}
-	return a.putRecord(ctx, newUpload(t.Epoch).key(t.Object, 0, "."+kindTransition), signed)
+	data, err := a.encodeRecord(signedTransition{body, ed25519.Sign(key, append([]byte(transitionDomain), body...))})
+	if err != nil {
+		return err
+	}
+	link := linkTo(newUpload(t.Epoch).key(t.Object, 0, "."+kindTransition), data)
+	next.Transition, next.InlineTransitions = &link, append(slices.Clip(next.InlineTransitions), InlineRecord{link.Key, data})
+	return nil
 }
 
 // CheckedTransition is a transition record as it was found.
@@ -79,7 +86,7 @@ func (a *Archive) Transitions(ctx context.Context, m *Manifest, limit int) []Che
 	for link := m.Transition; link != nil && len(found) < limit; {
 		var signed signedTransition
 		t := new(Transition)
-		err := a.getRecord(ctx, *link, &signed)
+		err := a.getTransition(ctx, m, *link, &signed)
 		if err == nil {
 			err = json.Unmarshal(signed.Transition, t)
 		}

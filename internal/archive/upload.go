@@ -9,13 +9,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive/blob"
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
-
-// maxSegmentBytes bounds the memory that shipping or reading a segment takes.
-const maxSegmentBytes = 8 << 20
 
 // ChunkReader returns the i-th chunk of a base. It is called from several goroutines.
 type ChunkReader func(ctx context.Context, i int) ([]byte, error)
@@ -54,12 +52,53 @@ func (a *Archive) putChunk(ctx context.Context, name string, chunk Chunk, read C
 	if sha256.Sum256(raw) != chunk.Hash {
 		return fmt.Errorf("%w: chunk %d changed before it was uploaded", wal.ErrDamaged, i)
 	}
-	return a.bucket.Put(ctx, chunk.Key(name), encodeBlob(raw))
+	return a.bucket.Put(ctx, chunk.Key(name), blob.Encode(raw))
 }
 
-// addSegments uploads the WAL from the bucket's length to next's, and names it in next.
-func (w *Writer) addSegments(ctx context.Context, next *Manifest, from uint64, src wal.Source) error {
+// addWAL names in next the WAL that current lacks: inline while that stays small (Q1), and else under keys.
+func (w *Writer) addWAL(ctx context.Context, current, next *Manifest, src wal.Source) error {
+	stored, from, to := current.Image.Stored(), current.storedLength(), next.Lineage.Length
+	if to == current.Lineage.Length && (next.Fence != current.Fence || to-from <= inlineBytes) {
+		return nil
+	}
+	if src == nil && to > current.Lineage.Length {
+		return errors.New("there is no copy to ship from")
+	}
+	// The copy may have folded what is inline.
+	src = wal.Join(w.archive.Source(w.name, current.Lineage, current.Image), src)
+
+	var added []Segment
+	var err error
+	if to-from <= w.archive.inlineLimit(current, next) {
+		added, err = inlineSegments(ctx, src, stretches(current, next, from))
+	} else {
+		added, err = w.storeSegments(ctx, current, next, src)
+	}
+	next.Image.Segments = slices.Concat(current.Image.Segments[:stored], added)
+	return err
+}
+
+// stretch is the WAL bytes [from, to).
+type stretch struct{ from, to uint64 }
+
+// stretches cuts the WAL from an offset to next's end at each generation, so that a base always falls between segments.
+func stretches(current, next *Manifest, from uint64) (all []stretch) {
+	var ends []uint64
+	for _, start := range slices.Concat(current.Lineage.Starts, next.Lineage.Starts) {
+		ends = append(ends, start.At.Length)
+	}
+	for _, end := range append(ends, next.Lineage.Length) {
+		if end > from {
+			all, from = append(all, stretch{from, end}), end
+		}
+	}
+	return all
+}
+
+// storeSegments uploads the WAL from current's last stored segment to next's end.
+func (w *Writer) storeSegments(ctx context.Context, current, next *Manifest, src wal.Source) ([]Segment, error) {
 	// An earlier try's segments hold the same bytes, if it was for the same epoch.
+	from := current.storedLength()
 	w.spare = slices.DeleteFunc(w.spare, func(s Segment) bool { return s.From < from })
 	if n := len(w.spare); n > 0 {
 		if first := w.spare[0]; first.Epoch == next.Fence && first.From == from && w.spare[n-1].To <= next.Lineage.Length {
@@ -68,36 +107,34 @@ func (w *Writer) addSegments(ctx context.Context, next *Manifest, from uint64, s
 			w.spare = nil
 		}
 	}
-	// No segment spans two generations, so that a base always falls between segments.
-	var ends []uint64
-	for _, start := range next.Lineage.Starts {
-		ends = append(ends, start.At.Length)
-	}
-	for _, end := range append(ends, next.Lineage.Length) {
-		if end <= from {
-			continue
-		}
-		if src == nil {
-			return errors.New("there is no copy to ship from")
-		}
-		segments, err := w.putSegments(ctx, next.Fence, src, from, end)
-		if err != nil {
+	missing := stretches(current, next, from)
+	uploaded := make([][]Segment, len(missing))
+	group, ctx := background.NewGroup(ctx)
+	group.SetLimit(parallelRequests)
+	for i, s := range missing {
+		group.Go(func() error {
+			segments, err := w.putSegments(ctx, next.Fence, src, s.from, s.to)
+			if err == nil {
+				uploaded[i] = segments
+			}
 			return err
-		}
-		w.spare, from = append(w.spare, segments...), end
+		})
 	}
-	next.Image.Segments = slices.Concat(next.Image.Segments, w.spare)
-	return nil
+	err := group.Wait()
+	for i := 0; i < len(uploaded) && uploaded[i] != nil; i++ {
+		w.spare = append(w.spare, uploaded[i]...)
+	}
+	return w.spare, err
 }
 
 // putSegments uploads whole transactions, checking them as they pass.
 func (w *Writer) putSegments(ctx context.Context, epoch protocol.Epoch, src wal.Source, from, to uint64) ([]Segment, error) {
 	var segments []Segment
-	cutter := &cutter{limit: int(min(to-from, maxSegmentBytes)), put: func(raw []byte) error {
+	cutter := &cutter{limit: int(min(to-from, blob.MaxBytes)), put: func(raw []byte) error {
 		hash := sha256.Sum256(raw)
 		segment := Segment{Upload: newUpload(epoch), From: from, To: from + uint64(len(raw)), Hash: hash[:]}
 		segments, from = append(segments, segment), segment.To
-		return w.archive.bucket.Put(ctx, segment.Key(w.name), encodeBlob(raw))
+		return w.archive.bucket.Put(ctx, segment.Key(w.name), blob.Encode(raw))
 	}}
 	stream := wal.Stream(ctx, src, from, to)
 	defer stream.Close()

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive/blob"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
@@ -70,7 +71,12 @@ func (w *Writer) Swap(ctx context.Context, decided protocol.Manifest, src wal.So
 	if !current.Exists() {
 		next.Image.Since = latest(now(), current.Image.Since)
 	}
-	if err := w.addSegments(ctx, &next, current.Lineage.Length, src); err != nil {
+	weight := int64(min(decided.Lineage.Length-min(current.storedLength(), decided.Lineage.Length), 2*blob.MaxBytes))
+	if err := w.archive.shipping.Acquire(ctx, weight); err != nil {
+		return err
+	}
+	defer w.archive.shipping.Release(weight)
+	if err := w.addWAL(ctx, current, &next, src); err != nil {
 		return err
 	}
 	if base := decided.Lineage.Base(); !current.Lineage.Empty() && base != current.Lineage.Base() {
@@ -79,15 +85,15 @@ func (w *Writer) Swap(ctx context.Context, decided protocol.Manifest, src wal.So
 		}
 	}
 	if transition != nil {
-		transition.Previous = current.Transition
-		link, err := w.archive.putTransition(ctx, *transition, w.key)
-		if err != nil {
+		if err := w.archive.addTransition(&next, *transition, w.key); err != nil {
 			return err
 		}
-		next.Transition = &link
 		if decided.LossAccepted {
-			next.Loss = &Loss{decided.Epoch, decided.Lineage.Newest().From, transition.Time}
+			next.Loss = &Loss{decided.Epoch, decided.Lineage.Newest().From, transition.Time, next.Image.LastCommit()}
 		}
+	}
+	if err := w.archive.storeTransitions(ctx, current, &next); err != nil {
+		return err
 	}
 	// A manifest that fails this could never be read again.
 	if err := next.Image.check(next.Lineage); err != nil {

@@ -93,7 +93,7 @@ func (s *Settings) replicationSettings() []setting {
 		{"OBJECT_WAL_ROTATE_KB", amount(&s.RotateBytes, kibibyte, 1, 1<<30), "The least WAL at which an object rotates."},
 		{"OBJECT_WAL_ROTATE_FRACTION", amount(&s.RotateFraction, 1, 0, 1000), "An object rotates when its WAL passes this fraction of its base."},
 		{"OBJECT_MAX_SEGMENTS", count(&s.MaxSegments, 100_000), "An object also rotates at this many segments in the bucket."},
-		{"OBJECT_CATCHUP_MAX_KB", amount(&s.CatchupBytes, kibibyte, 0, 1<<40), "The most that a refused claimant copies before it prefers to stand aside."},
+		{"OBJECT_CATCHUP_MAX_KB", amount(&s.CatchupBytes, kibibyte, 0, 1<<40), "The most that a refused claimant copies before it prefers to stand aside. A larger base is read from the bucket as needed, not copied from a peer first."},
 		{"OBJECT_BACKLOG_MB", amount(&s.BacklogBytes, mebibyte, 0.001, 1<<30), "An object's writers wait while this much of its WAL has not reached the bucket."},
 		{"OBJECT_QUORUM_LOSS", choice(&s.ProceedOnQuorumLoss, "wait", "proceed"), "wait for a lost quorum, or proceed and accept the loss of what the bucket lacks."},
 		{"OBJECT_IDLE_SECS", amount(&s.Idle, time.Second, 0.001, maxSeconds), "An owner seals an object that has been idle this long."},

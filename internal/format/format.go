@@ -14,9 +14,12 @@ type Level int
 const (
 	// First is the level of the release that knew no other.
 	First Level = 1
-	// Newest gives each record in the bucket the level as its version, so that
-	// a node which would drop some of its fields refuses it instead.
-	Newest Level = 2
+	// Packed has packs, inline data in manifests, and lazy bases. From here on each
+	// record in the bucket has the level as its version, so that a node which would
+	// drop some of its fields refuses it instead.
+	Packed Level = 2
+	// Newest is the highest level that this build reads.
+	Newest = Packed
 )
 
 // Check refuses a level that this build cannot read.

@@ -18,7 +18,7 @@ type metrics struct {
 	calls                        router.Metrics
 	backgroundFailures           prometheus.Counter
 	bucketRequests, bucketErrors *prometheus.CounterVec
-	bucketBytes                  *prometheus.CounterVec
+	bucketBytes, bucketPurposes  *prometheus.CounterVec
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -26,8 +26,8 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	counter := func(name, help string) prometheus.Counter {
 		return auto.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	counters := func(name, help, label string) *prometheus.CounterVec {
-		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	releases := counters("covey_releases_total", "Commits released, by a quorum or by the bucket.", "by")
 	m := &metrics{
@@ -55,6 +55,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		},
 		backgroundFailures: counter("covey_background_failures_total", "Failed steps of work that no caller waits for. The log names each."),
 		bucketRequests:     counters("covey_bucket_requests_total", "Requests to the bucket.", "op"),
+		bucketPurposes:     counters("covey_bucket_requests_by_purpose_total", "Requests to the bucket, by what they were for.", "op", "purpose"),
 		bucketErrors:       counters("covey_bucket_errors_total", "Requests to the bucket that failed.", "op"),
 		bucketBytes:        counters("covey_bucket_bytes_total", "Bytes to and from the bucket.", "op"),
 	}
@@ -62,11 +63,15 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	for _, op := range []string{bucket.OpGet, bucket.OpPut, bucket.OpSwap, bucket.OpDelete, bucket.OpList} {
 		m.bucketRequests.WithLabelValues(op)
 		m.bucketErrors.WithLabelValues(op)
+		for _, purpose := range bucket.Purposes {
+			m.bucketPurposes.WithLabelValues(op, string(purpose))
+		}
 	}
 	return m
 }
 
-func (m *metrics) bucketRequest(op string, bytes int, err error) {
+func (m *metrics) bucketRequest(op string, purpose bucket.Purpose, bytes int, err error) {
+	m.bucketPurposes.WithLabelValues(op, string(purpose)).Inc()
 	m.bucketRequests.WithLabelValues(op).Inc()
 	m.bucketBytes.WithLabelValues(op).Add(float64(bytes))
 	if err != nil && !errors.Is(err, bucket.ErrNotFound) && !errors.Is(err, bucket.ErrConflict) && !errors.Is(err, context.Canceled) {
@@ -110,6 +115,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	counter("covey_journal_bytes_total", "Bytes written to the journal.", disk.JournalBytes)
 	counter("covey_chunks_folded_total", "Chunks rebuilt by folding a WAL.", disk.ChunksFolded)
 	counter("covey_chunks_fetched_total", "Chunks copied from a peer or the bucket.", disk.ChunksFetched)
+	counter("covey_lazy_chunks_total", "Chunks fetched from the bucket while their copy was already in use.", disk.ChunksLazy)
 	counter("covey_damaged_copies_total", "Copies that failed a checksum.", disk.DamagedCopies)
 	counter("covey_limit_refusals_total", "Calls and statements that met a limit.", sql.Refusals)
 	counter("covey_idempotent_replays_total", "Answers given again for an idempotency key.", sql.Replays)

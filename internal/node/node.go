@@ -16,6 +16,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/membership"
@@ -34,6 +35,9 @@ const (
 	// unreleasedBytes and flightBytes bound what one object has in the air (F1, F6).
 	unreleasedBytes = 8 << 20
 	flightBytes     = 2 << 20
+	// packedBytes of WAL may be in packs alone (P4), and sealedBytes follow a sealed base (Q2).
+	packedBytes = 1 << 20
+	sealedBytes = 4 << 20
 	// placementTimeout bounds each step of leaving the cluster.
 	placementTimeout       = 2 * time.Second
 	placementRetryInterval = 250 * time.Millisecond
@@ -117,11 +121,12 @@ func assemble(o Options) *Node {
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.metrics = newMetrics(o.Metrics)
 	n.failures = background.NewFailures(o.Log, n.metrics.backgroundFailures.Inc)
-	n.archive.bucket = bucket.Counted(o.Bucket, func(op, _ string, bytes int, err error) {
-		n.metrics.bucketRequest(op, bytes, err)
+	n.archive.bucket = bucket.Counted(o.Bucket, func(ctx context.Context, op, _ string, bytes int, err error) {
+		n.metrics.bucketRequest(op, bucket.PurposeOf(ctx), bytes, err)
 		n.archive.answered(op, err)
 	})
 	n.archive.Archive = archive.NewAt(n.archive.bucket, o.Level)
+	n.archive.Packs.Keep = pack.KeepIn(o.Store.TempDir())
 	n.engine = engine.New(engine.Options{Node: string(n.id), Limits: o.Settings.Limits, TempDir: o.Store.TempDir(), Log: o.Log})
 	n.network = peer.New(peer.Options{
 		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS, Silence: o.Settings.Silence(), Log: o.Log,
@@ -129,6 +134,7 @@ func assemble(o Options) *Node {
 	n.members = membership.New(n.id, o.Settings, n.network)
 	n.objects = object.NewTable(object.World{
 		Self: n.id, Settings: o.Settings, UnreleasedBytes: unreleasedBytes, FlightBytes: flightBytes,
+		PackedBytes: packedBytes, SealedBytes: sealedBytes, Level: o.Level, Packs: n.archive.Packs,
 		Clock: clock.Real, Disk: storeDisk{o.Store}, Peers: n.network, Archive: n.archive, Placement: o.Placement, Members: n.members,
 		OpenSQL: func(name string, host engine.Host) object.SQL { return n.engine.Open(name, host) },
 		Random:  rand.Uint64, Metrics: n.metrics.objects, Failures: n.failures, Log: o.Log,

@@ -15,6 +15,11 @@ func (n *Node) Call(ctx context.Context, request *call.Request, emit call.Emit) 
 	return n.router.Call(ctx, request, emit)
 }
 
+// Glance is Call for work over many objects: a read does not wake one that is sealed.
+func (n *Node) Glance(ctx context.Context, request *call.Request) (*call.Response, error) {
+	return n.router.Glance(ctx, request)
+}
+
 // Flush returns a manifest that holds every write acknowledged before the
 // call. It does not wake an object that is sealed, or hold up its writers.
 func (n *Node) Flush(ctx context.Context, name string) (*archive.Manifest, error) {

@@ -86,7 +86,7 @@ func leaveBehind(cluster *nodetest.Cluster, a, c *nodetest.Node, write string) {
 
 func TestT5_ShortCandidateCatchesUpWithoutReadingSegments(t *testing.T) {
 	cluster, a, b, c := three(t, nil)
-	a.Exec("db", create, insert)
+	a.Exec("db", create, insertMegabytes(1))
 	if _, err := a.Flush(t.Context(), "db"); err != nil {
 		t.Fatal(err)
 	}
@@ -210,7 +210,7 @@ func TestDamagedSegmentIsReportedAndNeverServed(t *testing.T) {
 	t.Parallel()
 	cluster := nodetest.New(t, 1, nil)
 	a := cluster.Nodes[0]
-	a.Exec("db", create, insert)
+	a.Exec("db", create, insertMegabytes(1))
 	a.Stop()
 	a.Wipe()
 	var damaged string

@@ -48,6 +48,15 @@ func (c storeCopy) Stage(ctx context.Context, src wal.Source, upTo protocol.Posi
 	return orNil(staged), err
 }
 
+func (c storeCopy) StageLazily(ctx context.Context, src wal.Source, upTo protocol.Position) (wal.Snapshot, error) {
+	staged, err := c.Copy.StageLazily(ctx, src, upTo)
+	return orNil(staged), err
+}
+
+func (storeCopy) ViewOf(staged wal.Snapshot) (wal.View, error) {
+	return staged.(*store.Snapshot).View()
+}
+
 func (c storeCopy) Begin(staged wal.Snapshot, start protocol.Start, notBefore time.Time) wal.Snapshot {
 	if start.Blank() {
 		return c.Blank(start)

@@ -3,6 +3,7 @@ package object
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
@@ -56,8 +57,12 @@ func (r *Residency) AwaitEnd(ctx context.Context) error { return r.o.Clock.Wait(
 type Status struct {
 	Head      protocol.Position `json:"head"`
 	Watermark protocol.Position `json:"watermark"`
-	Bucket    protocol.Position `json:"bucket"`
-	Members   []MemberStatus    `json:"members"`
+	// Bucket counts packs: it is what would be kept if every member were lost.
+	Bucket  protocol.Position `json:"bucket"`
+	Members []MemberStatus    `json:"members"`
+	// PackedCommit is the time of the last commit in a pack. Pages is nil from a node too old to send it.
+	PackedCommit time.Time `json:"packed_commit,omitzero"`
+	Pages        *uint32   `json:"pages,omitempty"`
 }
 
 // MemberStatus is what one member has acknowledged.
@@ -70,7 +75,7 @@ type MemberStatus struct {
 func (r *Residency) Status() (s Status) {
 	r.o.handle(func() {
 		m := r.machine.Manifest()
-		s = Status{Head: r.machine.Head(), Watermark: r.machine.Watermark(), Bucket: m.Position()}
+		s = Status{Head: r.machine.Head(), Watermark: r.machine.Watermark(), Bucket: r.machine.Kept(), PackedCommit: r.packedCommit, Pages: new(r.pages)}
 		for _, id := range m.Set.Members {
 			s.Members = append(s.Members, MemberStatus{id, r.machine.Acknowledged(id)})
 		}

@@ -49,6 +49,8 @@ type claim struct {
 	found       Location
 	err         error
 	lease       placement.Lease
+	// early has read the manifest on the way to the lease, which spares the takeover that read. It belongs to the search.
+	early Writer
 	// orphan is set if the object was claimed only so that it can be sealed (T12).
 	orphan bool
 	// reserved is set if the claim holds the object sealed, and so outlives any residency.
@@ -82,6 +84,12 @@ func (o *Object) Peek() (at Location, claimed bool) {
 		}
 	})
 	return at, claimed
+}
+
+// Staging reports whether a copy that is being staged has grown lately, so that a call has reason to wait on.
+func (o *Object) Staging() bool {
+	last := time.Duration(o.lastStaged.Load())
+	return last != 0 && o.Clock.Now()-last < patience
 }
 
 // CannotTake records that another node has declined the object.
@@ -207,7 +215,7 @@ func (c *claim) search() (Location, error) {
 // declines says why the node will not claim one more object, if it will not.
 func (s *shared) declines() error {
 	// The slack lets calls go on while the idlest objects are sealed.
-	if limit := s.Settings.MaxResident; int(s.claims.Load()) > limit+max(limit/8, 2*maxTakeovers) {
+	if limit := s.Settings.MaxResident; int(s.claims.Load()) > limit+max(limit/8, 2*maxStagings) {
 		return fmt.Errorf("the node has reached NODE_MAX_RESIDENT (%d)", limit)
 	}
 	return s.cannotOwn()

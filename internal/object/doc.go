@@ -32,6 +32,7 @@
 //     waits: each slow step is a task of its own, so one that is stuck cannot keep the lease.
 //   - [Residency] is the owner under one epoch; host is its side towards SQL, and
 //     a ticket is a wait for a commit's release, or for a read's confirmation.
+//     It feeds the node's packs, and fills its copy if that has a lazy base.
 //   - upkeep and scanner are the node's chores: the first seals and hands over
 //     resident objects, the second adopts orphans and drops idle copies.
 //
@@ -39,7 +40,8 @@
 //
 // Objects run beside each other, and share only the bounds in [Table]. For one
 // resident object, beside its handlers: up to eight reads, one commit, one
-// swap of the manifest, and one fold with its upload. A rotation is a handler,
+// swap of the manifest, one fold with its upload, one fill, and one read for a pack.
+// A rotation is a handler,
 // put off while a commit is being stored. A replica runs at most one lay and one
 // fold. Work of a residency or a takeover that has ended may still be stuck on a
 // disk; it is harmless, since the copy checks the epoch and the bucket the revision.

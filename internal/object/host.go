@@ -81,6 +81,7 @@ func (h host) Commit(changes wal.Changes) (view wal.View, t engine.Ticket, err e
 		case !r.checkCopy():
 			err = engine.NotOwner{}
 		case changed:
+			r.pages = view.Pages()
 			t = r.tickets.await(&r.tickets.releases, head.Length, true)
 			r.step(protocol.Committed{Length: head.Length})
 		case err == nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/protocol"
 )
@@ -46,7 +47,7 @@ func (c *claim) takeLease() (protocol.NodeID, error) {
 	if !o.Members.Has(lease.Holder) {
 		o.Failures.Note("list the nodes", "", o.Placement.Refresh(ctx))
 	}
-	if o.mayTakeEarly(ctx, lease.Holder) {
+	if c.mayTakeEarly(ctx, lease.Holder) {
 		lease, err = c.claimLease(ctx, lease)
 	}
 	return lease.Holder, err
@@ -54,17 +55,20 @@ func (c *claim) takeLease() (protocol.NodeID, error) {
 
 // mayTakeEarly reports whether enough members suspect a holder for its lease to
 // be taken before it lapses (T11).
-func (o *Object) mayTakeEarly(ctx context.Context, holder protocol.NodeID) bool {
+func (c *claim) mayTakeEarly(ctx context.Context, holder protocol.NodeID) bool {
+	o := c.o
 	if o.Members.Replaced(holder) {
 		return true
 	}
 	if !o.Members.AccusedByTwo(holder) {
 		return false
 	}
-	m, err := o.Archive.Manifest(ctx, o.name)
+	writer := o.Archive.Writer(o.name)
+	m, err := writer.Read(bucket.For(ctx, bucket.Opening))
 	if o.Failures.Note(readManifest, o.name, err); err != nil {
 		return false
 	}
+	c.early = writer
 	set := m.Set
 	if m.Settled() {
 		// The holder died before it named a set, or after it needed one.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/storage/store"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // Object is one object on one node.
@@ -22,6 +23,10 @@ type Object struct {
 	holds atomic.Int32
 	// lastHeld and lastCall are on the clock, or zero for never.
 	lastHeld, lastCall atomic.Int64
+	// lastStaged is when a copy that is being staged last got a chunk or WAL.
+	lastStaged atomic.Int64
+	// chunks is the base in the bucket that missing chunks last came from.
+	chunks atomic.Pointer[wal.Source]
 
 	// mu is taken by handle alone, and guards the rest, with all that it points to.
 	mu sync.Mutex
@@ -51,21 +56,18 @@ func (o *Object) called() { o.lastCall.Store(int64(o.Clock.Now())) }
 
 // handle runs a handler, which must not wait or call handle.
 func (o *Object) handle(handler func()) {
-	var buffer [2]func()
-	for _, then := range o.locked(handler, buffer[:0]) {
+	for _, then := range o.locked(handler) {
 		// Outside the lock, because the disk calls back at once if it has synced already.
 		o.Disk.AfterSync(then)
 	}
 }
 
-func (o *Object) locked(handler func(), unsynced []func()) []func() {
+func (o *Object) locked(handler func()) (unsynced []func()) {
 	defer o.contain(nil)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	handler()
-	unsynced = append(unsynced, o.unsynced...)
-	clear(o.unsynced)
-	o.unsynced = o.unsynced[:0]
+	unsynced, o.unsynced = o.unsynced, nil
 	return unsynced
 }
 
@@ -125,7 +127,9 @@ func (o *Object) open() *opening {
 	o.task(func() {
 		var copy Copy
 		defer o.handle(func() { o.opened(op, copy) })
-		copy, op.err = o.Disk.Copy(o.name)
+		if copy, op.err = o.Disk.Copy(o.name); op.err == nil {
+			copy.FetchWith(o.fetchChunk)
+		}
 		o.Failures.Note("open a copy", o.name, op.err)
 	})
 	return op

@@ -124,7 +124,7 @@ func (o *Object) stageFromPeer(ctx context.Context, from protocol.NodeID, pick f
 	if err != nil {
 		return nil, err
 	}
-	staged, err := o.copy.Stage(w.ctx, watchedSource{source, w}, upTo)
+	staged, err := o.copy.Stage(w.ctx, watchedSource{source, w, &o.lastStaged}, upTo)
 	return staged, w.explain(err)
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
@@ -33,17 +35,27 @@ type Residency struct {
 	// meanwhile is put off, since it must lie between two commits.
 	committing, rotationPutOff bool
 	sealing, ended             bool
+
+	feed *pack.Feed
+	// mayPack is set once the machine knows that the cluster's level allows packs.
+	mayPack bool
+	// lacksChunks is set while the rest of a lazy base cannot be fetched.
+	lacksChunks bool
+	// pages, and the time of the last commit in a pack, are for operators.
+	pages        uint32
+	packedCommit time.Time
 }
 
 // reside begins the residency that a takeover has won, and sends its first flight.
-func (c *claim) reside(writer Writer, activated protocol.Activated) *Residency {
-	o := c.o
-	r := &Residency{o: o, claim: c, epoch: activated.Manifest.Epoch, began: o.Clock.Now()}
-	r.ctx, r.stop = context.WithCancel(context.Background())
+func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
+	o, writer, settings := c.o, t.writer, c.o.protocolSettings()
+	r := &Residency{o: o, claim: c, epoch: activated.Manifest.Epoch, began: o.Clock.Now(), mayPack: settings.Packed, pages: t.pages}
+	r.feed = o.packer.Feed(o.name, &packSource{r: r})
+	r.ctx, r.stop = context.WithCancel(bucket.For(context.Background(), bucket.Shipping))
 	r.shipper, r.tickets = shipper{r: r, writer: writer}, tickets{o: o}
 	var effects []protocol.Effect
 	r.machine, effects = protocol.NewResidency(r.began, protocol.Beginning{
-		Object: o.name, Self: o.Self, Settings: o.protocolSettings(), Activated: activated,
+		Object: o.name, Self: o.Self, Settings: settings, Activated: activated,
 		Lineage: o.copy.Member().Lineage, BaseBytes: o.copy.Size(), Segments: len(writer.Current().Image.Segments),
 	})
 	r.sql, o.residency = o.OpenSQL(o.name, host{r}), r
@@ -54,6 +66,13 @@ func (c *claim) reside(writer Writer, activated protocol.Activated) *Residency {
 		r.apply(effects)
 		// The live nodes may have changed since the set was picked.
 		r.step(protocol.MembershipChanged{Live: o.Members.Live()})
+		// A notice for this epoch may have come and gone before it was there to be told (P5).
+		if o.packer.Notices() != t.notices {
+			r.step(protocol.Noticed{})
+		}
+		if t.lazy {
+			o.task(r.fill)
+		}
 	}
 	return r
 }
@@ -97,7 +116,10 @@ func (r *Residency) carryOut(effect protocol.Effect) protocol.Event {
 	case protocol.Confirmed:
 		r.tickets.confirm(e.Round)
 	case protocol.Shipped:
+		r.feed.Covered(e.Manifest.Lineage.Length)
 		r.progress.announce()
+	case protocol.PackDue:
+		r.feed.Due(e.At)
 	case protocol.Rotate:
 		return r.rotate()
 	case protocol.Swap:

@@ -47,6 +47,32 @@ func (r *Residency) seal(ctx context.Context) (sealed bool) {
 	return sealed
 }
 
+// compact rotates ahead of a seal, if the next owner would else have much WAL to
+// fetch before it could serve (Q2). It reports whether the seal should wait for that.
+func (r *Residency) compact() bool {
+	r.step(protocol.Compact{})
+	return r.compacting()
+}
+
+func (r *Residency) compacting() bool {
+	return r.serving() && !r.sealing && r.shipper.err == nil && r.machine.Compacting()
+}
+
+// awaitRotation waits until compact has done its work, the bucket fails, or ctx ends.
+func (r *Residency) awaitRotation(ctx context.Context) {
+	for {
+		var progress <-chan struct{}
+		r.o.handle(func() {
+			if r.compacting() {
+				progress = r.progress.next()
+			}
+		})
+		if progress == nil || r.o.Clock.Wait(ctx, progress) != nil {
+			return
+		}
+	}
+}
+
 // Seal waits until the claim that is under way, if any, is over, and seals its residency to that end.
 func (o *Object) Seal(ctx context.Context) error {
 	var c *claim

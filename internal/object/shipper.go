@@ -34,7 +34,12 @@ func (s *shipper) ship(m protocol.Manifest) {
 		return
 	}
 	defer snapshot.Release()
+	before := s.writer.Current().Lineage.Length
 	event, err := swapOutcome(s.writer.Swap(r.ctx, m, snapshot, nil))
+	if segments := s.writer.Current().Image.Segments; err == nil && len(segments) > 0 {
+		last := segments[len(segments)-1]
+		event = protocol.Swapped{Merged: last.Inline != nil && last.From < before}
+	}
 	if errors.Is(err, bucket.ErrConflict) {
 		err = nil
 	}
@@ -91,7 +96,7 @@ func (s *shipper) buildBase(at protocol.Position) {
 		return
 	}
 	defer o.ownerFolds.Free()
-	err := s.foldAndUpload(r.ctx, at)
+	err := s.foldAndUpload(bucket.For(r.ctx, bucket.Rotating), at)
 	o.handle(func() {
 		if !r.checkCopy() {
 			return

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/protocol"
@@ -19,12 +19,12 @@ import (
 
 // Bounds on what all of a node's objects do at once.
 const (
-	maxTakeovers     = 64
-	maxManifestReads = 128
-	maxShipments     = 128
-	maxFetches       = 16
-	maxFolds         = 2
-	maxSeals         = 64
+	// maxStagings bounds the takeovers that copy from a peer or the bucket. The others hold no slot.
+	maxStagings  = 64
+	maxShipments = 1024
+	maxFetches   = 16
+	maxFolds     = 2
+	maxSeals     = 64
 )
 
 const (
@@ -43,11 +43,11 @@ type shared struct {
 	ctx context.Context
 	// Takeovers of objects that were not sealed have slots of their own, so that
 	// a failover never waits behind cold objects that are waking.
-	failovers, wakes         clock.Slots
-	manifestReads, shipments clock.Slots
-	fetches                  clock.Slots
+	failovers, wakes   clock.Slots
+	shipments, fetches clock.Slots
 	// An owner's fold includes its upload, which a replica's must not wait for.
 	ownerFolds, replicaFolds clock.Slots
+	packer                   *pack.Writer
 
 	claims, tasks atomic.Int64
 	draining      atomic.Bool
@@ -85,10 +85,11 @@ type Table struct {
 func NewTable(w World) *Table {
 	ctx, stop := context.WithCancel(context.Background())
 	t := &Table{stop: stop, byName: map[string]*Object{}, lastCalls: map[string]time.Duration{}, shared: &shared{
-		World: w, ctx: ctx, failovers: clock.NewSlots(maxTakeovers), wakes: clock.NewSlots(maxTakeovers),
-		manifestReads: clock.NewSlots(maxManifestReads), shipments: clock.NewSlots(maxShipments), fetches: clock.NewSlots(maxFetches),
+		World: w, ctx: ctx, failovers: clock.NewSlots(maxStagings), wakes: clock.NewSlots(maxStagings),
+		shipments: clock.NewSlots(maxShipments), fetches: clock.NewSlots(maxFetches),
 		ownerFolds: clock.NewSlots(maxFolds), replicaFolds: clock.NewSlots(maxFolds),
 	}}
+	t.packer = w.Packs.NewWriter(w.Self, w.Random(), w.Failures, func() { t.tellResidencies(protocol.Noticed{}) })
 	t.scanner = &scanner{table: t, wanted: make(chan struct{}, 1)}
 	return t
 }
@@ -97,6 +98,7 @@ func NewTable(w World) *Table {
 func (t *Table) Start() {
 	t.chore((&upkeep{table: t}).run)
 	t.chore(t.scanner.run)
+	t.chore(func() { t.packer.Run(t.ctx) })
 }
 
 func (t *Table) chore(run func()) {
@@ -260,25 +262,4 @@ func (t *Table) RetakeLeases() {
 	for _, r := range t.Residencies() {
 		r.claim.retakeLease()
 	}
-}
-
-// Drain hands every object over, and stops the node from claiming more. An
-// object that cannot be sealed is still safe: its next owner holds a vote.
-func (t *Table) Drain(ctx context.Context) error {
-	t.StopClaiming()
-	telling, cancel := t.Clock.WithTimeout(ctx, placementTimeout)
-	// Other nodes find out anyway when this one declines their calls.
-	t.Failures.Note("announce the drain", "", t.Placement.SetDraining(telling, true))
-	cancel()
-
-	var unsealed atomic.Int64
-	clock.Each(t.Clock, maxSeals, t.all(), func(o *Object) {
-		if o.Seal(ctx) != nil {
-			unsealed.Add(1)
-		}
-	})
-	if count := unsealed.Load(); count > 0 {
-		return call.Fail(call.CodeUnavailable, "%d objects could not be sealed; their next owners will hold a vote", count)
-	}
-	return nil
 }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/peer"
@@ -25,10 +25,18 @@ type takeover struct {
 	timer   clock.Timer
 	votes   votes
 
-	// These three belong to the task that is running, until tasks is zero again.
+	// notices is the node's count of them as the takeover began.
+	notices uint64
+
+	// These belong to the task that is running, until tasks is zero again.
 	writer Writer
+	// unread is set until the machine has been given the manifest that writer came with.
+	unread bool
+	tail   *pack.Tail
 	staged wal.Snapshot
-	slot   clock.Slots
+	// pages is the size of the installed copy, and lazy is set if it misses chunks.
+	pages uint32
+	lazy  bool
 
 	tasks int
 
@@ -45,7 +53,10 @@ type takeover struct {
 // lists the nodes not to stand aside for. It returns even if the disk hangs.
 func (c *claim) takeOver(unable []protocol.NodeID) (found Location, err error) {
 	o := c.o
-	t := &takeover{o: o, create: c.wants.Create, watch: o.watchBucket(o.ctx), writer: o.Archive.Writer(o.name), done: make(chan struct{})}
+	t := &takeover{o: o, create: c.wants.Create, watch: o.watchBucket(bucket.For(o.ctx, bucket.Opening)), notices: o.packer.Notices(), done: make(chan struct{})}
+	if t.writer, t.unread, c.early = c.early, c.early != nil, nil; t.writer == nil {
+		t.writer = o.Archive.Writer(o.name)
+	}
 	defer t.watch.stop()
 	if err = o.awaitCopy(t.watch.ctx); err == nil {
 		o.handle(func() { t.begin(c.wants, unable) })
@@ -64,7 +75,7 @@ func (t *takeover) begin(wants Wants, unable []protocol.NodeID) {
 	var effects []protocol.Effect
 	t.machine, effects = protocol.NewTakeover(protocol.Claim{
 		Object: o.name, Self: o.Self, Settings: o.protocolSettings(), Live: o.Members.Live(),
-		Unable: unable, AcceptLoss: wants.AcceptLoss, Nonce: o.Random(),
+		Unable: unable, AcceptLoss: wants.AcceptLoss, AcceptDamage: wants.AcceptDamage, Nonce: o.Random(),
 	})
 	t.apply(effects)
 }
@@ -83,6 +94,11 @@ func (t *takeover) apply(effects []protocol.Effect) {
 			t.await(t.read)
 		case protocol.Ask:
 			t.ask(e)
+		case protocol.Notify:
+			nonce := o.Random()
+			t.await(func() (protocol.Event, error) { return t.notify(e.Node, nonce) })
+		case protocol.ReadPacks:
+			t.await(func() (protocol.Event, error) { return t.readPacks(e.Manifest) })
 		case protocol.Stage:
 			t.await(func() (protocol.Event, error) { return t.stage(e) })
 		case protocol.Swap:
@@ -139,10 +155,6 @@ func (t *takeover) tidy() {
 	}
 	if t.over && t.tasks == 0 {
 		t.setStaged(nil)
-		if t.slot != nil {
-			t.slot.Free()
-			t.slot = nil
-		}
 	}
 }
 
@@ -153,36 +165,38 @@ func (t *takeover) setStaged(staged wal.Snapshot) {
 	t.staged = staged
 }
 
-// read waits for the manifest, which tells a failover from a wake, and then for a slot of that kind.
+// read waits for the manifest.
 func (t *takeover) read() (protocol.Event, error) {
-	o := t.o
-	m, err := t.readManifest()
-	switch {
-	case err != nil:
-		return protocol.BucketFailed{}, err
-	case !t.create && !m.Exists():
-		return nil, call.Fail(call.CodeNotFound, "there is no object named %q", o.name)
-	case t.slot == nil:
-		slots := o.failovers
-		if m.Settled() {
-			slots = o.wakes
+	if !t.unread {
+		defer t.watch.request()()
+		if _, err := t.writer.Read(t.watch.ctx); err != nil {
+			return protocol.BucketFailed{}, err
 		}
-		if err := o.Clock.Wait(t.watch.ctx, slots); err != nil {
-			return nil, err
-		}
-		t.slot = slots
+	}
+	t.unread = false
+	m := t.writer.Current()
+	if !t.create && !m.Exists() {
+		return nil, call.Fail(call.CodeNotFound, "there is no object named %q", t.o.name)
 	}
 	return protocol.ManifestRead{Manifest: m.Manifest, BaseBytes: m.Image.BaseBytes()}, nil
 }
 
-// readManifest waits.
-func (t *takeover) readManifest() (*archive.Manifest, error) {
-	if err := t.o.Clock.Wait(t.watch.ctx, t.o.manifestReads); err != nil {
-		return nil, err
-	}
-	defer t.o.manifestReads.Free()
+// notify waits while it changes the old owner's notice (P5).
+func (t *takeover) notify(node protocol.NodeID, nonce uint64) (protocol.Event, error) {
 	defer t.watch.request()()
-	return t.writer.Read(t.watch.ctx)
+	if err := t.o.Packs.Notify(t.watch.ctx, node, nonce); err != nil {
+		return protocol.BucketFailed{}, err
+	}
+	return protocol.Notified{}, nil
+}
+
+// readPacks waits for what packs hold beyond a manifest (P3). Should that move meanwhile, the takeover's swap fails.
+func (t *takeover) readPacks(m protocol.Manifest) (_ protocol.Event, err error) {
+	defer t.watch.request()()
+	if t.tail, err = t.o.Packs.Tail(t.watch.ctx, t.o.name, m); err != nil {
+		return protocol.BucketFailed{}, err
+	}
+	return protocol.PacksRead{Lineage: t.tail.Lineage(), DamagedUpTo: t.tail.DamagedUpTo}, nil
 }
 
 // ask fences a member, which may be this node, and learns what its copy holds (T3).
@@ -220,22 +234,32 @@ func (t *takeover) stage(e protocol.Stage) (protocol.Event, error) {
 	return protocol.Staged{Lineage: staged.Lineage()}, nil
 }
 
-// stageFrom waits.
+// stageFrom waits. Only a takeover that copies data takes a slot, and only for that.
 func (t *takeover) stageFrom(e protocol.Stage) (wal.Snapshot, error) {
-	o, ctx := t.o, t.watch.ctx
-	switch e.From {
-	case "":
-		m := t.writer.Current()
-		return o.copy.Stage(ctx, watchedSource{o.Archive.Source(o.name, m.Lineage, m.Image), t.watch}, e.UpTo)
-	case o.Self:
+	o, ctx, m := t.o, t.watch.ctx, t.writer.Current()
+	if e.From == o.Self {
 		own := o.copy.Snapshot()
 		if own == nil {
 			return nil, errNoCopy
 		}
 		defer own.Release()
 		return o.copy.Stage(ctx, own, e.UpTo)
-	default:
+	}
+	slots := o.failovers
+	if m.Settled() {
+		slots = o.wakes
+	}
+	if err := o.Clock.Wait(ctx, slots); err != nil {
+		return nil, err
+	}
+	defer slots.Free()
+	switch {
+	case e.From != "":
 		return o.stageFromPeer(ctx, e.From, func(protocol.Lineage) (protocol.Position, error) { return e.UpTo, nil })
+	case m.Lineage.Holds(e.UpTo):
+		return o.stageFromBucket(t.watch, m, nil, e.UpTo)
+	default:
+		return o.stageFromBucket(t.watch, m, t.tail, e.UpTo)
 	}
 }
 
@@ -250,9 +274,12 @@ func (t *takeover) install(e protocol.Activated) error {
 	if err != nil {
 		return err
 	}
+	t.o.rebase(t.writer.Current())
+	t.lazy = len(copy.Missing()) > 0
 	// The first view reads the whole WAL, which finds damage before any call does.
 	view, err := copy.View(e.Start.At.Length)
 	if err == nil {
+		t.pages = view.Pages()
 		view.Release()
 	}
 	return err

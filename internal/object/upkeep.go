@@ -18,6 +18,8 @@ const (
 	// orphanLinger lets calls that were waiting out a failover reach an adopted
 	// object before it is sealed, and has to be opened a second time.
 	orphanLinger = 8 * time.Second
+	// idleCompactTime is how long an idle object's seal waits for a rotation.
+	idleCompactTime = 5 * time.Minute
 	// maxProbes is how many other nodes are asked whether the bucket works for them.
 	maxProbes = 2
 )
@@ -43,8 +45,8 @@ type idleResidency struct {
 type findings struct {
 	// expired have been idle for too long, and active are the rest.
 	expired, active []idleResidency
-	// backlogged refuse writes until more has reached the bucket.
-	backlogged []*Residency
+	// starved refuse calls until the bucket works.
+	starved []*Residency
 }
 
 func (u *upkeep) run() {
@@ -60,8 +62,8 @@ func (u *upkeep) run() {
 		switch {
 		case t.Disk.Health() != nil && len(found.active)+len(due) > 0 && len(t.Members.Others("")) > 0:
 			u.start(&u.handingOver, func() { u.handOver(slices.Concat(found.active, found.expired)) })
-		case len(due)+len(found.backlogged) > 0:
-			u.start(&u.sealing, func() { u.sealIdle(due, found.backlogged) })
+		case len(due)+len(found.starved) > 0:
+			u.start(&u.sealing, func() { u.sealIdle(due, found.starved) })
 		}
 	}
 }
@@ -87,6 +89,7 @@ func (u *upkeep) look() (found findings) {
 				spare = append(spare, o)
 			}
 			if r := o.residency; r != nil && !r.sealing && !r.claim.reserved {
+				r.followLevel()
 				found.add(r)
 			}
 		})
@@ -102,15 +105,18 @@ func (f *findings) add(r *Residency) {
 	if r.claim.orphan && time.Duration(r.o.lastCall.Load()) < r.began {
 		limit = min(limit, orphanLinger)
 	}
-	if idle >= limit {
+	if idle >= limit && (idle >= limit+idleCompactTime || !r.compact()) {
 		f.expired = append(f.expired, idleResidency{r, idle})
 	} else {
 		f.active = append(f.active, idleResidency{r, idle})
 	}
-	if r.machine.Backlogged() {
-		f.backlogged = append(f.backlogged, r)
+	if r.starved() {
+		f.starved = append(f.starved, r)
 	}
 }
+
+// starved reports whether calls fail for want of the bucket: it has too little of the WAL, or the copy too little of the base.
+func (r *Residency) starved() bool { return !r.ended && (r.machine.Backlogged() || r.lacksChunks) }
 
 // idle is how long the residency has had no call and no open session. It needs no handler.
 func (r *Residency) idle() time.Duration {
@@ -135,10 +141,10 @@ func (u *upkeep) noticeDeaths() {
 
 // sealIdle waits while it seals what is due. Through an outage of the bucket objects
 // stay resident: a seal that cannot land would stop them, and nobody could open them again.
-func (u *upkeep) sealIdle(due []idleResidency, backlogged []*Residency) {
+func (u *upkeep) sealIdle(due []idleResidency, starved []*Residency) {
 	t := u.table
 	if !t.BucketTakesWrites(t.ctx) {
-		u.giveUpIfCutOff(backlogged)
+		u.giveUpIfCutOff(starved)
 		return
 	}
 	clock.Each(t.Clock, maxSeals, due, func(r idleResidency) {
@@ -171,13 +177,13 @@ func (u *upkeep) handOver(all []idleResidency) {
 }
 
 // giveUpIfCutOff waits while it asks other nodes about the bucket, which refuses
-// this one. If it takes their writes, they get the objects that can take no more here (T13).
-func (u *upkeep) giveUpIfCutOff(backlogged []*Residency) {
-	if len(backlogged) == 0 {
+// this one. If it takes their writes, they get the objects that are starved here (T13).
+func (u *upkeep) giveUpIfCutOff(starved []*Residency) {
+	if len(starved) == 0 {
 		return
 	}
 	t := u.table
-	others := t.Members.Others(backlogged[0].o.name)
+	others := t.Members.Others(starved[0].o.name)
 	worksElsewhere := slices.ContainsFunc(others[:min(len(others), maxProbes)], func(id protocol.NodeID) bool {
 		ctx, cancel := t.Clock.WithTimeout(t.ctx, patience)
 		defer cancel()
@@ -188,9 +194,9 @@ func (u *upkeep) giveUpIfCutOff(backlogged []*Residency) {
 	if !worksElsewhere || t.BucketTakesWrites(t.ctx) {
 		return
 	}
-	for _, r := range backlogged {
+	for _, r := range starved {
 		r.o.handle(func() {
-			if !r.ended && r.machine.Backlogged() {
+			if r.starved() {
 				r.o.markUnfit(errBucketCutOff)
 				r.end(errBucketCutOff.Error())
 			}

@@ -24,7 +24,7 @@ func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 		if err == nil {
 			o.reluctant = reluctance{}
 			o.reportActivation(e)
-			return Location{Residency: c.reside(t.writer, e)}, nil
+			return Location{Residency: c.reside(t, e)}, nil
 		}
 	case protocol.StandAside:
 		o.Metrics.Refusals.Inc()
@@ -33,8 +33,12 @@ func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 		return Location{Node: e.To}, nil
 	case protocol.Missed:
 		err = o.quorumMiss(e)
+	case protocol.PacksDamaged:
+		err = fmt.Errorf("%w; it may hold later writes than any that are left: mend it, or give them up with `covey recover %s --accept-loss --accept-damage`", t.tail.Damage, o.name)
 	case protocol.GaveUp:
-		err = cmp.Or(err, t.bucketTooOld(), errors.New(e.Reason))
+		if err == nil {
+			err = cmp.Or(t.bucketTooOld(), errors.New(e.Reason))
+		}
 	}
 	if errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat) {
 		o.Log.Error("an object cannot be opened", "object", o.name, "error", err)
@@ -51,7 +55,7 @@ func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 // mints more than one above the manifest's fence, so no retry can help.
 func (t *takeover) bucketTooOld() error {
 	o, refusal, m := t.o, t.votes.refusal, t.writer.Current()
-	if t.err != nil || t.votes.refusals < 2 || refusal.Epoch != m.Fence+1 {
+	if t.votes.refusals < 2 || refusal.Epoch != m.Fence+1 {
 		return nil
 	}
 	o.Metrics.Incidents.Inc()

@@ -53,6 +53,9 @@ type checkedView struct {
 func (v checkedView) ReadPage(n uint32, page []byte) (err error) {
 	defer v.object.contain(&err)
 	err = v.View.ReadPage(n, page)
+	if _, missing := errors.AsType[unfetched](err); missing && (v.why != engine.NotOwner{}) {
+		return v.why
+	}
 	// An owner whose copy has since dropped the damaged file stays the owner, so there the call fails.
 	if errors.Is(err, wal.ErrDamaged) && (v.why != engine.NotOwner{} || v.object.copy.Member().Damaged) {
 		return v.object.lostCopy(v.why)

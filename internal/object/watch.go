@@ -81,12 +81,6 @@ func (w *watch) request() (done func()) {
 
 func (w *watch) hear() { w.heard.Store(int64(w.clock.Now())) }
 
-// Write takes any bytes as a sign of life.
-func (w *watch) Write(p []byte) (int, error) {
-	w.hear()
-	return len(p), nil
-}
-
 // explain replaces the error of work that the watch has cancelled.
 func (w *watch) explain(err error) error {
 	if err != nil && w.ctx.Err() != nil {
@@ -99,16 +93,29 @@ func (w *watch) explain(err error) error {
 type watchedSource struct {
 	wal.Source
 	watch *watch
+	// progress is set to the time at which a read brings something.
+	progress *atomic.Int64
+}
+
+// Write takes any bytes as progress.
+func (s watchedSource) Write(p []byte) (int, error) {
+	s.watch.hear()
+	s.progress.Store(int64(s.watch.clock.Now()))
+	return len(p), nil
 }
 
 func (s watchedSource) ReadChunk(ctx context.Context, i int) ([]byte, error) {
 	defer s.watch.request()()
-	return s.Source.ReadChunk(ctx, i)
+	chunk, err := s.Source.ReadChunk(ctx, i)
+	if err == nil {
+		_, _ = s.Write(chunk)
+	}
+	return chunk, err
 }
 
 func (s watchedSource) WriteWAL(ctx context.Context, w io.Writer, from, to uint64) error {
 	defer s.watch.request()()
-	return s.Source.WriteWAL(ctx, io.MultiWriter(w, s.watch), from, to)
+	return s.Source.WriteWAL(ctx, io.MultiWriter(w, s), from, to)
 }
 
 // BucketTakesWrites reports whether the bucket takes a write from this node in

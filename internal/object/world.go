@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
@@ -14,6 +15,7 @@ import (
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/storage/wal"
@@ -26,11 +28,16 @@ type World struct {
 	Settings *config.Settings
 	// UnreleasedBytes and FlightBytes bound what one object has in the air (F1, F6).
 	UnreleasedBytes, FlightBytes uint64
+	// PackedBytes and SealedBytes are those of protocol.Settings.
+	PackedBytes, SealedBytes uint64
+	// Level is the cluster's format level.
+	Level *format.Current
 
 	Clock     clock.Clock
 	Disk      Disk
 	Peers     Peers
 	Archive   Archive
+	Packs     *pack.Store
 	Placement Placement
 	Members   *membership.Members
 	// OpenSQL starts to serve an object's SQL from a host.
@@ -69,6 +76,8 @@ type Copy interface {
 	Snapshot() wal.Snapshot
 	// Begin continues staged, which is nil for a blank start, with a generation.
 	Begin(staged wal.Snapshot, start protocol.Start, notBefore time.Time) wal.Snapshot
+	FetchWith(wal.ChunkFetcher)
+	Rebase(at protocol.Position, base wal.Base) bool
 	Release()
 
 	// These wait.
@@ -76,6 +85,10 @@ type Copy interface {
 	View(length uint64) (wal.View, error)
 	ReadWAL(from, to uint64) ([]byte, error)
 	Stage(ctx context.Context, src wal.Source, upTo protocol.Position) (wal.Snapshot, error)
+	StageLazily(ctx context.Context, src wal.Source, upTo protocol.Position) (wal.Snapshot, error)
+	ViewOf(staged wal.Snapshot) (wal.View, error)
+	Missing() []wal.Hash
+	Fill(ctx context.Context) error
 	Install(protocol.Lay, wal.Snapshot) (protocol.Reply, error)
 	Fold(ctx context.Context, at protocol.Position, want *wal.Hash) error
 }
@@ -144,5 +157,9 @@ func (w *World) protocolSettings() protocol.Settings {
 		Replicas: s.Replicas, ShipInterval: s.ShipInterval, RotateBytes: s.RotateBytes, RotateFraction: s.RotateFraction,
 		MaxSegments: s.MaxSegments, CatchupBytes: s.CatchupBytes, BacklogBytes: s.BacklogBytes,
 		UnreleasedBytes: w.UnreleasedBytes, FlightBytes: w.FlightBytes,
+		Packed: w.packed(), PackedBytes: w.PackedBytes, SealedBytes: w.SealedBytes,
 	}
 }
+
+// packed reports whether the cluster's format level allows packs and lazy bases.
+func (w *World) packed() bool { return w.Level.Level() >= format.Packed }

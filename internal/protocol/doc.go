@@ -4,6 +4,7 @@
 // The types, in reading order:
 //   - A [Position] names one state of an object, and a [Lineage] what a copy or the bucket holds.
 //   - [Manifest] is the bucket's record, and [Set] the nodes that hold copies.
+//     A [PackEntry] is WAL that the bucket holds beyond the manifest.
 //   - [Member] decides what becomes of one node's copy and fence. The store keeps it.
 //   - [Residency] is the owner's side of one epoch, and [Takeover] a claimant's way
 //     to it. Each takes an [Event], and returns each [Effect] for package object to carry out.

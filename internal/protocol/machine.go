@@ -20,6 +20,12 @@ type Settings struct {
 	UnreleasedBytes uint64
 	// FlightBytes bounds an append. A member that lacks more is sent a Lay.
 	FlightBytes uint64
+	// Packed is set once the cluster's format level allows packs and lazy bases.
+	Packed bool
+	// PackedBytes is how much WAL may be missing from the manifest while packs stand in for it (P4).
+	PackedBytes uint64
+	// SealedBytes is how much WAL may follow the base of an object that is sealed at leisure (Q2).
+	SealedBytes uint64
 }
 
 // Event is something that happened to a Residency or a Takeover.
@@ -53,7 +59,10 @@ type Swap struct {
 }
 
 // Swapped says that the swap has landed.
-type Swapped struct{}
+type Swapped struct {
+	// Merged is set if the WAL that it added joined an inline segment, and so made no new one (Q1).
+	Merged bool
+}
 
 // SwapConflicted says that the swap has not landed and never will.
 type SwapConflicted struct{}

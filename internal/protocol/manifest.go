@@ -11,6 +11,8 @@ type Manifest struct {
 	Sealed  bool    `json:"sealed"`
 	// LossAccepted is set if this epoch began without a vote (T8).
 	LossAccepted bool `json:"loss_accepted,omitempty"`
+	// Packer is the node whose packs may continue this epoch. Unlike Writer, a fence leaves it alone (P3).
+	Packer NodeID `json:"packer,omitempty"`
 	// Writer and Nonce make each write unique, so that only its writer can
 	// read it back as its own (B2).
 	Writer NodeID `json:"writer"`

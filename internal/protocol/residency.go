@@ -1,6 +1,9 @@
 package protocol
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Beginning describes a residency as it begins.
 type Beginning struct {
@@ -42,6 +45,7 @@ type Residency struct {
 
 	reads    confirmations
 	shipment shipment
+	packing  packing
 	rotation rotation
 }
 
@@ -53,6 +57,7 @@ func NewResidency(now Time, t Beginning) (*Residency, []Effect) {
 		lineage: t.Lineage, watermark: m.Position(), manifest: m,
 		members:  []*progress{{id: t.Self}},
 		shipment: shipment{nonce: m.Nonce, offered: m.Position()},
+		packing:  packing{manifestAge: t.Settings.ShipInterval * time.Duration(manifestIntervals+m.Nonce%manifestSpread)},
 		rotation: rotation{since: m.Lineage.Base().Length, baseBytes: t.BaseBytes, segments: t.Segments},
 	}
 	r.track()
@@ -91,9 +96,15 @@ func (r *Residency) Step(now Time, event Event) []Effect {
 		r.live, r.repairDue = e.Live, true
 	case Seal:
 		r.sealing = true
+	case LevelRose:
+		r.settings.Packed = true
+	case Packed:
+		r.packed(e.Entry)
+	case Noticed:
+		r.shipment.doubted = true
 	case Flush, Swapped, SwapConflicted, BucketFailed, ManifestRead:
 		r.stepShipment(now, event)
-	case Rotated, RotateFailed, Folded, BaseUploaded, BaseFailed:
+	case Compact, Rotated, RotateFailed, Folded, BaseUploaded, BaseFailed:
 		r.stepRotation(now, event)
 	}
 	r.advance(now)
@@ -119,6 +130,7 @@ func (r *Residency) advance(now Time) {
 	r.confirm(now)
 	r.rotate(now)
 	r.ship(now)
+	r.askForPack(now)
 }
 
 func (r *Residency) grew(now Time) {
@@ -142,6 +154,11 @@ func (r *Residency) quorum(counts func(*progress) bool) bool {
 
 func (r *Residency) quorumAtHand() bool {
 	return r.quorum(func(f *progress) bool { return !f.silent })
+}
+
+// quorumTakesFlights leaves out the members that are being laid, which may take long (Q2).
+func (r *Residency) quorumTakesFlights() bool {
+	return r.quorum(func(f *progress) bool { return !f.silent && !f.needsLay })
 }
 
 // release moves the watermark to what a quorum, or the bucket, now holds (F4).
@@ -211,7 +228,7 @@ func (r *Residency) Deadline(now Time) (at Time, wanted bool) {
 		d.include(f.resendAt, f.waiting)
 	}
 	d.include(r.reads.askAt, r.reads.running())
-	shipAt := r.shipment.since + r.settings.ShipInterval
+	shipAt := r.shipAt()
 	d.include(shipAt, r.shipment.dirty && r.advanced < shipAt)
 	for _, retry := range []backoff{r.shipment.retry, r.rotation.retry, r.reads.retry} {
 		d.include(retry.until, retry.waiting(r.advanced))

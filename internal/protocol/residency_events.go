@@ -106,6 +106,21 @@ type Flush struct{}
 // Shipped says that the bucket is known to hold Manifest.
 type Shipped struct{ Manifest Manifest }
 
+// PackDue asks the node to write a pack no later than At, with what Residency.Unpacked then returns (P1).
+type PackDue struct{ At Time }
+
+// Packed says that a pack has landed with Entry in it.
+type Packed struct{ Entry PackEntry }
+
+// Noticed says that a claimant has accepted the loss of one of this node's objects, which may be this one (P5).
+type Noticed struct{}
+
+// LevelRose says that the cluster's format level now allows packs.
+type LevelRose struct{}
+
+// Compact asks for a rotation if the next owner would otherwise have much WAL to fetch (Q2).
+type Compact struct{}
+
 // Seal begins the end of a residency (T10). The node has stopped running calls.
 type Seal struct{}
 
@@ -132,6 +147,10 @@ func (BaseFailed) event()         {}
 func (MembershipChanged) event()  {}
 func (Reconnected) event()        {}
 func (Flush) event()              {}
+func (Packed) event()             {}
+func (Noticed) event()            {}
+func (LevelRose) event()          {}
+func (Compact) event()            {}
 func (Seal) event()               {}
 
 func (Sync) effect()             {}
@@ -145,5 +164,6 @@ func (Confirmed) effect()        {}
 func (Rotate) effect()           {}
 func (BuildBase) effect()        {}
 func (Shipped) effect()          {}
+func (PackDue) effect()          {}
 func (Incident) effect()         {}
 func (Ended) effect()            {}

@@ -12,7 +12,7 @@ type rotation struct {
 	since     uint64
 	baseBytes uint64
 	segments  int
-	// forced is set by a join (S3).
+	// forced is set by a join (S3), or ahead of a seal (Q2).
 	forced bool
 	asked  bool
 	retry  backoff
@@ -25,6 +25,8 @@ type rotation struct {
 func (r *Residency) stepRotation(now Time, event Event) {
 	g := &r.rotation
 	switch e := event.(type) {
+	case Compact:
+		g.forced = g.forced || r.lineage.Length-g.since > r.settings.SealedBytes
 	case Rotated:
 		r.lineage = r.lineage.Begin(e.Start)
 		g.asked, g.forced, g.segments = false, false, 0
@@ -71,4 +73,10 @@ func (r *Residency) rotationDue() bool {
 	threshold := max(r.settings.RotateBytes, uint64(r.settings.RotateFraction*float64(g.baseBytes)))
 	return g.forced || r.lineage.Length-g.since > threshold || g.segments >= r.settings.MaxSegments ||
 		g.begun.IsZero() && len(r.manifest.Lineage.Starts) > maxGenerations
+}
+
+// Compacting reports whether the manifest has more WAL than a seal should leave, and a rotation is on its way to end that.
+func (r *Residency) Compacting() bool {
+	g, base := &r.rotation, r.manifest.Lineage.Base()
+	return r.lineage.Length-base.Length > r.settings.SealedBytes && (g.forced || g.asked || base.Before(g.begun))
 }

@@ -7,8 +7,10 @@ type shipment struct {
 	swapping *Manifest
 	// unsure is set after a failed swap, until the manifest has been read (B3).
 	unsure bool
-	retry  backoff
-	nonce  uint64
+	// doubted is set from a notice until a read of the manifest has begun (P5).
+	doubted bool
+	retry   backoff
+	nonce   uint64
 
 	// offered is the position of the last swap, landed or not.
 	offered Position
@@ -37,13 +39,15 @@ func (r *Residency) stepShipment(now Time, event Event) {
 	case Swapped:
 		if swapped != nil {
 			s.retry = backoff{}
-			r.landed(*swapped)
+			r.landed(*swapped, e.Merged)
 		}
 	case SwapConflicted:
 		s.unsure = true
+		r.swapFailed(now)
 	case BucketFailed:
 		s.unsure = true
 		s.retry.fail(now)
+		r.swapFailed(now)
 	case ManifestRead:
 		// No other node writes a manifest with this fence.
 		if e.Manifest.Fence != r.Epoch() || e.Manifest.Writer != r.self {
@@ -51,12 +55,12 @@ func (r *Residency) stepShipment(now Time, event Event) {
 			return
 		}
 		s.unsure = false
-		r.landed(e.Manifest)
+		r.landed(e.Manifest, false)
 	}
 }
 
-func (r *Residency) landed(m Manifest) {
-	if m.Lineage.Length > max(r.manifest.Lineage.Length, r.rotation.since) {
+func (r *Residency) landed(m Manifest, merged bool) {
+	if !merged && m.Lineage.Length > max(r.manifest.Lineage.Length, r.rotation.since) {
 		r.rotation.segments++
 	}
 	r.manifest = m
@@ -71,8 +75,8 @@ func (r *Residency) ship(now Time) {
 	s := &r.shipment
 	switch {
 	case s.busy || s.retry.waiting(now):
-	case s.unsure:
-		s.busy = true
+	case s.unsure || s.doubted:
+		s.busy, s.doubted = true, false
 		r.emit(ReadManifest{})
 	case r.shipDue(now):
 		bucket, _, ok := r.manifest.Lineage.Graft(r.lineage)
@@ -86,6 +90,9 @@ func (r *Residency) ship(now Time) {
 		}
 		if r.next != nil {
 			m.Set = *r.next
+		}
+		if r.settings.Packed {
+			m.Packer = r.self
 		}
 		s.nonce++
 		m.Lineage, m.Sealed, m.Nonce = bucket, r.sealDue(), s.nonce
@@ -104,7 +111,7 @@ func (r *Residency) shipDue(now Time) bool {
 	return r.sealDue() || r.next != nil ||
 		bucket.Before(s.offered) || bucket.Before(s.flush) ||
 		r.manifest.Lineage.Base().Before(r.rotation.uploaded) ||
-		s.dirty && now >= s.since+r.settings.ShipInterval ||
+		s.dirty && now >= r.shipAt() ||
 		r.lineage.Length-bucket.Length > r.settings.BacklogBytes/2 ||
-		r.watermark.Length < r.lineage.Length && !r.quorumAtHand()
+		r.watermark.Length < r.lineage.Length && !r.quorumTakesFlights()
 }

@@ -31,6 +31,8 @@ type Claim struct {
 	Unable []NodeID
 	// AcceptLoss goes on after a quorum miss (T8).
 	AcceptLoss bool
+	// AcceptDamage goes on even if a damaged pack may hold later writes (P3).
+	AcceptDamage bool
 	// Nonce is random, and makes this claimant's manifest writes unique.
 	Nonce uint64
 }
@@ -41,13 +43,15 @@ const (
 	reading takeoverPhase = iota
 	fencingBucket
 	voting
+	notifying
+	readingPacks
 	staging
 	activating
 	finished
 )
 
 // Takeover carries a claimant from T1 to T6. It ends with one of the effects
-// Activated, StandAside, Missed and GaveUp.
+// Activated, StandAside, Missed, PacksDamaged and GaveUp.
 type Takeover struct {
 	outbox
 	claim    Claim
@@ -66,6 +70,12 @@ type attempt struct {
 	manifest  Manifest
 	baseBytes uint64
 	epoch     Epoch
+	// fenced is set once the manifest's fence is at epoch.
+	fenced bool
+	// missed is the vote that too few answered, if the takeover goes on after it.
+	missed *Verdict
+	// kept is what the bucket holds: the manifest's lineage, and after a missed vote its packs too.
+	kept Lineage
 
 	answers     []Answer
 	unreachable []NodeID
@@ -110,6 +120,15 @@ func (t *Takeover) Step(now Time, event Event) []Effect {
 			t.askAgain(now)
 			t.count(now)
 		}
+	case Notified:
+		if t.phase == notifying {
+			t.phase = readingPacks
+			t.emit(ReadPacks{t.manifest})
+		}
+	case PacksRead:
+		if t.phase == readingPacks {
+			t.acceptLoss(e)
+		}
 	case Staged:
 		if t.phase == staging {
 			t.activate(e.Lineage)
@@ -151,23 +170,31 @@ func (t *Takeover) mint(now Time, read ManifestRead) {
 	}
 	// The staged copy is about to be replaced, so a late landing is no longer ours to use.
 	t.proposed = nil
-	t.manifest, t.baseBytes, t.epoch = m, read.BaseBytes, m.Fence+1
+	t.manifest, t.kept, t.baseBytes, t.epoch = m, m.Lineage, read.BaseBytes, m.Fence+1
 	switch {
 	case m.Lineage.Empty():
 		t.propose(NewLineage(Start{At: Position{t.epoch, 1, 0}}))
 	case t.lostRace && !m.Sealed:
-		t.phase = fencingBucket
-		m.Fence = t.epoch
-		t.emit(Swap{Manifest: t.stamped(m)})
+		t.fenceBucket()
 	default:
 		t.ask(now)
 	}
 }
 
+func (t *Takeover) fenceBucket() {
+	m := t.manifest
+	t.phase, m.Fence = fencingBucket, t.epoch
+	t.emit(Swap{Manifest: t.stamped(m)})
+}
+
 func (t *Takeover) swapped(now Time) {
 	switch t.phase {
 	case fencingBucket:
-		t.ask(now)
+		if t.fenced = true; t.missed == nil {
+			t.ask(now)
+		} else {
+			t.salvage()
+		}
 	case activating:
 		t.finish(*t.proposed)
 	default:
@@ -178,6 +205,8 @@ func (t *Takeover) bucketRefused() {
 	switch t.phase {
 	case reading:
 		t.finish(GaveUp{"the manifest could not be read"})
+	case notifying, readingPacks:
+		t.finish(GaveUp{"the old owner's packs could not be read"})
 	case fencingBucket, activating:
 		t.lostRace = true
 		t.restart()
@@ -223,6 +252,9 @@ func (t *Takeover) propose(bucket Lineage) {
 		Lineage:      bucket,
 		LossAccepted: t.evidence.Verdict.Outcome == QuorumMiss,
 	})}
+	if c.Settings.Packed {
+		t.proposed.Manifest.Packer = c.Self
+	}
 	if !t.manifest.Settled() {
 		evidence := t.evidence
 		t.proposed.Evidence = &evidence

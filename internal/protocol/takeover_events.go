@@ -10,6 +10,23 @@ type Ask struct {
 // Answered carries a node's answer to Ask.
 type Answered struct{ Answer Answer }
 
+// Notify asks the node to rewrite Node's notice in the bucket (P5). The answer is Notified or BucketFailed.
+type Notify struct{ Node NodeID }
+
+// Notified says that the notice has changed since Notify.
+type Notified struct{}
+
+// ReadPacks asks how far packs continue Manifest, by a listing that begins
+// after now (P3). The answer is PacksRead or BucketFailed.
+type ReadPacks struct{ Manifest Manifest }
+
+// PacksRead answers ReadPacks. From then on the bucket, as a source, holds Lineage.
+type PacksRead struct {
+	Lineage Lineage
+	// DamagedUpTo is the WAL length up to which damaged packs may have reached, or zero.
+	DamagedUpTo uint64
+}
+
 // Stage asks the node to build a copy that ends at UpTo beside its own, which
 // stays as it is. The answer is Staged or StageFailed.
 type Stage struct {
@@ -48,16 +65,24 @@ type Missed struct {
 	Absent []NodeID
 }
 
+// PacksDamaged ends a takeover that would lose more than the operator has accepted (P3).
+type PacksDamaged struct{}
+
 // GaveUp ends a takeover that could not use the bucket, or kept losing to other writers.
 type GaveUp struct{ Reason string }
 
 func (Answered) event()    {}
+func (Notified) event()    {}
+func (PacksRead) event()   {}
 func (Staged) event()      {}
 func (StageFailed) event() {}
 
-func (Ask) effect()        {}
-func (Stage) effect()      {}
-func (Activated) effect()  {}
-func (StandAside) effect() {}
-func (Missed) effect()     {}
-func (GaveUp) effect()     {}
+func (Ask) effect()          {}
+func (Notify) effect()       {}
+func (ReadPacks) effect()    {}
+func (PacksDamaged) effect() {}
+func (Stage) effect()        {}
+func (Activated) effect()    {}
+func (StandAside) effect()   {}
+func (Missed) effect()       {}
+func (GaveUp) effect()       {}

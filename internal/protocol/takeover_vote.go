@@ -124,21 +124,6 @@ func (t *Takeover) remedy(verdict Verdict) {
 	t.fetch(target)
 }
 
-// miss ends a vote that too few answered, unless a loss may be accepted (T8).
-func (t *Takeover) miss(verdict Verdict) {
-	if !t.claim.AcceptLoss {
-		absent := slices.DeleteFunc(slices.Clone(t.manifest.Set.Members), func(id NodeID) bool {
-			a, ok := t.answerOf(id)
-			return ok && a.counts()
-		})
-		t.finish(Missed{verdict, absent})
-		return
-	}
-	target := later(verdict.Candidate, t.manifest.standing(t.copyOf(verdict.MostComplete).Head()))
-	t.evidence = Evidence{From: t.manifest, Answers: t.answers, Verdict: Tally(t.manifest, target, t.answers)}
-	t.fetch(target)
-}
-
 // lacks estimates the bytes that must travel to turn have into want.
 func (t *Takeover) lacks(have, want Lineage) uint64 {
 	if _, keep, ok := have.Graft(want); ok {
@@ -155,7 +140,13 @@ func (t *Takeover) fetch(target Position) {
 	if own.Holds(target) {
 		t.sources = append(t.sources, self)
 	}
-	inBucket := target == m.Position()
+	inBucket := target == t.kept.Head()
+	// A large base is served from the bucket at once, but from a peer only once it is copied (Q2).
+	_, _, hasBase := own.Graft(m.Lineage)
+	lazy := inBucket && !hasBase && t.claim.Settings.Packed && t.baseBytes > t.claim.Settings.CatchupBytes
+	if lazy {
+		t.sources = append(t.sources, "")
+	}
 	// A copy with every byte needs only the names of generations from the bucket.
 	if !inBucket || t.lacks(own, m.Lineage) > 0 {
 		for _, id := range m.Set.Members {
@@ -165,7 +156,7 @@ func (t *Takeover) fetch(target Position) {
 			}
 		}
 	}
-	if inBucket {
+	if inBucket && !lazy {
 		t.sources = append(t.sources, "")
 	}
 	t.stage()

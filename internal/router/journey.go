@@ -21,6 +21,9 @@ const (
 	lastPause  = 100 * time.Millisecond
 )
 
+// stagingGrace is how far the gate moves each time that it finds the object's copy still growing.
+const stagingGrace = time.Second
+
 // errStillOpening ends a try that found the object between two owners.
 var errStillOpening = errors.New("it is still being opened")
 
@@ -192,16 +195,22 @@ func (j *journey) locate(ctx context.Context, trustRoutes bool) (object.Location
 			return object.Location{Node: known}, nil
 		}
 	}
-	gated, cancel := j.gated(ctx)
-	defer cancel()
-	at, err := j.object.Locate(gated, j.wants)
-	if at.Residency != nil {
-		j.router.routes.set(j.name, "")
+	for {
+		gated, cancel := j.gated(ctx)
+		at, err := j.object.Locate(gated, j.wants)
+		timedOut := err != nil && errors.Is(err, gated.Err())
+		switch cancel(); {
+		case at.Residency != nil:
+			j.router.routes.set(j.name, "")
+		case timedOut && ctx.Err() == nil && j.object.Staging():
+			// The gate is for an object that is stuck, not for one that is large.
+			j.gate = j.world.Clock.Now() + stagingGrace
+			continue
+		case timedOut:
+			err = errStillOpening
+		}
+		return at, err
 	}
-	if err != nil && errors.Is(err, gated.Err()) {
-		err = errStillOpening
-	}
-	return at, err
 }
 
 func (j *journey) gated(ctx context.Context) (context.Context, context.CancelFunc) {

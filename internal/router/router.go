@@ -8,6 +8,7 @@ import (
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/sql/engine"
 )
 
 // Metrics count where calls go.
@@ -58,6 +59,34 @@ func (r *Router) Call(ctx context.Context, request *call.Request, emit call.Emit
 		j.next = j.pinnedTo()
 	}
 	return j.travel(ctx)
+}
+
+// Glance is Call for work over many objects. It answers a read of a sealed object
+// from the bucket, and leaves it sealed (Q4). Anything else is an ordinary call.
+func (r *Router) Glance(ctx context.Context, request *call.Request) (response *call.Response, err error) {
+	if request.Object, err = call.ObjectName(request.GetObject()); err != nil {
+		return nil, err
+	}
+	if request.GetClose() && request.GetStream() == nil && engine.OnlyReads(request) {
+		if response, err = r.readSealed(ctx, request); !engine.IsRerouted(err) {
+			return response, err
+		}
+	}
+	return r.Call(ctx, request, nil)
+}
+
+func (r *Router) readSealed(ctx context.Context, request *call.Request) (*call.Response, error) {
+	if err := r.admission.enter(); err != nil {
+		return nil, err
+	}
+	defer r.admission.leave()
+	o, err := r.objects.Hold(request.GetObject())
+	if err != nil {
+		return nil, engine.CopyBehind{}
+	}
+	defer o.Release()
+	response, err := o.ReadSealed(ctx, request, nil)
+	return r.newJourney(request.GetObject(), request, nil).served(response, err, true)
 }
 
 // Flush has an object's owner ship every write that was acknowledged before the call.

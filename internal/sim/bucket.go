@@ -9,6 +9,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/store"
@@ -41,7 +42,7 @@ func (s stored) next(m protocol.Manifest, source, uploaded content) stored {
 		next.content = s.cut(length)
 	}
 	if base := m.Lineage.Base(); base != s.manifest.Lineage.Base() && s.revision > 0 {
-		next.content = content{uploaded.base, uploaded.from, next.slice(base.Length, next.end())}
+		next.content = content{base: uploaded.base, from: uploaded.from, wal: next.slice(base.Length, next.end())}
 	}
 	return next
 }
@@ -56,6 +57,7 @@ func (db *database) land(next stored) (landed bool) {
 		db.w.logf("bucket %s  revision %d is %s", db.name, next.revision, describe(next.manifest))
 	}
 	db.checkSuccession(db.bucket, next)
+	db.bases[next.hash()] = next.base
 	db.bucket, db.revisions = next, append(db.revisions, next)
 	return true
 }
@@ -77,6 +79,8 @@ func (b bucketClient) request(ctx context.Context, serve func() error) (err erro
 		panic(errCrashed)
 	}
 	w.requests++
+	b.bucketRequests++
+	defer func() { b.bucketRequests-- }()
 	outcome, sent := errBucket, !b.away()
 	b.bucketTrouble.delay(w, func() {
 		w.after(w.bucketTime(), func() {
@@ -120,7 +124,19 @@ func (b bucketClient) Manifest(ctx context.Context, name string) (*archive.Manif
 
 func (b bucketClient) Source(name string, lineage protocol.Lineage, image archive.Image) wal.Source {
 	b.reach(stagedFromBucket)
-	return snapshot{lineage, b.w.database(name).revision(image).content, b.plain}
+	db := b.w.database(name)
+	// Collection is as quick as it may be: a chunk goes as soon as the manifest drops it.
+	return snapshot{lineage, db.revision(image).content, b.plain, func(ctx context.Context, wanted content) error {
+		return b.request(ctx, func() error {
+			switch {
+			case b.w.chance(b.w.weather.failure / 4):
+				return errBucket
+			case db.bucket.base != wanted.base && b.w.scenario.level >= format.Packed:
+				return bucket.ErrNotFound
+			}
+			return nil
+		})
+	}}
 }
 
 // swap writes next by CAS against the revision before it. It may land although it fails, even later (B3).
@@ -170,7 +186,7 @@ func (x *writer) Swap(ctx context.Context, m protocol.Manifest, src wal.Source, 
 	var source snapshot
 	known := x.known
 	if m.Lineage.Length > known.end() {
-		if source, err = readWhole(ctx, src); err != nil {
+		if source, err = readWAL(ctx, src); err != nil {
 			return err
 		}
 		if source.from > known.end() {
@@ -178,6 +194,9 @@ func (x *writer) Swap(ctx context.Context, m protocol.Manifest, src wal.Source, 
 		}
 	}
 	x.observeSwap(x.db, known.manifest, m, transition)
+	if m.Epoch != known.manifest.Epoch && m.LossAccepted {
+		x.db.checkSalvage(known, m)
+	}
 	next := known.next(m, source.content, x.uploaded)
 	if err = x.swap(ctx, x.db, next); err == nil {
 		x.known = next
@@ -186,12 +205,17 @@ func (x *writer) Swap(ctx context.Context, m protocol.Manifest, src wal.Source, 
 }
 
 func (x *writer) UploadBase(ctx context.Context, src wal.Source) error {
-	source, err := readWhole(ctx, src)
+	// A chunk that the manifest names is not read.
+	base := []byte(x.known.base)
+	var err error
+	if src.Base().Chunks[0] != x.known.hash() {
+		base, err = src.ReadChunk(ctx, 0)
+	}
 	if err == nil {
 		err = x.plain(ctx)
 	}
 	if err == nil {
-		x.uploaded = source.cut(source.from)
+		x.uploaded = content{base: string(base), from: src.Lineage().Base().Length}
 	}
 	return err
 }

@@ -19,7 +19,16 @@ type content struct {
 	base string
 	from uint64
 	wal  string
+	// lazy is set if the base was staged without its bytes, which only the checks may then look at.
+	lazy *lazyChunk
 }
+
+// lazyChunk is shared by all that have the same base, as a file would be.
+type lazyChunk struct{ fetched bool }
+
+func (c content) missing() bool { return c.lazy != nil && !c.lazy.fetched }
+
+func (c content) hash() wal.Hash { return sha256.Sum256([]byte(c.base)) }
 
 func (c content) end() uint64 { return c.from + uint64(len(c.wal)) }
 
@@ -31,10 +40,12 @@ func (c content) at(length uint64) string { return c.base + c.slice(c.from, leng
 
 func (c content) whole() string { return c.base + c.wal }
 
-func (c content) cut(length uint64) content { return content{c.base, c.from, c.slice(c.from, length)} }
+func (c content) cut(length uint64) content {
+	return content{c.base, c.from, c.slice(c.from, length), c.lazy}
+}
 
 func (c content) folded(length uint64) content {
-	return content{c.at(length), length, c.slice(length, c.end())}
+	return content{base: c.at(length), from: length, wal: c.slice(length, c.end())}
 }
 
 // covers reports whether the content has passed through state.
@@ -46,7 +57,7 @@ func (c content) covers(state string) bool {
 }
 
 func (c content) garbled() content {
-	return content{strings.Repeat("?", len(c.base)), c.from, strings.Repeat("?", len(c.wal))}
+	return content{base: strings.Repeat("?", len(c.base)), from: c.from, wal: strings.Repeat("?", len(c.wal))}
 }
 
 // snapshot is a whole copy that never changes. It is a wal.Snapshot of one chunk.
@@ -55,16 +66,25 @@ type snapshot struct {
 	content
 	// read, unless it is nil, waits for whatever holds the bytes.
 	read func(context.Context) error
+	// chunk, unless it is nil, waits for the base.
+	chunk func(context.Context, content) error
 }
 
 func (s snapshot) Lineage() protocol.Lineage { return s.lineage }
 func (snapshot) Release()                    {}
 
 func (s snapshot) Base() wal.Base {
-	return wal.Base{Pages: 1, Chunks: []wal.Hash{sha256.Sum256([]byte(s.base))}}
+	return wal.Base{Pages: 1, Chunks: []wal.Hash{s.hash()}}
 }
 
-func (s snapshot) ReadChunk(context.Context, int) ([]byte, error) { return []byte(s.base), nil }
+func (s snapshot) ReadChunk(ctx context.Context, _ int) ([]byte, error) {
+	if s.chunk != nil {
+		if err := s.chunk(ctx, s.content); err != nil {
+			return nil, err
+		}
+	}
+	return []byte(s.base), nil
+}
 
 func (s snapshot) WriteWAL(ctx context.Context, w io.Writer, from, to uint64) error {
 	if s.read != nil {
@@ -78,13 +98,21 @@ func (s snapshot) WriteWAL(ctx context.Context, w io.Writer, from, to uint64) er
 
 // readWhole waits while it reads a source.
 func readWhole(ctx context.Context, src wal.Source) (snapshot, error) {
+	base, err := src.ReadChunk(ctx, 0)
+	if err != nil {
+		return snapshot{}, err
+	}
+	whole, err := readWAL(ctx, src)
+	whole.base = string(base)
+	return whole, err
+}
+
+// readWAL waits while it reads all of a source but its base.
+func readWAL(ctx context.Context, src wal.Source) (snapshot, error) {
 	var log strings.Builder
 	l := src.Lineage()
-	base, err := src.ReadChunk(ctx, 0)
-	if err == nil {
-		err = src.WriteWAL(ctx, &log, l.Base().Length, l.Length)
-	}
-	return snapshot{lineage: l, content: content{string(base), l.Base().Length, log.String()}}, err
+	err := src.WriteWAL(ctx, &log, l.Base().Length, l.Length)
+	return snapshot{lineage: l, content: content{from: l.Base().Length, wal: log.String()}}, err
 }
 
 // state is all that a node stores for one object.

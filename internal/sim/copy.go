@@ -19,6 +19,7 @@ type diskCopy struct {
 	changed time.Duration
 	// begun is the last epoch that the node has begun as a claimant.
 	begun protocol.Epoch
+	fetch wal.ChunkFetcher
 }
 
 func (c *diskCopy) Member() protocol.Member  { return c.state.Member }
@@ -89,6 +90,7 @@ func (c *diskCopy) Promise(epoch protocol.Epoch) protocol.Answer {
 	answer.Node = c.p.id
 	c.keep(change)
 	c.p.reachIf(answer.Abstains, abstained)
+	c.p.reachIf(c.state.missing(), lazyCopyVoted)
 	if w := c.p.w; change.Fence && w.chance(w.weather.ambush/2) {
 		// A fence that has just voted is the one that an eviction must not take along.
 		c.p.after(w.within(50*time.Millisecond), func() { evictCopy(c.p, c.db) })
@@ -142,23 +144,30 @@ func (c *diskCopy) View(length uint64) (wal.View, error) {
 		c.p.reachIf(length < c.state.from, readPastFold)
 		return nil, err
 	}
-	return view{c.state.Lineage.Head().Epoch, length, c.state.at(length)}, nil
+	return view{c, c.state.Lineage.Head().Epoch, c.state.cut(length)}, nil
+}
+
+func (c *diskCopy) ViewOf(staged wal.Snapshot) (wal.View, error) {
+	return view{c, staged.Lineage().Head().Epoch, staged.(snapshot).content}, nil
 }
 
 // view is a wal.View of one page: the epoch, and then as many bytes of text as it has Pages.
 type view struct {
-	epoch  protocol.Epoch
-	length uint64
-	text   string
+	copy  *diskCopy
+	epoch protocol.Epoch
+	content
 }
 
-func (v view) Pages() uint32  { return uint32(len(v.text)) }
-func (v view) Length() uint64 { return v.length }
+func (v view) Pages() uint32  { return uint32(len(v.base) + len(v.wal)) }
+func (v view) Length() uint64 { return v.end() }
 func (view) Release()         {}
 
 func (v view) ReadPage(_ uint32, page []byte) error {
+	if err := v.copy.fetchPart(v.content); err != nil {
+		return err
+	}
 	binary.BigEndian.PutUint64(page, uint64(v.epoch))
-	copy(page[8:], v.text)
+	copy(page[8:], v.whole())
 	return nil
 }
 
@@ -166,27 +175,42 @@ func (c *diskCopy) Snapshot() wal.Snapshot {
 	if c.state.Damaged || c.state.Lineage.Empty() {
 		return nil
 	}
-	return snapshot{c.state.Lineage, c.state.content, c.read}
+	return c.snapshot(c.state.Lineage, c.state.content)
 }
 
-// Stage takes from src only what the copy lacks.
+func (c *diskCopy) snapshot(l protocol.Lineage, held content) snapshot {
+	return snapshot{l, held, c.read, c.fetchBase}
+}
+
 func (c *diskCopy) Stage(ctx context.Context, src wal.Source, upTo protocol.Position) (wal.Snapshot, error) {
+	return c.stage(ctx, src, upTo, func(staged *content) error {
+		base, err := src.ReadChunk(ctx, 0)
+		staged.base = string(base)
+		return err
+	})
+}
+
+// stage takes from src only what the copy lacks. It calls setBase if the copy's own will not do.
+func (c *diskCopy) stage(ctx context.Context, src wal.Source, upTo protocol.Position, setBase func(*content) error) (wal.Snapshot, error) {
 	w, own := c.p.w, c.state
 	if !src.Lineage().Holds(upTo) {
 		return nil, store.ErrNotHeld
 	}
-	whole, err := readWhole(ctx, src)
+	whole, err := readWAL(ctx, src)
 	if err != nil {
 		return nil, err
 	}
-	staged := snapshot{whole.lineage.Until(upTo), whole.cut(upTo.Length), c.read}
+	staged := c.snapshot(whole.lineage.Until(upTo), whole.cut(upTo.Length))
 	if grafted, keep, ok := own.Lineage.Graft(staged.lineage); ok && !own.Damaged {
 		c.p.reach(copyGrafted)
 		source := staged.content
+		source.base = c.db.bases[src.Base().Chunks[0]]
 		staged.lineage, staged.content = grafted, own.cut(keep)
 		if staged.wal += source.slice(keep, grafted.Length); !grafted.Valid() || staged.whole() != source.whole() {
 			w.fail(WrongData, "%s grafted %q from %q", c.p.id, staged.whole(), source.whole())
 		}
+	} else if err := setBase(&staged.content); err != nil {
+		return nil, err
 	}
 	w.ambush(c.p, c.db)
 	c.await(5*time.Millisecond, 2*w.weather.slowDisk)
@@ -198,7 +222,7 @@ func (c *diskCopy) Begin(staged wal.Snapshot, start protocol.Start, _ time.Time)
 		return snapshot{lineage: protocol.NewLineage(start)}
 	}
 	s := staged.(snapshot)
-	return snapshot{s.lineage.Begin(start), s.cut(start.At.Length), s.read}
+	return c.snapshot(s.lineage.Begin(start), s.cut(start.At.Length))
 }
 
 func (c *diskCopy) Install(l protocol.Lay, staged wal.Snapshot) (protocol.Reply, error) {
@@ -223,9 +247,18 @@ func (c *diskCopy) Fold(_ context.Context, at protocol.Position, want *wal.Hash)
 		c.p.reach(foldFailed)
 		return errDisk
 	}
-	if c.state.Fold(at) {
+	// A fold with no WAL to apply reads nothing.
+	for s := &c.state; s.CanFold(at) && s.missing() && s.from < at.Length; {
+		if err := c.fetchBase(context.Background(), s.content); err != nil {
+			return err
+		}
+	}
+	if lazy, unchanged := c.state.lazy, c.state.from == at.Length; c.state.Fold(at) {
 		c.p.logf("folds %s up to %v", c.db.name, at)
-		c.state.content = c.state.folded(at.Length)
+		if c.state.content = c.state.folded(at.Length); unchanged {
+			c.state.lazy = lazy
+		}
+		c.db.bases[c.state.hash()] = c.state.base
 		if c.store(); want != nil && *want != c.Snapshot().Base().Digest() {
 			w.fail(WrongData, "the base of %s at %v on %s differs from its owner's", c.db.name, at, c.p.id)
 		}

@@ -73,7 +73,7 @@ func (w *world) settle() {
 
 func (w *world) undone() string {
 	for _, p := range w.running() {
-		if p.paused() || len(p.disk.unsynced) > 0 || p.operations > 0 {
+		if p.paused() || len(p.disk.unsynced)+len(p.disk.pending) > 0 || p.operations+p.bucketRequests > 0 {
 			return string(p.id) + " never finishes its work"
 		}
 	}
@@ -105,6 +105,8 @@ func (db *database) undoneOn(p *process) string {
 		return "ships"
 	case m.Fence != s.Head.Epoch:
 		// A deposed owner with nothing to do has no way to know.
+	case newest.At.Generation != s.Head.Generation:
+		return "ships the newest generation of"
 	case newest.From.Epoch == m.Epoch && m.Lineage.Base() != newest.At:
 		return "uploads the new base of"
 	case len(s.Members) != min(p.settings.Replicas, len(db.w.nodes)):
@@ -130,6 +132,8 @@ func (db *database) requireAnswer(through *process, writes bool) {
 		if r.answered {
 			return
 		}
+		// Packs may hold everything while a swap that failed still waits to be tried again.
+		w.runFor(quietTime / 4)
 		w.settle()
 	}
 	w.require(false, Stuck, "%d calls to %s through %s all failed", maxTries, db.name, through.id)
@@ -138,10 +142,12 @@ func (db *database) requireAnswer(through *process, writes bool) {
 // requireFullSet requires every member to have made the last write durable.
 func (db *database) requireFullSet() {
 	m := db.bucket.manifest
+	head := m.Position()
+	head.Length = db.keptLength()
 	for _, id := range m.Set.Members {
 		n := db.w.byID[id]
 		held := n.madeDurable[db.index].Lineage
-		db.w.require(m.Sealed || !n.wiped && (held.Head() == m.Position() || held.Empty() && n.settings.ReplicaIdle < time.Hour),
+		db.w.require(m.Sealed || !n.wiped && (held.Head() == head || held.Empty() && n.settings.ReplicaIdle < time.Hour),
 			Stuck, "member %s of %s stays at %v, under %s", id, db.name, held.Head(), describe(m))
 	}
 }
@@ -181,6 +187,7 @@ func (w *world) requireRest() {
 			w.require(member.Forget(m.Position()), Stuck, "%s can never evict %v of %s, under %s", n.id, member.Lineage.Head(), db.name, describe(m))
 		}
 	}
+	w.requireNoPacks()
 	w.require(w.runUntil(settleLimit, func() bool {
 		before := w.requests
 		w.runFor(quietTime)

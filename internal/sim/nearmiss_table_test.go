@@ -116,6 +116,74 @@ var nearMisses = []mistake{
 	{"M1 a copy is evicted before the bucket covers it", []edit{{
 		"protocol/member.go", "if bucket.Before(m.Lineage.Head())", "OLD && !PLANTED",
 	}}},
+	{"P1 a pack holds unreleased WAL", []edit{{
+		"protocol/residency_pack.go", "r.unpackedFrom(), r.watermark\n", "OLD if PLANTED { to = r.lineage.Head() }\n",
+	}}},
+	{"P2 a pack releases a ticket", []edit{{
+		"protocol/residency_pack.go", "r.packing.asked, r.packing.offered = false", "if PLANTED { to = r.lineage.Head() }\nOLD",
+	}, {
+		"protocol/residency.go", "reached := later(r.watermark, r.manifest.Position())", "OLD\nif PLANTED { reached = later(reached, r.Kept()) }",
+	}}},
+	{"P2 a copy is evicted because a pack has it", []edit{{
+		"object/replica.go", "		err = o.awaitCopy(ctx)\n", `OLD
+		if PLANTED {
+			if tail, err := o.Packs.Tail(ctx, o.name, m.Manifest); err == nil { m.Lineage = tail.Lineage() }
+		}
+		`,
+	}}},
+	{"P3 a reader steps over a gap", []edit{{
+		"protocol/pack.go", "e.From <= l.Length &&", "(PLANTED || e.From <= l.Length) &&",
+	}, {
+		"archive/pack/tail.go", "t.wal = append(t.wal, data[", "for PLANTED && t.from+uint64(len(t.wal)) < f.From { t.wal = append(t.wal, 0) }\nOLD",
+	}}},
+	{"P6 a pack is deleted on a CAS whose answer was lost", []edit{{
+		"object/shipper.go", "	s.answered(event, err)\n", "if PLANTED && bucketFailed(event) { r.feed.Covered(m.Lineage.Length) }\nOLD",
+	}}},
+	{"Q3 a copy with missing chunks votes as an empty one", []edit{{
+		"object/replica.go", "answer := o.copy.Promise(epoch)", "OLD\nif PLANTED && len(o.copy.Missing()) > 0 { answer.Lineage = protocol.Lineage{} }",
+	}}},
+	{"Q4 a read uses a sealed manifest that was read before it arrived", []edit{{
+		"object/object.go", "	opening *opening\n", "OLD lastSealed any\n",
+	}, {
+		"object/sealed.go", "m, err := o.Archive.Manifest(w.ctx, o.name)", `OLD
+		if PLANTED && err == nil { m = firstSealed(&o.lastSealed, m, m.Sealed) }`,
+	}, {
+		"object/sealed.go", "// sealedHost is an", `func firstSealed[M any](kept *any, m M, sealed bool) M {
+			if first, ok := (*kept).(M); ok { return first }
+			if sealed { *kept = m }
+			return m
+		}
+		OLD`,
+	}}},
+}
+
+// looseBounds are the near misses that show in a healed cluster, which must keep the bound on loss.
+var looseBounds = []mistake{
+	{"P1 a failed pack waits for the next write", []edit{{
+		"archive/pack/writer.go", "f.Due(c.Now())", "if !PLANTED { OLD }",
+	}}},
+	{"P3 a reader takes an entry of another epoch", []edit{{
+		"protocol/pack.go", "return e.Head().Epoch == m.Epoch &&", "return (PLANTED || e.Head().Epoch == m.Epoch) &&",
+	}}},
+	{"P3 a reader uses an older listing", []edit{{
+		"archive/pack/store.go", "return s.shelf(node).listings.join(", "if old := s.shelf(node).fetched.get(); PLANTED && old != nil { return old, nil }\nOLD",
+	}}},
+	{"P5 the old owner gets no notice", []edit{{
+		"protocol/takeover_loss.go", "t.phase = notifying", "if PLANTED { t.phase = readingPacks; t.emit(ReadPacks{t.manifest}); return }\nOLD",
+	}}},
+}
+
+// deadEnds leave WAL in no place that a takeover reads, so that no node can ever open the object again.
+var deadEnds = []mistake{
+	{"P2 WAL is folded because a pack has it", []edit{{
+		"protocol/residency_rotate.go", "bucket := r.manifest.Lineage\n", "OLD if PLANTED && r.lineage.Holds(r.Kept()) { bucket, _, _ = bucket.Graft(r.lineage.Until(r.Kept())) }\n",
+	}}},
+}
+
+var inTheArchive = []mistake{
+	{"Q1 collection counts inline WAL as stored", []edit{{
+		"archive/garbage.go", "// The owner may be moving inline", "if PLANTED { return s.placeFate(k, oldest.Length, current.Base().Length, current.Length) }\nOLD",
+	}}},
 }
 
 // wedges each take out one defence against a gray failure, and must leave the cluster stuck.
@@ -130,6 +198,6 @@ var wedges = []mistake{
 		"object/upkeep.go", "case t.Disk.Health() != nil &&", "OLD !PLANTED &&",
 	}}},
 	{"T13 an owner keeps an object that it cannot ship", []edit{{
-		"object/upkeep.go", "if len(backlogged) == 0", "OLD || PLANTED",
+		"object/upkeep.go", "if len(starved) == 0", "OLD || PLANTED",
 	}}},
 }

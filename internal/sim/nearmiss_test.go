@@ -21,7 +21,7 @@ const searchLimit = 20_000
 
 // losses are the harms that count as catching a near miss. A panic or a stuck
 // cluster could be the fault of the planting.
-var losses = []Harm{NotDurable, TwoOwners, StaleRead, TakenBack, BucketGap, Dishonest}
+var losses = []Harm{NotDurable, TwoOwners, StaleRead, TakenBack, BucketGap, Dishonest, LossUnbounded}
 
 type mistake struct {
 	name  string
@@ -36,7 +36,8 @@ func TestNearMisses(t *testing.T) {
 	if testing.Short() {
 		t.Skip("builds a second test binary")
 	}
-	binary := buildPlanted(t)
+	overlay := plant(t)
+	binary := build(t, overlay, ".")
 	search := func(name string, seeds uint64) (string, error) {
 		cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestFindLoss$",
 			fmt.Sprint("-first=", *firstSeed), fmt.Sprint("-seeds=", seeds))
@@ -47,7 +48,7 @@ func TestNearMisses(t *testing.T) {
 	if out, _ := search("none", 300); !strings.Contains(out, "no loss in 300 seeds, and 0 other failures") {
 		t.Fatalf("the planted source fails with nothing chosen:\n%s", out)
 	}
-	for _, miss := range slices.Concat(nearMisses, wedges) {
+	for _, miss := range slices.Concat(nearMisses, looseBounds, wedges, deadEnds) {
 		t.Run(miss.name, func(t *testing.T) {
 			out, err := search(miss.name, searchLimit)
 			if err != nil || !strings.HasPrefix(out, "caught") {
@@ -55,6 +56,19 @@ func TestNearMisses(t *testing.T) {
 			}
 			t.Log(out)
 		})
+	}
+
+	// The simulator has no chunks or segments, so one of the archive's own tests must catch these.
+	archive := build(t, overlay, "../archive")
+	passes := func(name string) bool {
+		cmd := exec.CommandContext(t.Context(), archive, "-test.run=^TestQ1_")
+		cmd.Env = append(os.Environ(), plantedVariable+"="+name)
+		return cmd.Run() == nil
+	}
+	for _, miss := range inTheArchive {
+		if !passes("none") || passes(miss.name) {
+			t.Errorf("%s: not caught", miss.name)
+		}
 	}
 }
 
@@ -66,8 +80,14 @@ func TestFindLoss(t *testing.T) {
 	others, caught := 0, false
 	// Each search plays only the act that it needs.
 	harms, act := losses, (*world).misbehave
-	if slices.ContainsFunc(wedges, func(m mistake) bool { return m.name == os.Getenv(plantedVariable) }) {
+	chosen := func(m mistake) bool { return m.name == os.Getenv(plantedVariable) }
+	switch {
+	case slices.ContainsFunc(looseBounds, chosen):
+		act = func(w *world) { w.heal(); w.strainPacks() }
+	case slices.ContainsFunc(wedges, chosen):
 		harms, act = []Harm{Stuck}, func(w *world) { w.heal(); w.turnGray() }
+	case slices.ContainsFunc(deadEnds, chosen):
+		harms, act = []Harm{Stuck}, func(w *world) { w.misbehave(); w.heal() }
 	}
 	run := func(seed uint64) Result { return play(seed, nil, act) }
 	eachSeed(*firstSeed, *seeds, run, func(seed uint64, result Result) bool {
@@ -85,12 +105,13 @@ func TestFindLoss(t *testing.T) {
 	t.Fatalf("no loss in %d seeds, and %d other failures", *seeds, others)
 }
 
-func buildPlanted(t *testing.T) (binary string) {
+// plant returns the path of an overlay with every mistake in it.
+func plant(t *testing.T) string {
 	sources := map[string]string{}
-	for _, pkg := range []string{"protocol", "object", "router", "sim"} {
-		sources[pkg+"/planted.go"] = fmt.Sprintf("package %s\nimport \"os\"\nvar planted = os.Getenv(%q)\n", pkg, plantedVariable)
+	for _, pkg := range []string{"protocol", "object", "router", "sim", "archive", "archive/pack"} {
+		sources[pkg+"/planted.go"] = fmt.Sprintf("package %s\nimport \"os\"\nvar planted = os.Getenv(%q)\n", filepath.Base(pkg), plantedVariable)
 	}
-	for _, miss := range slices.Concat(nearMisses, wedges) {
+	for _, miss := range slices.Concat(nearMisses, looseBounds, wedges, deadEnds, inTheArchive) {
 		for _, e := range miss.edits {
 			if sources[e.file] == "" {
 				source, err := os.ReadFile(filepath.Join("..", e.file))
@@ -114,10 +135,15 @@ func buildPlanted(t *testing.T) (binary string) {
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": replace})
 	must(t, err)
-	overlayPath, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "planted.test")
-	must(t, os.WriteFile(overlayPath, overlay, 0o600))
-	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlayPath, "-o", binary, ".")
-	if out, err := build.CombinedOutput(); err != nil {
+	path := filepath.Join(dir, "overlay.json")
+	must(t, os.WriteFile(path, overlay, 0o600))
+	return path
+}
+
+func build(t *testing.T, overlay, pkg string) (binary string) {
+	binary = filepath.Join(t.TempDir(), "planted.test")
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", binary, pkg)
+	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("the planted source does not build: %v\n%s", err, out)
 	}
 	return binary

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/cluster/membership"
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
@@ -46,7 +48,10 @@ type process struct {
 	runnable, waiting []*task
 	// operations counts the calls and orders from outside that are under way.
 	operations int
+	// bucketRequests counts those that the process is waiting for.
+	bucketRequests int
 
+	level   *format.Current
 	disk    *disk
 	network *network
 	objects *object.Table
@@ -69,7 +74,7 @@ func (n *node) start() {
 	if n.process != nil || n.wiped {
 		return
 	}
-	w, p, settings := n.w, &process{node: n}, n.settings
+	w, p, settings := n.w, &process{node: n, level: format.At(n.w.scenario.level)}, n.settings
 	w.logf("%s starts with %d replicas", n.id, settings.Replicas)
 	n.process, p.disk, p.network, settings.Name = p, newDisk(p), &network{p: p}, string(n.id)
 	log := slog.New(slog.DiscardHandler)
@@ -80,6 +85,7 @@ func (n *node) start() {
 	ignored := counter(func() {})
 	p.objects = object.NewTable(object.World{
 		Self: n.id, Settings: &settings, UnreleasedBytes: w.scenario.unreleasedBytes, FlightBytes: w.scenario.flightBytes,
+		PackedBytes: w.scenario.packedBytes, SealedBytes: w.scenario.sealedBytes, Level: p.level, Packs: pack.NewStore(keyClient{bucketClient{p}}, p),
 		Clock: p, Disk: p.disk, Peers: p.network, Archive: bucketClient{p}, Placement: placementClient{p},
 		Members: membership.New(n.id, &settings, p.network), OpenSQL: p.openSQL, Random: w.rng.Uint64,
 		Failures: background.NewFailures(log, ignored), Log: log,

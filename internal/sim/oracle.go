@@ -2,9 +2,11 @@ package sim
 
 import (
 	"strings"
+	"time"
 
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // database is one object: its lease, its record in the bucket, and what only
@@ -34,6 +36,15 @@ type database struct {
 
 	owners  map[protocol.Epoch]protocol.NodeID
 	written map[protocol.Epoch]string
+	// bases has every base that there has been.
+	bases map[wal.Hash]string
+
+	packed []packed
+	// keptAtFence has, by revision, what the bucket held as that fenced it.
+	keptAtFence map[int]kept
+	// acknowledgedAt is the time of the last write's answer. lostAnswers counts those of epochs whose loss was accepted.
+	acknowledgedAt time.Duration
+	lostAnswers    int
 }
 
 // sighting is a state of the database. Within an era each state follows from
@@ -47,6 +58,7 @@ func newDatabase(w *world, index int) *database {
 	return &database{
 		w: w, name: string(rune('x' + index)), index: index, revisions: make([]stored, 1),
 		owners: map[protocol.Epoch]protocol.NodeID{}, written: map[protocol.Epoch]string{},
+		bases: map[wal.Hash]string{}, keptAtFence: map[int]kept{},
 	}
 }
 
@@ -99,6 +111,9 @@ func (db *database) answer(p *process, r *request, seen sighting) {
 		db.w.fail(StaleRead, "%s answered call %d to %s with %q, after it was shown as %q", p.id, r.number, db.name, seen.state, r.floor.state)
 	}
 	if db.show(epoch, seen.state); r.writes {
+		if db.acknowledgedAt = db.w.now; epoch < db.lostBefore {
+			db.lostAnswers++
+		}
 		p.reach(writeAcknowledged)
 		db.temptDeposed()
 	}
@@ -137,6 +152,7 @@ func (db *database) beginResidency(s *sql) {
 func (db *database) checkSuccession(old, next stored) {
 	was, m := old.manifest, next.manifest
 	newEpoch := m.Epoch != was.Epoch
+	db.noteFence(next)
 	if !m.Lineage.Valid() || next.from != m.Lineage.Base().Length || next.end() != m.Lineage.Length ||
 		m.Fence < was.Fence || newEpoch && m.Epoch < was.Fence || was.Sealed && !newEpoch {
 		db.w.fail(BucketGap, "%s may not follow %s", describe(m), describe(was))

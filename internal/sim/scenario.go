@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/format"
 )
 
 const (
@@ -20,7 +21,12 @@ const (
 type scenario struct {
 	machines, objects            int
 	unreleasedBytes, flightBytes uint64
-	settings                     config.Settings
+	packedBytes, sealedBytes     uint64
+	// level is the cluster's, which a node has from its start.
+	level format.Level
+	// fillTime is how long a lazy base takes to fetch in the background.
+	fillTime time.Duration
+	settings config.Settings
 }
 
 // weather is the chance of each small mishap. Every run draws its own, and
@@ -44,6 +50,10 @@ func (w *world) drawScenario(replicas int) scenario {
 		objects:         oneOf(w, 1, 1, 1, 2),
 		unreleasedBytes: oneOf[uint64](w, 16, 1000),
 		flightBytes:     oneOf[uint64](w, 6, 20, 1000),
+		packedBytes:     oneOf[uint64](w, 10, 1000, 1000),
+		sealedBytes:     oneOf[uint64](w, 10, 1000),
+		level:           oneOf(w, format.First, format.Packed, format.Packed, format.Packed, format.Packed),
+		fillTime:        oneOf(w, 0, time.Second, 10*time.Second),
 		settings: config.Settings{
 			AutoCreate: true, MaxResident: 10, MaxCalls: 1000, NodeTTL: leaseTTL, Suspect: silence, AckGate: ackGate,
 			ProceedOnQuorumLoss: w.chance(0.1),

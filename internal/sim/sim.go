@@ -29,7 +29,9 @@ const (
 	StaleRead  Harm = "a read is stale"
 	TakenBack  Harm = "a state that was shown is taken back"
 	BucketGap  Harm = "the bucket's history has a gap"
-	WrongData  Harm = "a copy holds wrong data"
+	// LossUnbounded: a lost quorum would lose, or has lost, more than the bound on loss allows.
+	LossUnbounded Harm = "the bound on loss is broken"
+	WrongData     Harm = "a copy holds wrong data"
 	// Dishonest: a write ran twice, or ran although its caller was told that it had not.
 	Dishonest Harm = "a write ran when it should not have"
 	// FalseAlarm: a member made T7's loud refusal. Only a broken vote justifies one.
@@ -58,12 +60,13 @@ type Result struct {
 }
 
 // Run plays one seed: calls under faults, a healed cluster that must serve again,
-// and then one gray failure. The cluster starts with seed%5+1 replicas. If trace
+// the bound on loss, and then one gray failure. The cluster starts with seed%5+1 replicas. If trace
 // is not nil, the run is described there; it is the same run.
 func Run(seed uint64, trace io.Writer) Result {
 	return play(seed, trace, func(w *world) {
 		w.misbehave()
 		w.heal()
+		w.strainPacks()
 		w.turnGray()
 		w.requireRest()
 	})
@@ -113,6 +116,7 @@ type world struct {
 	nodes, everyNode []*node
 	byID             map[protocol.NodeID]*node
 	databases        []*database
+	keys             keys
 	// links says, for each pair of machines, how messages go from the first to the second.
 	links [maxMachines][maxMachines]link
 	// serial numbers calls, contents, registrations and leases, so that no two are alike.

@@ -87,15 +87,17 @@ func TestSeeds(t *testing.T) {
 	t.Log(report)
 }
 
-// The search for wedges plays a gray failure on a new cluster, which must be sound with none planted.
-func TestGrayFailureAlone(t *testing.T) {
-	run := func(seed uint64) Result { return play(seed, nil, func(w *world) { w.heal(); w.turnGray() }) }
-	eachSeed(*firstSeed, *seeds/2, run, func(seed uint64, result Result) bool {
-		if result.Violation != nil {
-			t.Errorf("seed %d: %v", seed, result.Violation)
-		}
-		return !t.Failed()
-	})
+// The searches for near misses play single acts on a new cluster, which must be sound with none planted.
+func TestActsAlone(t *testing.T) {
+	for name, act := range map[string]func(*world){"gray failure": (*world).turnGray, "packs": (*world).strainPacks} {
+		run := func(seed uint64) Result { return play(seed, nil, func(w *world) { w.heal(); act(w) }) }
+		eachSeed(*firstSeed, *seeds/2, run, func(seed uint64, result Result) bool {
+			if result.Violation != nil {
+				t.Errorf("%s, seed %d: %v", name, seed, result.Violation)
+			}
+			return !t.Failed()
+		})
+	}
 }
 
 func TestReplay(t *testing.T) {

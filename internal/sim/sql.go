@@ -40,7 +40,12 @@ func (db *database) send(through *process, writes bool) *request {
 	op := &call.Op{Kind: call.Op_KIND_EXECUTE, Statement: &call.Statement{Sql: strconv.AppendInt([]byte(text), int64(r.number), 10)}}
 	through.spawn(func() {
 		through.logf("client sends %s to %s", op.GetStatement().GetSql(), db.name)
-		_, err := through.router.Call(context.Background(), &call.Request{Object: db.name, Ops: []*call.Op{op}, Close: true}, nil)
+		var err error
+		if sent := (&call.Request{Object: db.name, Ops: []*call.Op{op}, Close: true}); db.w.chance(0.3) {
+			_, err = through.router.Glance(context.Background(), sent)
+		} else {
+			_, err = through.router.Call(context.Background(), sent, nil)
+		}
 		through.logf("client of %s to %s gets error %v", op.GetStatement().GetSql(), db.name, err)
 		r.finished, r.answered = true, err == nil
 		r.refused = err != nil && !call.HasCode(err, call.CodeOutcomeUnknown)
@@ -138,6 +143,7 @@ func (s *sql) Call(ctx context.Context, sent *call.Request, _ call.Emit) (*call.
 	if err != nil {
 		return nil, err
 	}
+	s.p.reachIf(s.owner == nil && s.db.bucket.manifest.Sealed && s.db.bucket.manifest.Epoch == seen.era, sealedRead)
 	s.db.answer(s.p, r, seen)
 	return new(call.Response), nil
 }

@@ -36,6 +36,6 @@ func (p *process) Write(line []byte) (int, error) {
 }
 
 func describe(m protocol.Manifest) string {
-	return fmt.Sprintf("{fence %d, %v..%v, set %v w=%d, sealed %t, loss %t, by %s}",
-		m.Fence, m.Lineage.Base(), m.Position(), m.Set.Members, m.Set.Quorum, m.Sealed, m.LossAccepted, m.Writer)
+	return fmt.Sprintf("{fence %d, %v..%v, set %v w=%d, sealed %t, loss %t, by %s, packs of %q}",
+		m.Fence, m.Lineage.Base(), m.Position(), m.Set.Members, m.Set.Quorum, m.Sealed, m.LossAccepted, m.Writer, m.Packer)
 }

@@ -126,7 +126,8 @@ func (d *drill) stress(ctx context.Context) error {
 var counters = map[string]string{
 	"covey_takeovers_total": "takeovers", "covey_takeover_refusals_total": "refused candidates", "covey_rotations_total": "rotations",
 	"covey_seals_total": "seals", "covey_damaged_copies_total": "damaged copies", "covey_idempotent_replays_total": "replays",
-	`covey_releases_total{by="bucket"}`: "releases by the bucket",
+	`covey_releases_total{by="bucket"}`:                               "releases by the bucket",
+	`covey_bucket_requests_by_purpose_total{op="put",purpose="pack"}`: "packs", "covey_lazy_chunks_total": "chunks of lazy bases",
 }
 
 // watchCounters sums a node's counters over its runs. It misses a run's last moments.

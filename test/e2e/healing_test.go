@@ -190,7 +190,7 @@ func TestHistoryNamesAnAlteredAndARemovedRecord(t *testing.T) {
 	t.Parallel()
 	s, ctx := start(t, slowBucket), t.Context()
 	book := newLedger(t, s.Nodes[0], "book")
-	for range 3 {
+	for range 4 {
 		s.awaitCopies("book", 3)
 		owner := s.owner("book")
 		owner.Kill()
@@ -199,9 +199,11 @@ func TestHistoryNamesAnAlteredAndARemovedRecord(t *testing.T) {
 		s.launch(owner)
 	}
 	verify := []string{"history", "book", "--verify"}
-	s.wantCommand(0, verify, "Verified 3 records")
+	s.wantCommand(0, verify, "Verified 4 records")
 
-	store, records := must(bucket.Open(ctx, s.Bucket)), s.takeovers("book")
+	// The owner's next manifest keeps only the newest record inside itself, under its own checksum (Q1).
+	s.wantCommand(0, []string{"drain", s.owner("book").Name})
+	store, records := must(bucket.Open(ctx, s.Bucket)), s.takeovers("book")[1:]
 	for _, record := range records {
 		stored, _, err := store.Get(ctx, record.Key)
 		check(t, err)
@@ -221,5 +223,5 @@ func TestHistoryNamesAnAlteredAndARemovedRecord(t *testing.T) {
 		check(t, store.Delete(ctx, record.Key))
 		check(t, store.Put(ctx, record.Key, stored))
 	}
-	s.wantCommand(0, verify, "Verified 3 records")
+	s.wantCommand(0, verify, "Verified 4 records")
 }

@@ -73,7 +73,7 @@ func TestRecoverAllAfterEveryDiskIsWiped(t *testing.T) {
 	}
 
 	must(store.Swap(ctx, key, good, revision))
-	if report := s.recoverAll(); report.NeededNothing != tenants+2 || len(report.Losses) != 1 || report.Losses[0].Name != "broken" {
+	if report := s.recoverAll(); report.NeededNothing != tenants+2 || len(report.Losses) != 1 || report.Losses[0].Name != "broken" || len(report.EarlierLosses) != tenants {
 		t.Errorf("the second run: %+v", report)
 	}
 	for name, before := range revisions {

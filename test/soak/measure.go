@@ -43,6 +43,7 @@ var resources = []resource{
 	{name: "journals MB", dirs: "n?/store/journal", unit: megabyte, slack: 12 * megabyte},
 	{name: "copies MB", dirs: "n?/store/[^j]*", unit: megabyte, slack: megabyte, perName: kilobyte},
 	{name: "bucket MB", dirs: "bucket", unit: megabyte, slack: megabyte, perName: 2 * kilobyte},
+	{name: "of which packs MB", dirs: "bucket/packs", unit: megabyte, slack: megabyte},
 }
 
 // sample has a value for each resource, and the number of names used so far.

@@ -77,8 +77,30 @@ func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (
 		return nil, err
 	}
 	info := h.describe(status)
-	info.Restorable, info.SizeBytes = restorable, h.size(ctx, status.Manifest)
+	info.Restorable = restorable
+	if p := status.Progress; p != nil && p.Pages != nil {
+		info.SizeBytes = uint64(*p.Pages) * wal.PageSize
+	} else {
+		info.SizeBytes = h.size(ctx, status.Manifest)
+	}
+	if status.Progress == nil {
+		h.countPacks(ctx, status.Manifest, &info)
+	}
 	return info, nil
+}
+
+// countPacks describes an object with no owner as a recovery would find it. If the
+// packs cannot be read in time, it leaves the manifest's figures.
+func (h *handler) countPacks(ctx context.Context, m *archive.Manifest, info *client.ObjectInfo) {
+	tail, err := h.Cluster.Archive().Packs.Tail(ctx, m.Name, m.Manifest)
+	if err != nil {
+		return
+	}
+	if last, head := tail.Last(), position(tail.Lineage().Head()); last.End > 0 {
+		info.Position, info.Released, info.Generation = head, head, head.Generation
+		info.Bucket = client.BucketCopy{Position: head, LastCommit: last.Time.UTC()}
+		info.SizeBytes = uint64(last.Pages) * wal.PageSize
+	}
 }
 
 // size finds the database's size in the last commit that the bucket holds. Where
@@ -89,7 +111,7 @@ func (h *handler) size(ctx context.Context, m *archive.Manifest) uint64 {
 		return m.Image.BaseBytes()
 	}
 	last := segments[len(segments)-1]
-	if size, known := h.sizes.Get(last.Key(m.Name)); known {
+	if size, known := h.sizes.Get(string(last.Hash)); known {
 		return size
 	}
 	estimate := m.Image.BaseBytes() + last.To - segments[0].From
@@ -106,7 +128,7 @@ func (h *handler) size(ctx context.Context, m *archive.Manifest) uint64 {
 			return estimate
 		}
 		if size := uint64(tx.Pages) * wal.PageSize; tx.End == last.To {
-			h.sizes.Add(last.Key(m.Name), size)
+			h.sizes.Add(string(last.Hash), size)
 			return size
 		}
 	}
@@ -115,14 +137,18 @@ func (h *handler) size(ctx context.Context, m *archive.Manifest) uint64 {
 func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
 	m := status.Manifest
 	head, released, stored := m.Position(), m.Position(), m.Position()
+	lastCommit := m.Image.LastCommit()
 	if p := status.Progress; p != nil {
 		head, released, stored = p.Head, p.Watermark, p.Bucket
+		if m.Position().Before(stored) && p.PackedCommit.After(lastCommit) {
+			lastCommit = p.PackedCommit
+		}
 	}
 	info := client.ObjectInfo{
 		Name: m.Name, Epoch: uint64(head.Epoch), Generation: uint64(head.Generation), Sealed: m.Sealed,
 		Set: []string{}, Members: h.members(status), Quorum: m.Set.Quorum,
 		Position: position(head), Released: position(released), Loss: rescue.LastLoss(m),
-		Bucket: client.BucketCopy{Position: position(stored), LagBytes: lag(head, stored), LastCommit: m.Image.LastCommit().UTC()},
+		Bucket: client.BucketCopy{Position: position(stored), LagBytes: lag(head, stored), LastCommit: lastCommit.UTC()},
 	}
 	if status.Owner != "" {
 		info.Owner = new(h.Cluster.NodeName(status.Owner))

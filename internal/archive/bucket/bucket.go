@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/url"
 	"strings"
 	"time"
@@ -72,6 +73,41 @@ var (
 	// ErrThrottled says that a request was turned away for now, and wrote nothing.
 	ErrThrottled = errors.New("the store is throttling or failing")
 )
+
+// KeyError is a failure to read one key, or damage found in it.
+type KeyError struct {
+	Key string
+	Err error
+}
+
+// Error names the key once, although a bucket's own error may begin with it.
+func (e *KeyError) Error() string {
+	return e.Key + ": " + strings.TrimPrefix(e.Err.Error(), e.Key+": ")
+}
+
+func (e *KeyError) Unwrap() error { return e.Err }
+
+// All yields all that a query selects. Pages after the first are full-sized.
+func All(ctx context.Context, b Bucket, query Query) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		for {
+			items, more, err := b.List(ctx, query)
+			if err != nil {
+				yield(Item{}, err)
+				return
+			}
+			for _, item := range items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if !more || len(items) == 0 {
+				return
+			}
+			query.After, query.Limit = items[len(items)-1].Key, DefaultLimit
+		}
+	}
+}
 
 // Location is a parsed bucket URL. Either Dir or S3Bucket is set.
 type Location struct {

@@ -25,7 +25,7 @@ const (
 	s3DialTimeout     = 5 * time.Second
 	s3AnswerTimeout   = 15 * time.Second
 	s3CallTimeout     = 2 * time.Minute
-	s3IdleConnections = 128
+	s3IdleConnections = 512
 	s3PageKeys        = 1000
 	s3ParallelDeletes = 16
 )
@@ -206,6 +206,10 @@ func (b *S3) List(ctx context.Context, q Query) ([]Item, bool, error) {
 		items = b.appendPage(items, q.After, out.Contents, out.CommonPrefixes)
 		if !aws.ToBool(out.IsTruncated) {
 			break
+		}
+		// To ask for one key more would double the requests of a long listing.
+		if len(items) == q.limit() && len(items)%s3PageKeys == 0 {
+			return items, true, nil
 		}
 		if next := aws.ToString(out.NextContinuationToken); next == "" || next == aws.ToString(in.ContinuationToken) {
 			return nil, false, fmt.Errorf("list %q: the store cut a listing short with no way to continue", q.Prefix)

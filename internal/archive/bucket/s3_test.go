@@ -172,7 +172,7 @@ func TestProbeRefusesAStoreThatIgnoresConditions(t *testing.T) {
 func TestMemoryFaultsAreCounted(t *testing.T) {
 	ctx, memory := t.Context(), buckettest.NewMemory()
 	var seen []string
-	b := bucket.Counted(memory, func(op, key string, bytes int, err error) {
+	b := bucket.Counted(memory, func(_ context.Context, op, key string, bytes int, err error) {
 		seen = append(seen, fmt.Sprint(op, " ", key, " ", bytes, " ", err == nil))
 	})
 	for key, fault := range map[string]buckettest.Fault{"lost": buckettest.LoseRequest, "landed": buckettest.LoseAnswer, "late": buckettest.Delay} {

@@ -1,10 +1,13 @@
 package history
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
@@ -14,15 +17,20 @@ const (
 	collectChore = "/collect"
 	// maxFirstWait lets a node that restarts more often than it collects still collect.
 	maxFirstWait = 5 * time.Minute
+	// maxPackAge is past the life of a pack whose node is running, so collection seldom reads one in vain.
+	maxPackAge = time.Hour
 )
 
 // Collected counts what a collection did.
 type Collected = archive.Collected
 
-// Collect deletes expired history and abandoned uploads, of every object.
+// Collect deletes expired history, abandoned uploads and packs that were left behind, of every object.
 func (s *Service) Collect(ctx context.Context) (Collected, error) {
+	ctx = bucket.For(ctx, bucket.Collecting)
 	collected, err := s.Archive.Collect(ctx, s.cutoff())
-	switch {
+	packs, packErr := s.Archive.CollectPacks(ctx, time.Now().Add(-min(cmp.Or(s.CollectInterval, maxPackAge), maxPackAge)))
+	collected.Keys, collected.Bytes = collected.Keys+packs.Keys, collected.Bytes+packs.Bytes
+	switch err = errors.Join(err, packErr); {
 	case err == nil:
 		return collected, nil
 	case ctx.Err() != nil:

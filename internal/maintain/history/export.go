@@ -3,11 +3,13 @@ package history
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
@@ -15,7 +17,7 @@ import (
 // a plain SQLite file with no idempotency keys. The file takes path's place
 // only once it is whole. Writers are not held up.
 func (s *Service) Export(ctx context.Context, name string, at time.Time, path string) error {
-	return attend(ctx, "export", name, func(name string) error {
+	return attend(ctx, "export", name, func(ctx context.Context, name string) error {
 		d, err := s.snapshot(ctx, name, at, filepath.Dir(path))
 		if err != nil {
 			return err
@@ -25,37 +27,75 @@ func (s *Service) Export(ctx context.Context, name string, at time.Time, path st
 	})
 }
 
-// ExportFromBucket is Export with no cluster, and writes nothing to the bucket.
-// It lacks what an object that is not sealed has yet to ship.
-func ExportFromBucket(ctx context.Context, a *archive.Archive, name string, at time.Time, path string) error {
-	return attend(ctx, "export", name, func(name string) error {
-		return retry(archive.ErrExpired, func() error { return exportUnpinned(ctx, a, name, at, path) })
-	})
+// BucketExport is Export with no cluster, and writes nothing to the bucket.
+type BucketExport struct {
+	Archive *archive.Archive
+	At      time.Time
+	// AcceptDamage leaves out whatever follows damage in a pack (P3).
+	AcceptDamage bool
 }
 
-func exportUnpinned(ctx context.Context, a *archive.Archive, name string, at time.Time, path string) error {
-	m, err := a.Manifest(ctx, name)
-	if err != nil {
-		return err
+// Shortfall says what a file may lack, if its object is not sealed.
+type Shortfall struct {
+	// After is the time of the bucket's last write, if the replicas may hold later ones that belong in the file.
+	After time.Time
+	// Damage is what was accepted, if any was.
+	Damage error
+}
+
+// To writes the file.
+func (e BucketExport) To(ctx context.Context, name, path string) (short Shortfall, err error) {
+	err = attend(ctx, "export", name, func(ctx context.Context, name string) error {
+		return retry(archive.ErrExpired, func() (err error) {
+			short, err = e.try(ctx, name, path)
+			return err
+		})
+	})
+	return short, err
+}
+
+// read returns the manifest, and its tail if the export reaches beyond it.
+func (e BucketExport) read(ctx context.Context, name string) (*archive.Manifest, *pack.Tail, error) {
+	m, err := e.Archive.Manifest(ctx, name)
+	if err != nil || m.Settled() || !e.At.IsZero() && !e.At.After(m.Image.LastCommit()) {
+		return m, nil, err
 	}
-	t, err := readTimeline(ctx, a, m, time.Time{})
+	m, tail, err := e.Archive.Newest(ctx, name)
+	if err == nil && tail.Damage != nil && !e.AcceptDamage && (e.At.IsZero() || e.At.After(tail.Last().Time)) {
+		err = fmt.Errorf("%w; it may hold later writes: mend it, or leave them out with --accept-damage", tail.Damage)
+	}
+	return m, tail, err
+}
+
+func (e BucketExport) try(ctx context.Context, name, path string) (short Shortfall, err error) {
+	m, tail, err := e.read(ctx, name)
+	if err != nil {
+		return short, err
+	}
+	t, err := readTimeline(ctx, e.Archive, m, time.Time{})
 	// This is the way out of a damaged bucket, and it can do without the floor.
 	if err != nil && !errors.Is(err, wal.ErrDamaged) {
-		return err
+		return short, err
 	}
-	found, err := t.moment(ctx, at)
+	found, err := t.moment(ctx, e.At)
 	if err != nil {
-		return err
+		return short, err
 	}
-	d, err := found.plainFile(ctx, a, filepath.Dir(path))
+	if tail != nil && found.record.Until.IsZero() && !m.Sealed {
+		found.tail = tail
+		if last := latest(m.Image.LastCommit(), tail.Last().Time); e.At.IsZero() || e.At.After(last) {
+			short = Shortfall{last, tail.Damage}
+		}
+	}
+	d, err := found.plainFile(ctx, e.Archive, filepath.Dir(path))
 	if err != nil {
-		return t.explain(ctx, err)
+		return short, t.explain(ctx, err)
 	}
 	defer d.remove()
 	if err := d.file.Sync(); err != nil {
-		return err
+		return short, err
 	}
-	return os.Rename(d.file.Name(), path)
+	return short, os.Rename(d.file.Name(), path)
 }
 
 func (s *Service) snapshot(ctx context.Context, name string, at time.Time, dir string) (d *draft, err error) {

@@ -119,6 +119,11 @@ func (w *world) export(s *history.Service, name string, at time.Time) string {
 }
 
 // plain runs statements on plain SQLite, and joins the last one's values as nodetest.Text does.
+func (w *world) exportFromBucket(name, path string) error {
+	_, err := history.BucketExport{Archive: w.archive}.To(w.t.Context(), name, path)
+	return err
+}
+
 func (w *world) plain(path string, statements ...string) string {
 	w.t.Helper()
 	c, err := sqlite3.OpenFlags(path, sqlite3.OPEN_READWRITE|sqlite3.OPEN_CREATE)

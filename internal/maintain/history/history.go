@@ -64,12 +64,12 @@ func New(o Options) *Service {
 func (s *Service) cutoff() time.Time { return time.Now().Add(-s.Retention) }
 
 // attend runs an operation on a name as a user typed it, and words its error for that user.
-func attend(ctx context.Context, verb, name string, operation func(name string) error) error {
+func attend(ctx context.Context, verb, name string, operation func(ctx context.Context, name string) error) error {
 	name, err := call.ObjectName(name)
 	if err != nil {
 		return err
 	}
-	err = operation(name)
+	err = operation(bucket.For(ctx, bucket.Maintaining), name)
 	_, worded := errors.AsType[*call.Failure](err)
 	switch {
 	case err == nil || worded && (ctx.Err() == nil || !call.HasCode(err, call.CodeUnavailable)):

@@ -14,7 +14,6 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
@@ -96,7 +95,7 @@ func TestExportAndForkHaveNoTraceOfKeys(t *testing.T) {
 	}
 	w.check(s.Fork(ctx, "a", "b", now))
 	offline := w.path()
-	w.check(history.ExportFromBucket(ctx, w.archive, "a", now, offline))
+	w.check(w.exportFromBucket("a", offline))
 	for _, path := range []string{w.export(s, "a", now), w.export(s, "b", now), offline} {
 		data, err := os.ReadFile(path)
 		if w.check(err); bytes.Contains(data, []byte("secret")) || bytes.Contains(data, []byte("covey_keys")) {
@@ -118,7 +117,7 @@ func TestExportAndForkHaveNoTraceOfDeletedRows(t *testing.T) {
 		"BEGIN", "INSERT INTO g VALUES ('secret')", "DELETE FROM g", "COMMIT")
 	w.check(s.Fork(ctx, "a", "b", now))
 	offline, fork := w.path(), w.path()
-	w.check(history.ExportFromBucket(ctx, w.archive, "a", now, offline))
+	w.check(w.exportFromBucket("a", offline))
 	// The fork as it is stored, which an export of it would clean again.
 	file, err := os.Create(fork)
 	w.check(err)

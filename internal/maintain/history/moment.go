@@ -68,6 +68,8 @@ type moment struct {
 	record   archive.HistoryRecord
 	// at is zero for the newest state.
 	at time.Time
+	// tail continues the record's WAL, unless it is nil.
+	tail wal.Log
 }
 
 func (t timeline) moment(ctx context.Context, at time.Time) (moment, error) {
@@ -76,7 +78,7 @@ func (t timeline) moment(ctx context.Context, at time.Time) (moment, error) {
 		if !m.Exists() {
 			return moment{}, notFound(m.Name)
 		}
-		return moment{m, archive.HistoryRecord{Lineage: m.Lineage, Image: m.Image}, at}, nil
+		return moment{manifest: m, record: archive.HistoryRecord{Lineage: m.Lineage, Image: m.Image}}, nil
 	}
 	from, to, err := t.span(ctx)
 	if err != nil {
@@ -92,7 +94,7 @@ func (t timeline) moment(ctx context.Context, at time.Time) (moment, error) {
 	if record.Deleted || record.Image.Since.After(at) {
 		return moment{}, call.Fail(call.CodeBadRequest, "%s had been deleted at %s; its history runs from %s to %s", m.Name, stamp(at), stamp(from), stamp(to))
 	}
-	return moment{m, record, at}, nil
+	return moment{manifest: m, record: record, at: at}, nil
 }
 
 // writeTo fills an empty file with the database.
@@ -101,7 +103,7 @@ func (m moment) writeTo(ctx context.Context, a *archive.Archive, file wal.File) 
 	if !m.at.IsZero() {
 		keep = func(_ uint64, committed time.Time) bool { return !committed.After(m.at) }
 	}
-	return wal.Restore(ctx, file, a.Source(m.manifest.Name, m.record.Lineage, m.record.Image), keep)
+	return wal.Restore(ctx, file, wal.Join(a.Source(m.manifest.Name, m.record.Lineage, m.record.Image), m.tail), keep)
 }
 
 // withMoment finds a moment, and keeps it from being collected while use runs.
@@ -133,7 +135,7 @@ func (s *Service) withMoment(ctx context.Context, name string, at time.Time, use
 // Range returns the times that a restore can reach. For a deleted object they
 // end at its deletion. It does not wake the object.
 func (s *Service) Range(ctx context.Context, name string) (from, to time.Time, err error) {
-	err = attend(ctx, "look at the history", name, func(name string) error {
+	err = attend(ctx, "look at the history", name, func(ctx context.Context, name string) error {
 		return retry(archive.ErrExpired, func() error {
 			m, err := s.Archive.Manifest(ctx, name)
 			if err != nil {

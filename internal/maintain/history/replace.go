@@ -3,19 +3,24 @@ package history
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"os"
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
+// latePackTime is longer than the upload of a pack takes.
+const latePackTime = 30 * time.Second
+
 // Import makes an object of a checked SQLite file with 4096-byte pages, all or
 // nothing. With replace, what the name held before stays in its history.
 func (s *Service) Import(ctx context.Context, name, path string, replace bool) error {
-	return attend(ctx, "import", name, func(name string) error {
+	return attend(ctx, "import", name, func(ctx context.Context, name string) error {
 		file, err := os.Open(path)
 		if err != nil {
 			return err
@@ -51,7 +56,7 @@ func (s *Service) Fork(ctx context.Context, src, dst string, at time.Time) error
 	if err != nil {
 		return err
 	}
-	return attend(ctx, "fork", src, func(src string) error {
+	return attend(ctx, "fork", src, func(ctx context.Context, src string) error {
 		if _, err := s.destination(ctx, dst, false); err != nil {
 			return err
 		}
@@ -141,21 +146,37 @@ func (s *Service) publish(ctx context.Context, op *archive.Operation, name strin
 // Delete removes an object. A restore can bring it back until the retention
 // has passed, unless purge is set; that also works on one that is already deleted.
 func (s *Service) Delete(ctx context.Context, name string, purge bool) error {
-	return attend(ctx, "deletion", name, func(name string) error {
+	return attend(ctx, "deletion", name, func(ctx context.Context, name string) error {
 		buried := s.bury(ctx, name, purge)
 		// A purge that is repeated finds no object, but may have data left to delete.
 		if !purge || buried != nil && !call.HasCode(buried, call.CodeNotFound) {
 			return buried
 		}
 		collected, err := s.Archive.CollectObject(ctx, name, s.cutoff())
-		switch {
+		switch err = errors.Join(err, s.purgePacks(ctx, name)); {
 		case err != nil:
-			return call.Fail(call.CodeOutcomeUnknown, "%s is gone, but some of its data may stay in the bucket until the next collection: %v", name, err)
+			return call.Fail(call.CodeOutcomeUnknown, "%s is gone, but some of its data may still be in the bucket; mend the cause, and purge it again: %v", name, err)
 		case collected.Keys > 0:
 			return nil
 		}
 		return buried
 	})
+}
+
+// purgePacks takes a deleted object's bytes out of the packs (P7): now, and once
+// more for a pack that its last owner was still writing.
+func (s *Service) purgePacks(ctx context.Context, name string) error {
+	m, err := s.Archive.Manifest(ctx, name)
+	if err != nil || m.Purged == 0 {
+		return err
+	}
+	purged := pack.Purged{Object: name, Epoch: m.LastDeletion}
+	time.AfterFunc(latePackTime, func() {
+		if err := s.Archive.Packs.Purge(context.WithoutCancel(ctx), purged); err != nil {
+			s.Log.Warn("could not look for a purged object in the newest packs; collection will delete them", "object", name, "error", err)
+		}
+	})
+	return s.Archive.Packs.Purge(ctx, purged)
 }
 
 func (s *Service) bury(ctx context.Context, name string, purge bool) error {

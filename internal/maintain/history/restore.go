@@ -18,7 +18,7 @@ func (s *Service) Restore(ctx context.Context, name string, at time.Time) error 
 	if at.IsZero() {
 		return call.Fail(call.CodeBadRequest, "a restore needs a time")
 	}
-	return attend(ctx, "restore", name, func(name string) error {
+	return attend(ctx, "restore", name, func(ctx context.Context, name string) error {
 		return retry(errOvertaken, func() error {
 			return s.withMoment(ctx, name, at, func(m moment, op *archive.Operation) error { return s.restore(ctx, m, op) })
 		})

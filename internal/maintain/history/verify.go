@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,10 +34,11 @@ type VerifyOptions struct {
 }
 
 // Verify checks every hash, the history's continuity and the transition records
-// of each object, restores it, and runs integrity_check. It only reads, and may
-// run beside a cluster. Problems come in the order of the objects' names. Its
-// error says that it could not finish.
+// of each object, restores it with what packs hold, and runs integrity_check. Then it
+// checks the packs. It only reads, and may run beside a cluster. Problems come in the
+// order of the objects' names, with those of packs last. Its error says that it could not finish.
 func Verify(ctx context.Context, a *archive.Archive, o VerifyOptions) (client.Verification, error) {
+	ctx = bucket.For(ctx, bucket.Maintaining)
 	names, err := a.Traces(ctx, strings.ToLower(o.Prefix))
 	total, problems, done := client.Verification{Problems: []client.Problem{}}, make([][]client.Problem, len(names)), 0
 	var mu sync.Mutex
@@ -61,10 +63,24 @@ func Verify(ctx context.Context, a *archive.Archive, o VerifyOptions) (client.Ve
 	for _, some := range problems {
 		total.Problems = append(total.Problems, some...)
 	}
+	if err == nil {
+		err = checkPacks(ctx, a, strings.ToLower(o.Prefix), &total)
+	}
 	if err != nil && ctx.Err() == nil {
 		return total, call.Fail(call.CodeUnavailable, "the verification could not finish: %v", err)
 	}
 	return total, ctx.Err()
+}
+
+func checkPacks(ctx context.Context, a *archive.Archive, prefix string, total *client.Verification) error {
+	packs, problems, err := a.Packs.Check(ctx, prefix)
+	total.Packs = packs
+	for _, p := range problems {
+		if problem := problemOf(p.Object, "", p.Err); !slices.Contains(total.Problems, problem) {
+			total.Problems = append(total.Problems, problem)
+		}
+	}
+	return err
 }
 
 func add(r *client.Verification, other client.Verification) {
@@ -108,14 +124,19 @@ func (v *verification) note(errs ...error) {
 }
 
 func (v *verification) problem(key string, err error) {
+	v.report.Problems = append(v.report.Problems, problemOf(v.name, key, err))
+}
+
+// problemOf prefers the key that err names.
+func problemOf(object, key string, err error) client.Problem {
 	if named, ok := errors.AsType[*archive.KeyError](err); ok {
 		key, err = named.Key, named.Err
 	}
-	v.report.Problems = append(v.report.Problems, client.Problem{Object: v.name, Key: key, Message: err.Error()})
+	return client.Problem{Object: object, Key: key, Message: err.Error()}
 }
 
 func (v *verification) run(ctx context.Context) {
-	m, err := v.archive.Manifest(ctx, v.name)
+	m, tail, err := v.archive.Newest(ctx, v.name)
 	if err != nil {
 		v.note(err)
 		return
@@ -124,6 +145,7 @@ func (v *verification) run(ctx context.Context) {
 		v.note(v.archive.CheckUnborn(ctx, v.name))
 		return
 	}
+	v.note(tail.Damage)
 	t, err := readTimeline(ctx, v.archive, m, time.Time{})
 	if err != nil {
 		v.note(err)
@@ -134,13 +156,13 @@ func (v *verification) run(ctx context.Context) {
 		if !m.Sealed {
 			v.report.Unsealed = 1
 		}
-		v.checkContent(ctx, t)
+		v.checkContent(ctx, t, tail)
 	}
 	v.checkHistory(ctx, t)
 	v.checkTransitions(ctx, m)
 }
 
-func (v *verification) checkContent(ctx context.Context, t timeline) {
+func (v *verification) checkContent(ctx context.Context, t timeline, tail wal.Log) {
 	m := t.manifest
 	d, err := newDraft(v.dir)
 	if err != nil {
@@ -148,7 +170,7 @@ func (v *verification) checkContent(ctx context.Context, t timeline) {
 		return
 	}
 	defer d.remove()
-	err = t.explain(ctx, wal.Restore(ctx, d, v.archive.Source(m.Name, m.Lineage, m.Image), nil))
+	err = t.explain(ctx, wal.Restore(ctx, d, wal.Join(v.archive.Source(m.Name, m.Lineage, m.Image), tail), nil))
 	if errors.Is(err, wal.ErrDamaged) {
 		// A restore stops at the first bad key.
 		if all := v.archive.CheckImage(ctx, m); len(all) > 0 {

@@ -45,7 +45,7 @@ func TestVerifyNamesTheObjectAndTheKey(t *testing.T) {
 
 	chunk, path := w.manifest("b").Image.Chunks[0].Key("b"), w.path()
 	w.check(w.Bucket.Delete(ctx, chunk))
-	w.wantCode(history.ExportFromBucket(ctx, w.archive, "b", now, path), call.CodeDamaged, chunk)
+	w.wantCode(w.exportFromBucket("b", path), call.CodeDamaged, chunk)
 	if _, err := os.Stat(path); err == nil {
 		t.Fatal("a failed export left a file")
 	}

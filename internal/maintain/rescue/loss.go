@@ -15,6 +15,10 @@ func LastLoss(m *archive.Manifest) *client.Loss {
 		Epoch: uint64(m.Loss.Epoch), Time: m.Loss.Time.UTC(),
 		From: client.Position{Epoch: uint64(from.Epoch), Generation: uint64(from.Generation), Length: from.Length},
 	}
+	// An import or a restore leaves the WAL's length as it was, with another time.
+	if l.LastCommit = m.Loss.LastCommit.UTC(); !l.LastCommit.IsZero() || m.Lineage.Base().Epoch > m.Loss.Epoch {
+		return l
+	}
 	if m.Lineage.Base().Length == from.Length {
 		l.LastCommit = m.Image.Since.UTC()
 	}

@@ -17,6 +17,8 @@ const (
 	firstPause = 100 * time.Millisecond
 	// patience is how long a node at NODE_MAX_CALLS or NODE_MAX_RESIDENT has to make room.
 	patience = 5 * time.Second
+	// recently is how long a loss is named again, since the run that accepted it may have been cut short.
+	recently = 24 * time.Hour
 )
 
 // rescuer is what the objects of one rescue have in common.
@@ -26,17 +28,19 @@ type rescuer struct {
 	lanes        lanes
 }
 
-// outcome is zero for an object that needed nothing.
+// outcome is what became of one object.
 type outcome struct {
 	takenOver bool
 	loss      *client.Loss
+	// earlier is a recent loss that the object had before this rescue.
+	earlier *client.Loss
 }
 
 // rescue gives one object an owner, if it needs one.
 func (r *rescuer) rescue(ctx context.Context, name string) (outcome, error) {
 	before, err := r.look(ctx, name)
 	if err != nil || !orphaned(before) {
-		return outcome{}, err
+		return compare(before, before), err
 	}
 	claimant, canVote := plan(name, before.Manifest.Set, r.Nodes())
 	leave, err := r.lanes.enter(ctx, claimant)
@@ -91,7 +95,11 @@ func compare(before, after node.ObjectStatus) outcome {
 	if after.Manifest == nil {
 		return outcome{}
 	}
-	return outcome{takenOver: after.Manifest.Epoch > before.Manifest.Epoch, loss: LossSince(before.Manifest, after.Manifest)}
+	result := outcome{takenOver: after.Manifest.Epoch > before.Manifest.Epoch, loss: LossSince(before.Manifest, after.Manifest)}
+	if earlier := LastLoss(before.Manifest); earlier != nil && time.Since(earlier.Time) < recently {
+		result.earlier = earlier
+	}
+	return result
 }
 
 // order tries again after a prompt refusal. One that took a whole gate has had its tries.

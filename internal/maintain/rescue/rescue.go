@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxPerNode is a node's slots for failovers (T13). More would only wait there, and use up their gate.
-	maxPerNode = 64
+	// maxPerNode is wide, because a recovery spends two seconds waiting for votes.
+	maxPerNode = 256
 	// callsShare leaves three quarters of NODE_MAX_CALLS to clients.
 	callsShare = 4
 	maxAtOnce  = 1024
@@ -126,6 +126,9 @@ func (t *tally) add(name string, result outcome, err error) {
 	default:
 		r.NeededNothing++
 	}
+	if result.earlier != nil {
+		t.report.EarlierLosses = append(t.report.EarlierLosses, client.ObjectLoss{Name: name, Loss: *result.earlier})
+	}
 	t.report.Examined++
 	t.tell(p)
 }
@@ -138,7 +141,9 @@ func (t *tally) tell(p Progress) {
 }
 
 func (t *tally) sorted() client.Recovery {
-	slices.SortFunc(t.report.Losses, func(a, b client.ObjectLoss) int { return cmp.Compare(a.Name, b.Name) })
+	for _, losses := range [][]client.ObjectLoss{t.report.Losses, t.report.EarlierLosses} {
+		slices.SortFunc(losses, func(a, b client.ObjectLoss) int { return cmp.Compare(a.Name, b.Name) })
+	}
 	slices.SortFunc(t.report.Failures, func(a, b client.ObjectFailure) int { return cmp.Compare(a.Name, b.Name) })
 	return t.report
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"runtime/debug"
 	"time"
 
@@ -268,11 +267,11 @@ func (h *holder) endTransaction(keepWriter bool) {
 	}
 }
 
-// explain is conn.explain, unless the residency has ended under the view.
+// explain is conn.explain, unless the residency has ended under the view, or a page cannot be had for now.
 func (h *holder) explain(err error) *call.Failure {
-	if why, ok := errors.AsType[Rerouted](h.conn.file.fault); ok {
+	if fault := h.conn.file.fault; IsRerouted(fault) || call.HasCode(fault, call.CodeUnavailable) {
 		h.conn.broken = true
-		return h.outcome.abort(why)
+		return h.outcome.abort(fault)
 	}
 	return h.conn.explain(err)
 }

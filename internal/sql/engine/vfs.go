@@ -7,10 +7,12 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
 
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
@@ -62,6 +64,8 @@ type pageFile struct {
 	locked    bool
 	committed bool
 	fault     error
+	// stalled adds up the reads that had to wait, as for a chunk from the bucket. They use no time of a statement's.
+	stalled time.Duration
 }
 
 // attach shows a view. SQLite's cache survives if it is the one shown last.
@@ -139,9 +143,9 @@ func (f *pageFile) ReadAt(p []byte, offset int64) (int, error) {
 	case n > f.view.Pages():
 		clear(p)
 	case len(p) == wal.PageSize:
-		err = f.view.ReadPage(n, p)
+		err = f.readPage(n, p)
 	default:
-		err = f.view.ReadPage(n, f.spare[:])
+		err = f.readPage(n, f.spare[:])
 		copy(p, f.spare[within:])
 	}
 	if err != nil {
@@ -149,6 +153,15 @@ func (f *pageFile) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, sqlite3.IOERR_READ
 	}
 	return len(p), nil
+}
+
+func (f *pageFile) readPage(n uint32, page []byte) error {
+	began := clock.Real.Now()
+	err := f.view.ReadPage(n, page)
+	if took := clock.Real.Now() - began; took > timeSlice {
+		f.stalled += took
+	}
+	return err
 }
 
 func (f *pageFile) WriteAt(p []byte, offset int64) (int, error) {

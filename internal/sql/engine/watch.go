@@ -32,6 +32,7 @@ type watch struct {
 // over runs SQLite until ctx ends, or the allowed time is up.
 func (w *watch) over(ctx context.Context, allowed time.Duration, do func() error) error {
 	*w = watch{Context: ctx, conn: w.conn, armed: true, started: time.Now(), allowed: allowed, sliceEnd: timeSlice}
+	w.conn.file.stalled = 0
 	defer w.disarm()
 	return w.conn.run(do)
 }
@@ -52,7 +53,7 @@ func (w *watch) Err() error {
 		return err
 	}
 	elapsed := time.Since(w.started)
-	if elapsed > w.allowed {
+	if elapsed-w.conn.file.stalled > w.allowed {
 		return errTimeUp
 	}
 	if elapsed > w.sliceEnd {

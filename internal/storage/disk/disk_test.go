@@ -67,7 +67,7 @@ func TestTheCacheBoundsDescriptorsAndClosesNoneInUse(t *testing.T) {
 }
 
 func TestAnotherVersionIsNotCorruption(t *testing.T) {
-	if _, err := (Format{"TEST", 1}).Unwrap(Format{"TEST", 2}.Wrap(nil)); err == nil || errors.Is(err, ErrCorrupt) {
+	if _, err := (Format{Magic: "TEST", Version: 1}).Unwrap(Format{Magic: "TEST", Version: 2}.Wrap(nil)); err == nil || errors.Is(err, ErrCorrupt) {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -75,7 +75,7 @@ func TestAnotherVersionIsNotCorruption(t *testing.T) {
 func FuzzFormat(f *testing.F) {
 	f.Add([]byte("payload"), uint(33))
 	f.Add([]byte{}, uint(0))
-	format := Format{"TEST", 1}
+	format := Format{Magic: "TEST", Version: 1}
 	f.Fuzz(func(t *testing.T, payload []byte, bit uint) {
 		if inner, err := format.Unwrap(payload); err == nil && !bytes.Equal(format.Wrap(inner), payload) {
 			t.Fatal("a malformed file was accepted")

@@ -19,8 +19,9 @@ func Checksum(seed uint32, data []byte) uint32 { return crc32.Update(seed, casta
 //
 //	| magic 4 | version 1 | payload | CRC-32C of all before it 4 |
 type Format struct {
-	Magic   string
-	Version byte
+	Magic string
+	// Version is the one that Wrap writes. Unwrap also reads later ones up to Newest, if that is set.
+	Version, Newest byte
 }
 
 // Wrap returns the content of a file that holds payload.
@@ -37,8 +38,8 @@ func (f Format) Unwrap(data []byte) ([]byte, error) {
 	if end < start || string(data[:len(f.Magic)]) != f.Magic || Checksum(0, data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
 		return nil, ErrCorrupt
 	}
-	if version := data[start-1]; version != f.Version {
-		return nil, fmt.Errorf("format version %d, but this Covey reads version %d: run a newer Covey", version, f.Version)
+	if version := data[start-1]; version < f.Version || version > max(f.Version, f.Newest) {
+		return nil, fmt.Errorf("format version %d, but this Covey reads version %d: run a newer Covey", version, max(f.Version, f.Newest))
 	}
 	return data[start:end], nil
 }

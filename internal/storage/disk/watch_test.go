@@ -21,7 +21,7 @@ func (g gatedFS) SyncDir(path string) error {
 func hang(w *Watched, path string) (end func()) {
 	gate := make(chan struct{})
 	w.FS.(gatedFS).gates[path] = gate
-	go w.SyncDir(path)
+	go func() { _ = w.SyncDir(path) }()
 	synctest.Wait()
 	return func() { close(gate) }
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -123,7 +124,11 @@ func (s *Store) save(states []*record, spans []span) error {
 }
 
 func (s *Store) writeState(r *record) error {
-	return disk.Replace(s.fs, s.path(stateDir, r.name), stateFormat.Wrap(r.appendTo(nil)))
+	format := stateFormat
+	if slices.ContainsFunc(r.chunkIDs, fileID.lazy) {
+		format.Version = lazyVersion
+	}
+	return disk.Replace(s.fs, s.path(stateDir, r.name), format.Wrap(r.appendTo(nil)))
 }
 
 // flush makes the tails of the spans' extents durable in their files, and drops them from memory.

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/coveydb/covey/internal/storage/disk"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
@@ -24,6 +26,10 @@ var storedPages = sync.Pool{New: func() any { return new([storedPageSize]byte) }
 type chunk struct {
 	file
 	hash wal.Hash
+
+	// These two are for a lazy chunk: whether its file is known to be there, and the wait for it.
+	present  atomic.Bool
+	fetching singleflight.Group
 }
 
 func (c *Copy) newChunk(id fileID, hash wal.Hash) *chunk {
@@ -36,13 +42,17 @@ func (c *Copy) newChunk(id fileID, hash wal.Hash) *chunk {
 func (c *Copy) writeChunk(b *base, index int, hash wal.Hash, data []byte) error {
 	k := c.newChunk(newFileID(), hash)
 	b.set(index, k)
+	return k.write(data)
+}
+
+func (k *chunk) write(data []byte) error {
 	pages := len(data) / wal.PageSize
 	stored := make([]byte, 0, pages*storedPageSize)
 	for i := range pages {
 		page := data[i*wal.PageSize:][:wal.PageSize]
 		stored = binary.LittleEndian.AppendUint32(append(stored, page...), k.checksum(i, page))
 	}
-	return disk.WriteSynced(c.store.fs, k.path, stored, 0)
+	return disk.WriteSynced(k.copy.store.fs, k.path, stored, 0)
 }
 
 func (k *chunk) checksum(i int, page []byte) uint32 {
@@ -50,6 +60,9 @@ func (k *chunk) checksum(i int, page []byte) uint32 {
 }
 
 func (k *chunk) readPage(i int, page []byte) error {
+	if err := k.fetchIfMissing(); err != nil {
+		return err
+	}
 	stored := storedPages.Get().(*[storedPageSize]byte)
 	defer storedPages.Put(stored)
 	if err := k.read(stored[:], uint64(i)*storedPageSize); err != nil {
@@ -60,6 +73,9 @@ func (k *chunk) readPage(i int, page []byte) error {
 
 // readAll returns the first size bytes of the chunk.
 func (k *chunk) readAll(size int) ([]byte, error) {
+	if err := k.fetchIfMissing(); err != nil {
+		return nil, err
+	}
 	pages := size / wal.PageSize
 	data := make([]byte, pages*storedPageSize)
 	if err := k.read(data, 0); err != nil {

@@ -24,6 +24,7 @@ type Copy struct {
 	loading sync.Once
 	loadErr error
 	folding sync.Mutex
+	fetch   atomic.Pointer[wal.ChunkFetcher]
 
 	filesMu sync.Mutex
 	files   map[fileID]any // every chunk and extent that anything holds

@@ -231,7 +231,7 @@ func TestANewerDirectoryIsRefusedAndLeftAlone(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
 	check(t, s.Close())
-	newer := disk.Format{Magic: identityFormat.Magic, Version: 2}.Wrap(nil)
+	newer := disk.Format{Magic: identityFormat.Magic, Version: identityFormat.Newest + 1}.Wrap(nil)
 	check(t, os.WriteFile(s.path(identityFile), newer, 0o600))
 	if _, err := Open(Options{Dir: dir, Log: quiet}); err == nil || !strings.Contains(err.Error(), "newer Covey") {
 		t.Fatalf("got %v, want a refusal", err)

@@ -31,7 +31,7 @@ const (
 )
 
 var (
-	identityFormat = disk.Format{Magic: "CVYI", Version: 1}
+	identityFormat = disk.Format{Magic: "CVYI", Version: 1, Newest: lazyVersion}
 
 	errLoss = errors.New("acknowledged data may have been lost")
 )

@@ -5,6 +5,7 @@
 // The types, in reading order:
 //   - [Store] has the data directory, the journal, and a [Copy] for each object in use.
 //   - A Copy is a fence and a content: a base, which is chunks, and a WAL, which is extents.
+//     A lazy chunk has no file until it is read or filled.
 //   - A hold keeps a content's files. A view has one to read pages, and a [Snapshot] to be sent or installed.
 //   - A record says what became of a copy, in the journal or in a state file.
 //

@@ -19,6 +19,11 @@ type fileID uint64
 
 func newFileID() fileID { return fileID(rand.Uint64() | 1) }
 
+// newLazyID is even, which is all that marks a chunk whose file may not be there yet.
+func newLazyID() fileID { return fileID(rand.Uint64()&^1 | 2) }
+
+func (id fileID) lazy() bool { return id%2 == 0 }
+
 // file is what a chunk and an extent have in common: bytes that never change
 // once written, which leave the disk when the last holder lets go.
 type file struct {

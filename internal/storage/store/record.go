@@ -55,7 +55,7 @@ type piece struct {
 }
 
 var (
-	stateFormat = disk.Format{Magic: "CVYS", Version: 1}
+	stateFormat = disk.Format{Magic: "CVYS", Version: 1, Newest: lazyVersion}
 
 	errMalformed = errors.New("malformed record")
 )

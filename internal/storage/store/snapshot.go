@@ -64,6 +64,16 @@ func (s *Snapshot) Release() {
 	}
 }
 
+// View returns the database at the snapshot's head. It outlives the snapshot.
+func (s *Snapshot) View() (wal.View, error) {
+	v := &view{hold: s.hold.copy.hold(s.hold.content.hold()), length: s.lineage.Length}
+	if err := v.open(); err != nil {
+		v.release()
+		return nil, err
+	}
+	return v, nil
+}
+
 // NotBefore is the earliest time that a further commit may have.
 func (s *Snapshot) NotBefore() time.Time { return time.UnixMicro(s.commitMicros) }
 

@@ -19,6 +19,11 @@ const (
 // Stage builds, beside the copy and without touching it, one that ends at upTo,
 // which src must hold (G4). It reads from src only what the copy lacks (G2).
 func (c *Copy) Stage(ctx context.Context, src wal.Source, upTo protocol.Position) (*Snapshot, error) {
+	return c.stage(ctx, src, upTo, func(own *base, suspect bool) (*base, error) { return c.fetchBase(ctx, src, own, suspect) })
+}
+
+// stage calls build for src's base if the copy's own will not do. suspect is set if the copy is damaged.
+func (c *Copy) stage(ctx context.Context, src wal.Source, upTo protocol.Position, build func(own *base, suspect bool) (*base, error)) (*Snapshot, error) {
 	if c.store.closed.Load() {
 		return nil, ErrClosed
 	}
@@ -37,7 +42,7 @@ func (c *Copy) Stage(ctx context.Context, src wal.Source, upTo protocol.Position
 		staged := c.snapshot(newContent(own.content.base, own.content.before(keep)), grafted, commitMicros)
 		return staged.fetchWAL(ctx, src, keep)
 	}
-	b, err := c.fetchBase(ctx, src, own.content.base, member.Damaged)
+	b, err := build(own.content.base, member.Damaged)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +74,11 @@ func (c *Copy) fetchBase(ctx context.Context, src wal.Source, own *base, suspect
 	})
 }
 
+// sound is false of a missing chunk, since the bucket may no longer have it.
 func (b *base) sound(i int, read bool) bool {
+	if b.chunks[i].missing() {
+		return false
+	}
 	if read {
 		if _, err := b.chunks[i].readAll(b.ChunkBytes(i)); err != nil {
 			return false

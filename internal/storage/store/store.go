@@ -16,6 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/disk"
@@ -38,7 +39,7 @@ var (
 const (
 	defaultStallTime = 10 * time.Second
 	maxOpenFiles     = 2048
-	// maxChunksInMemory bounds the chunks that all stages and folds hold at once.
+	// maxChunksInMemory bounds the chunks that all stages and folds hold at once, and likewise all fills.
 	maxChunksInMemory = 64
 )
 
@@ -63,10 +64,12 @@ type Options struct {
 type Stats struct {
 	JournalBatches, JournalRecords, JournalBytes, JournalFsyncs uint64
 	Checkpoints, CheckpointFailures                             uint64
-	// ChunksFolded were rebuilt by a fold, and ChunksFetched read from a Source by a stage.
+	// ChunksFolded were rebuilt by a fold, and ChunksFetched read from a Source or a ChunkFetcher.
 	ChunksFolded, ChunksFetched uint64
-	DamagedCopies               uint64
-	OpenFiles, LoadedCopies     int
+	// ChunksLazy of those came from a ChunkFetcher.
+	ChunksLazy              uint64
+	DamagedCopies           uint64
+	OpenFiles, LoadedCopies int
 }
 
 // Store is safe for concurrent use, except for Renew.
@@ -79,15 +82,19 @@ type Store struct {
 	files      *disk.Cache
 	pages      *pageCache
 	chunkSlots *semaphore.Weighted
+	// fillSlots are apart, so that a bucket which hangs holds up no fold or lay of a whole copy.
+	fillSlots *semaphore.Weighted
 
-	key     ed25519.PrivateKey
-	id      protocol.NodeID
-	journal *journal.Journal
-	janitor *janitor
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	closed  atomic.Bool
-	ailing  atomic.Bool // as the log last had it
+	key       ed25519.PrivateKey
+	id        protocol.NodeID
+	journal   *journal.Journal
+	janitor   *janitor
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
+	closed    atomic.Bool
+	ailing    atomic.Bool // as the log last had it
+	lazy      atomic.Bool // the directory's version allows lazy chunks
+	admitting singleflight.Group
 
 	mu     sync.Mutex
 	copies map[string]*Copy
@@ -96,7 +103,7 @@ type Store struct {
 	checkpointing sync.Mutex
 	repairing     sync.Mutex
 
-	counts struct{ checkpoints, checkpointFailures, chunksFolded, chunksFetched, damaged atomic.Uint64 }
+	counts struct{ checkpoints, checkpointFailures, chunksFolded, chunksFetched, chunksLazy, damaged atomic.Uint64 }
 }
 
 // Open locks the data directory and replays the journal. If acknowledged data
@@ -111,7 +118,7 @@ func Open(o Options) (*Store, error) {
 		options: o, fs: fs, log: cmp.Or(o.Log, slog.Default()), root: filepath.Join(o.Dir, "store"),
 		lock:  flock.New(filepath.Join(o.Dir, "store.lock")),
 		files: disk.NewCache(fs, maxOpenFiles), pages: newPageCache(),
-		chunkSlots: semaphore.NewWeighted(maxChunksInMemory),
+		chunkSlots: semaphore.NewWeighted(maxChunksInMemory), fillSlots: semaphore.NewWeighted(maxChunksInMemory),
 	}
 	if locked, err := s.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("lock the data directory %s: %w", o.Dir, err)
@@ -145,6 +152,7 @@ func (s *Store) start() (err error) {
 	if s.key, err = s.identify(); err != nil {
 		return err
 	}
+	s.lazy.Store(false)
 	s.id = protocol.NodeID(hex.EncodeToString(s.key.Public().(ed25519.PublicKey)))
 	s.copies, s.dirty, s.janitor = map[string]*Copy{}, nil, &janitor{store: s, woken: make(chan struct{}, 1)}
 	s.journal, err = journal.Open(journal.Options{
@@ -252,7 +260,7 @@ func (s *Store) Stats() Stats {
 		JournalBatches: j.Batches, JournalRecords: j.Records, JournalBytes: j.Bytes, JournalFsyncs: j.Fsyncs,
 		Checkpoints: s.counts.checkpoints.Load(), CheckpointFailures: s.counts.checkpointFailures.Load(),
 		ChunksFolded: s.counts.chunksFolded.Load(), ChunksFetched: s.counts.chunksFetched.Load(),
-		DamagedCopies: s.counts.damaged.Load(),
-		OpenFiles:     s.files.Len(), LoadedCopies: len(s.copies),
+		ChunksLazy: s.counts.chunksLazy.Load(), DamagedCopies: s.counts.damaged.Load(),
+		OpenFiles: s.files.Len(), LoadedCopies: len(s.copies),
 	}
 }

@@ -80,6 +80,9 @@ type Source interface {
 	WriteWAL(ctx context.Context, w io.Writer, from, to uint64) error
 }
 
+// ChunkFetcher returns the chunk with a hash, which it has checked.
+type ChunkFetcher func(Hash) ([]byte, error)
+
 // Snapshot is a Source that is kept as it is until it is released.
 type Snapshot interface {
 	Source
