@@ -31,6 +31,7 @@ func (w *world) healAll() {
 	for _, begin := range w.hung {
 		begin()
 	}
+	w.hung = nil
 	w.announceMembership()
 	w.settle()
 }
@@ -166,6 +167,9 @@ func (w *world) sealAll() {
 // first. With no call, each must end up whole in the bucket (T10, T12), every
 // copy must be free to leave its disk (M1), and the cluster must fall silent.
 func (w *world) requireRest() {
+	// A link may still hold a call whose client has given up, and that would rightly wake its object.
+	w.require(w.runUntil(settleLimit, w.linksAreEmpty), Restless, "the links are never empty")
+	w.settle()
 	for _, p := range w.running() {
 		if len(p.objects.Residencies()) > 0 && w.chance(0.2) {
 			p.crash()

@@ -73,8 +73,17 @@ func (n *network) Accuses(witness, id protocol.NodeID) bool {
 func (p *process) carry(to *process, arrive func()) {
 	w := p.w
 	w.requests++
-	w.links[p.machine][to.machine].delay(w, func() { to.after(w.latency(time.Millisecond, w.weather.late), arrive) })
+	w.heldMessages++
+	w.links[p.machine][to.machine].delay(w, func() {
+		latency := w.latency(time.Millisecond, w.weather.late)
+		w.heldMessages--
+		w.lastArrival = max(w.lastArrival, w.now+latency)
+		to.after(latency, arrive)
+	})
 }
+
+// linksAreEmpty reports whether every message that was sent has arrived.
+func (w *world) linksAreEmpty() bool { return w.heldMessages == 0 && w.lastArrival <= w.now }
 
 // post carries a message that needs no answer: late, twice or never.
 func (p *process) post(to *process, m *pb.Message) {

@@ -123,6 +123,9 @@ type world struct {
 	serial int
 	// requests counts messages and requests to the bucket.
 	requests int
+	// heldMessages counts those that a link's trouble holds. The others have all arrived by lastArrival.
+	heldMessages int
+	lastArrival  time.Duration
 
 	paths     Paths
 	recovery  time.Duration
