@@ -81,3 +81,35 @@ func (c *diskCopy) Rebase(at protocol.Position, base wal.Base) bool {
 	c.store()
 	return true
 }
+
+// outrunLazyBase has a node wake a cold object, and at once restart without the bucket. The next owner's
+// rotations drop the chunks that it misses, and once it is healed it must be a sound member again (Q3).
+func (w *world) outrunLazyBase() {
+	if !w.chance(0.2) {
+		return
+	}
+	db, waker := oneOf(w, w.databases...), oneOf(w, w.nodes...)
+	w.sealAll()
+	for _, p := range w.running() {
+		evictCopy(p, db)
+	}
+	w.settle()
+	woken := db.bucket.manifest.Epoch
+	takeLease(waker.process, db)
+	for end := w.now + time.Second; w.now < end && waker.madeDurable[db.index].Lineage.Head().Epoch <= woken; {
+		w.runFor(time.Millisecond)
+	}
+	waker.crash()
+	waker.start()
+	waker.process.logf("cannot reach the bucket")
+	waker.bucketCutUntil = forever
+	for range 12 {
+		db.send(oneOf(w, w.nodes...).process, true)
+		w.runFor(w.within(100 * time.Millisecond))
+	}
+	w.healAll()
+	db.requireAnswer(waker.process, false)
+	db.requireAnswer(oneOf(w, w.nodes...).process, true)
+	w.settle()
+	db.requireFullSet()
+}

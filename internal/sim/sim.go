@@ -68,6 +68,7 @@ func Run(seed uint64, trace io.Writer) Result {
 		w.heal()
 		w.strainPacks()
 		w.turnGray()
+		w.outrunLazyBase()
 		w.requireRest()
 	})
 }
