@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -25,15 +26,21 @@ func damageLastPage(t *testing.T, cluster *nodetest.Cluster, n *nodetest.Node) {
 	})
 	// A restart empties the page cache, and leaves the chunk whole and at rest.
 	n.Crash()
-	data, err := os.ReadFile(chunks[0])
+	flipBit(t, chunks[0], 100)
+	n.Start()
+}
+
+// flipBit damages a file, so many bytes before its end.
+func flipBit(t *testing.T, path string, beforeEnd int) {
+	t.Helper()
+	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	data[len(data)-100] ^= 1
-	if err := os.WriteFile(chunks[0], data, 0o600); err != nil {
+	data[len(data)-beforeEnd] ^= 1
+	if err := os.WriteFile(path, data, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	n.Start()
 }
 
 func TestM3CallThatFindsACopyDamagedIsServedFromAnother(t *testing.T) {
@@ -64,6 +71,31 @@ func TestM3CallThatFindsACopyDamagedIsServedFromAnother(t *testing.T) {
 				return b.Metric("covey_damaged_copies_total") > 0
 			})
 			b.Want("db", "PRAGMA integrity_check", "ok")
+		})
+	}
+}
+
+func TestM3ClaimantThatFindsItsOwnWALDamagedFailsNoCall(t *testing.T) {
+	for _, nodes := range []int{1, 3} {
+		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
+			t.Parallel()
+			cluster := nodetest.New(t, nodes, nil)
+			a := cluster.Nodes[0]
+			a.Exec("db", create, insert)
+			cluster.AwaitReplicated("db", nodes)
+			claimant := cluster.Owner("db")
+			claimant.Stop()
+			files, _ := filepath.Glob(filepath.Join(claimant.Dir, "store", "wal", "db@*"))
+			if len(files) != 1 {
+				t.Fatalf("the WAL is in %q, want one file", files)
+			}
+			flipBit(t, files[0], 20)
+			claimant.Start()
+			claimant.Exec("db", insert)
+			claimant.Want("db", count, "2")
+			if claimant.Metric("covey_damaged_copies_total") == 0 {
+				t.Error("the damage was not found")
+			}
 		})
 	}
 }

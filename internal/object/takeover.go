@@ -226,12 +226,27 @@ func (t *takeover) ask(e protocol.Ask) {
 // stage waits while it builds, beside the node's copy, the one that the new epoch continues (T6).
 func (t *takeover) stage(e protocol.Stage) (protocol.Event, error) {
 	staged, err := t.stageFrom(e)
+	if err == nil {
+		err = t.check(staged)
+	}
 	if err != nil {
 		t.o.Log.Info("a source could not supply the object", "object", t.o.name, "source", t.o.sourceName(e.From), "error", err)
 		return protocol.StageFailed{}, err
 	}
 	t.setStaged(staged)
 	return protocol.Staged{Lineage: staged.Lineage()}, nil
+}
+
+// check waits while a first view reads the whole WAL, and releases staged if that fails. Part of it may be
+// the node's own, whose damage must be found before the swap, while another source can still serve (M3).
+func (t *takeover) check(staged wal.Snapshot) error {
+	view, err := t.o.copy.ViewOf(staged)
+	if err != nil {
+		staged.Release()
+		return err
+	}
+	view.Release()
+	return nil
 }
 
 // stageFrom waits. Only a takeover that copies data takes a slot, and only for that.
@@ -276,7 +291,6 @@ func (t *takeover) install(e protocol.Activated) error {
 	}
 	t.o.rebase(t.writer.Current())
 	t.lazy = len(copy.Missing()) > 0
-	// The first view reads the whole WAL, which finds damage before any call does.
 	view, err := copy.View(e.Start.At.Length)
 	if err == nil {
 		t.pages = view.Pages()
