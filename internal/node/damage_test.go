@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/node/nodetest"
@@ -75,27 +76,56 @@ func TestM3CallThatFindsACopyDamagedIsServedFromAnother(t *testing.T) {
 	}
 }
 
+// stopOwnerOfOneRow writes a row and stops its owner, which seals. It returns that node, and its file of WAL.
+func stopOwnerOfOneRow(t *testing.T, cluster *nodetest.Cluster) (*nodetest.Node, string) {
+	t.Helper()
+	cluster.Nodes[0].Exec("db", create, insert)
+	cluster.AwaitReplicated("db", len(cluster.Nodes))
+	owner := cluster.Owner("db")
+	owner.Stop()
+	files, _ := filepath.Glob(filepath.Join(owner.Dir, "store", "wal", "db@*"))
+	if len(files) != 1 {
+		t.Fatalf("the WAL is in %q, want one file", files)
+	}
+	return owner, files[0]
+}
+
 func TestM3ClaimantThatFindsItsOwnWALDamagedFailsNoCall(t *testing.T) {
 	for _, nodes := range []int{1, 3} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			t.Parallel()
 			cluster := nodetest.New(t, nodes, nil)
-			a := cluster.Nodes[0]
-			a.Exec("db", create, insert)
-			cluster.AwaitReplicated("db", nodes)
-			claimant := cluster.Owner("db")
-			claimant.Stop()
-			files, _ := filepath.Glob(filepath.Join(claimant.Dir, "store", "wal", "db@*"))
-			if len(files) != 1 {
-				t.Fatalf("the WAL is in %q, want one file", files)
-			}
-			flipBit(t, files[0], 20)
+			claimant, wal := stopOwnerOfOneRow(t, cluster)
+			flipBit(t, wal, 20)
 			claimant.Start()
 			claimant.Exec("db", insert)
 			claimant.Want("db", count, "2")
 			if claimant.Metric("covey_damaged_copies_total") == 0 {
 				t.Error("the damage was not found")
 			}
+		})
+	}
+}
+
+// The damage is in WAL that the bucket has. The last write is only on the disks, and with one node only on the claimant's.
+func TestM3ClaimantWithDamagedOldWALKeepsItsLastWrite(t *testing.T) {
+	for _, nodes := range []int{1, 3} {
+		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
+			t.Parallel()
+			cluster := nodetest.New(t, nodes, func(s *config.Settings) {
+				// A set of one has no other voter.
+				s.Replicas, s.ShipInterval, s.ProceedOnQuorumLoss = nodes, time.Hour, nodes == 1
+			})
+			claimant, oldWAL := stopOwnerOfOneRow(t, cluster)
+			claimant.Start()
+			claimant.Want("db", count, "1")
+			cluster.AwaitReplicated("db", nodes)
+			claimant.Exec("db", insert)
+			cluster.AwaitReplicated("db", nodes)
+			claimant.Crash()
+			flipBit(t, oldWAL, 20)
+			claimant.Start()
+			claimant.Want("db", count, "2")
 		})
 	}
 }

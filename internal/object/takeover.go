@@ -226,7 +226,8 @@ func (t *takeover) ask(e protocol.Ask) {
 // stage waits while it builds, beside the node's copy, the one that the new epoch continues (T6).
 func (t *takeover) stage(e protocol.Stage) (protocol.Event, error) {
 	staged, err := t.stageFrom(e)
-	if err == nil {
+	// After a vote the swap must come first: it may save a tail that only this copy has, and a damaged copy cannot vote again.
+	if err == nil && t.writer.Current().Settled() {
 		err = t.check(staged)
 	}
 	if err != nil {
@@ -238,7 +239,7 @@ func (t *takeover) stage(e protocol.Stage) (protocol.Event, error) {
 }
 
 // check waits while a first view reads the whole WAL, and releases staged if that fails. Part of it may be
-// the node's own, whose damage must be found before the swap, while another source can still serve (M3).
+// the node's own, whose damage is best found while the object is still sealed, and so needs no voter (M3).
 func (t *takeover) check(staged wal.Snapshot) error {
 	view, err := t.o.copy.ViewOf(staged)
 	if err != nil {
@@ -291,6 +292,7 @@ func (t *takeover) install(e protocol.Activated) error {
 	}
 	t.o.rebase(t.writer.Current())
 	t.lazy = len(copy.Missing()) > 0
+	// The first view reads the whole WAL, which finds damage before any call does.
 	view, err := copy.View(e.Start.At.Length)
 	if err == nil {
 		t.pages = view.Pages()

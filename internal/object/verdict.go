@@ -40,7 +40,9 @@ func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 			err = cmp.Or(t.bucketTooOld(), errors.New(e.Reason))
 		}
 	}
-	if errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat) {
+	// Damage that is found after the swap is this copy's alone, so another takeover may pass (M3).
+	_, swapped := t.last.(protocol.Activated)
+	if errors.Is(err, wal.ErrDamaged) && !swapped || errors.Is(err, archive.ErrNewerFormat) {
 		o.Log.Error("an object cannot be opened", "object", o.name, "error", err)
 		return Location{}, call.Fail(call.CodeDamaged, "%s cannot be opened: %v", o.name, err)
 	}
