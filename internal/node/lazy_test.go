@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -140,12 +141,19 @@ func TestCallOutwaitsTheGateWhileItsObjectIsStillArriving(t *testing.T) {
 	a.Stop()
 	a.Settings.AckGate = gate
 	wipeAll(cluster)
+	var staged atomic.Bool
 	cluster.Bucket.SetFaults(func(op, key string) buckettest.Fault {
 		if op == bucket.OpSwap && strings.HasPrefix(key, "manifests/") {
+			staged.Store(true)
 			return buckettest.Freeze
 		}
 		return buckettest.Healthy
 	})
+	// The call that begins the claim may rightly reach the gate before anything has arrived.
+	var waker sync.WaitGroup
+	defer waker.Wait()
+	waker.Go(func() { _, _ = a.Try("db", count) })
+	cluster.Eventually("the object is staged", staged.Load)
 	// Passing the gate is the point, so this is a time and no condition.
 	defer time.AfterFunc(5*gate, func() { cluster.Bucket.SetFault(buckettest.Healthy) }).Stop()
 	if _, err := a.Try("db", count); err != nil && strings.Contains(err.Error(), "had no owner") {
