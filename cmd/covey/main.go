@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 )
@@ -32,8 +33,7 @@ func commands() map[string][]*cobra.Command {
 			restoreCommand(),
 			deleteCommand(),
 		},
-		groupOperate: {
-			statusCommand(),
+		groupOperate: slices.Concat([]*cobra.Command{statusCommand()}, activityCommands(), []*cobra.Command{
 			drainCommand(),
 			recoverCommand(),
 			historyCommand(),
@@ -41,7 +41,7 @@ func commands() map[string][]*cobra.Command {
 			newTokenCommand(),
 			certsCommand(),
 			versionCommand(),
-		},
+		}),
 	}
 }
 

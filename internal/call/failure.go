@@ -12,6 +12,12 @@ const (
 	// CodeOutcomeUnknown says that the call may have run.
 	CodeOutcomeUnknown = "OUTCOME_UNKNOWN"
 
+	// CodeBlocked and CodeRateLimited say that an operator's setting kept the call, or the statement, from running.
+	CodeBlocked     = "BLOCKED"
+	CodeRateLimited = "RATE_LIMITED"
+	// CodeCancelled says that an operator ended the call, or its transaction.
+	CodeCancelled = "CANCELLED"
+
 	CodeBadRequest         = "BAD_REQUEST"
 	CodeInvalidName        = "INVALID_NAME"
 	CodeNotFound           = "NOT_FOUND"

@@ -52,7 +52,10 @@ type Options struct {
 	Bucket    bucket.Bucket
 	Placement *placement.Store
 	// Level is the cluster's format level.
-	Level        *format.Current
+	Level *format.Current
+	// Policy and Rules are what operators have set for objects. Either may be nil.
+	Policy       router.Policy
+	Rules        func(object string) engine.Rules
 	PeerListener net.Listener
 	// PeerServerTLS and PeerClientTLS are nil for plain TCP.
 	PeerServerTLS, PeerClientTLS *tls.Config
@@ -127,7 +130,7 @@ func assemble(o Options) *Node {
 	})
 	n.archive.Archive = archive.NewAt(n.archive.bucket, o.Level)
 	n.archive.Packs.Keep = pack.KeepIn(o.Store.TempDir())
-	n.engine = engine.New(engine.Options{Node: string(n.id), Limits: o.Settings.Limits, TempDir: o.Store.TempDir(), Log: o.Log})
+	n.engine = engine.New(engine.Options{Node: string(n.id), Limits: o.Settings.Limits, Rules: o.Rules, TempDir: o.Store.TempDir(), Log: o.Log})
 	n.network = peer.New(peer.Options{
 		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS, Silence: o.Settings.Silence(), Log: o.Log,
 	})
@@ -139,7 +142,7 @@ func assemble(o Options) *Node {
 		OpenSQL: func(name string, host engine.Host) object.SQL { return n.engine.Open(name, host) },
 		Random:  rand.Uint64, Metrics: n.metrics.objects, Failures: n.failures, Log: o.Log,
 	})
-	n.router = router.New(n.objects, router.Options{Cursor: n.network.Cursor, Load: func() any { return n.load() }, Metrics: n.metrics.calls})
+	n.router = router.New(n.objects, router.Options{Cursor: n.network.Cursor, Load: func() any { return n.load() }, Policy: o.Policy, Metrics: n.metrics.calls})
 	if o.Metrics != nil {
 		o.Metrics.MustRegister(stateCollector{n})
 	}
@@ -165,6 +168,9 @@ func (n *Node) ID() protocol.NodeID { return n.id }
 
 // Archive is the node's way to the bucket.
 func (n *Node) Archive() *archive.Archive { return n.archive.Archive }
+
+// Engine runs the node's SQL.
+func (n *Node) Engine() *engine.Engine { return n.engine }
 
 // Failures takes the outcomes of the process's other background work.
 func (n *Node) Failures() *background.Failures { return n.failures }

@@ -20,6 +20,14 @@ func (n *Node) Glance(ctx context.Context, request *call.Request) (*call.Respons
 	return n.router.Glance(ctx, request)
 }
 
+// Answer has other nodes' questions on a topic answered from now on.
+func (n *Node) Answer(topic string, answerer router.Answerer) { n.router.Answer(topic, answerer) }
+
+// Ask puts a question to a node, which may be this one, and decodes the answer into result unless that is nil.
+func (n *Node) Ask(ctx context.Context, node protocol.NodeID, topic string, question, result any) error {
+	return n.router.Ask(ctx, node, topic, question, result)
+}
+
 // Flush returns a manifest that holds every write acknowledged before the
 // call. It does not wake an object that is sealed, or hold up its writers.
 func (n *Node) Flush(ctx context.Context, name string) (*archive.Manifest, error) {

@@ -94,6 +94,8 @@ type ObjectStatus struct {
 	Owner protocol.NodeID
 	// Progress is the owner's report, or nil if it gave none.
 	Progress *object.Status
+	// Usage counts from the object's creation.
+	Usage call.Usage
 }
 
 // Inspect describes an object.

@@ -104,8 +104,8 @@ func (s lentSnapshot) WriteWAL(ctx context.Context, w io.Writer, from, to uint64
 }
 
 // Order asks another node to do something, and returns its result as JSON.
-func (w *World) Order(ctx context.Context, node protocol.NodeID, kind pb.Control_Kind, object string) ([]byte, error) {
-	answer, err := w.Peers.Request(ctx, node, peer.CallLane, &pb.Message{Object: object, Body: &pb.Message_Control{Control: &pb.Control{Kind: kind}}})
+func (w *World) Order(ctx context.Context, node protocol.NodeID, order *pb.Control, object string) ([]byte, error) {
+	answer, err := w.Peers.Request(ctx, node, peer.CallLane, &pb.Message{Object: object, Body: &pb.Message_Control{Control: order}})
 	if err != nil {
 		return nil, call.Fail(call.CodeUnavailable, "node %s: %v", w.Members.Name(node), err)
 	}

@@ -199,7 +199,7 @@ func (s *scanner) sweepLeases() {
 func (s *scanner) adopt(ctx context.Context, o *Object) error {
 	other, err := o.Adopt(ctx)
 	if other != "" {
-		_, err = o.Order(ctx, other, pb.Control_KIND_ADOPT, o.name)
+		_, err = o.Order(ctx, other, &pb.Control{Kind: pb.Control_KIND_ADOPT}, o.name)
 	}
 	return err
 }

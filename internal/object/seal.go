@@ -153,7 +153,7 @@ func (c *claim) settle(ctx context.Context) (*archive.Manifest, error) {
 	defer cancel()
 	if held.Holder != o.Self && !o.Members.Suspects(held.Holder) {
 		// If the holder does not seal, the takeover below fences it.
-		_, err := o.Order(gated, held.Holder, pb.Control_KIND_SEAL, o.name)
+		_, err := o.Order(gated, held.Holder, &pb.Control{Kind: pb.Control_KIND_SEAL}, o.name)
 		o.Failures.Note("have the owner seal", o.name, err)
 	}
 	m, err := o.Archive.Manifest(ctx, o.name)

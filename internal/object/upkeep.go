@@ -187,7 +187,7 @@ func (u *upkeep) giveUpIfCutOff(starved []*Residency) {
 	worksElsewhere := slices.ContainsFunc(others[:min(len(others), maxProbes)], func(id protocol.NodeID) bool {
 		ctx, cancel := t.Clock.WithTimeout(t.ctx, patience)
 		defer cancel()
-		_, err := t.Order(ctx, id, pb.Control_KIND_PROBE, "")
+		_, err := t.Order(ctx, id, &pb.Control{Kind: pb.Control_KIND_PROBE}, "")
 		return err == nil
 	})
 	// An outage for all may have ended between the two probes.

@@ -133,6 +133,7 @@ type Placement interface {
 type SQL interface {
 	Holds(*call.Stream) bool
 	Busy() bool
+	Usage() call.Usage
 	Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error)
 	Drain(ctx context.Context)
 	// Close waits.

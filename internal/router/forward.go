@@ -102,6 +102,11 @@ func (r *Router) Serve(ctx context.Context, forward *pb.Forward, emit call.Emit)
 	if !call.IsObjectName(name) || (request == nil) != forward.GetFlush() || request != nil && request.GetObject() != name {
 		return failed(call.Fail(call.CodeBadRequest, "the forwarded call is malformed"))
 	}
+	if request != nil {
+		if err := r.Policy.Admit(request); err != nil {
+			return failed(err)
+		}
+	}
 	if err := r.admission.enter(); err != nil {
 		return failed(err)
 	}

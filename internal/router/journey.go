@@ -60,7 +60,7 @@ func (r *Router) newJourney(name string, request *call.Request, emit call.Emit) 
 	w := r.world
 	j := &journey{router: r, world: w, name: name, request: request, gate: w.Clock.Now() + w.Settings.AckGate, cause: errStillOpening}
 	if request != nil {
-		j.wants = object.Wants{Create: w.Settings.AutoCreate && !request.GetReadOnly(), AcceptLoss: w.Settings.ProceedOnQuorumLoss}
+		j.wants = object.Wants{Create: w.Settings.AutoCreate && !request.GetReadOnly() && r.Policy.MayCreate(name), AcceptLoss: w.Settings.ProceedOnQuorumLoss}
 	}
 	if emit != nil {
 		j.emit = func(e *call.Entry) error {
@@ -172,7 +172,7 @@ func (j *journey) try(ctx context.Context) (*call.Response, error) {
 	if w.Members.Suspects(to) {
 		return nil, fmt.Errorf("node %s does not answer", w.Members.Name(to))
 	}
-	if !j.lookedHere && j.request != nil && j.pinnedTo() == "" && j.harmless() && !j.router.objects.Draining() {
+	if !j.lookedHere && j.request != nil && j.pinnedTo() == "" && j.harmless() && !j.router.objects.Draining() && !j.router.Policy.Metered(j.name) {
 		j.lookedHere = true
 		// NeedsWriter and CopyBehind both mean that the owner can do what this node cannot.
 		if response, err := j.object.Read(ctx, to, j.request, j.emit); !engine.IsRerouted(err) {
@@ -234,7 +234,9 @@ func (j *journey) runHere(ctx context.Context, residency *object.Residency) (res
 		request.Stream.Lost = true
 		fallthrough
 	default:
-		response, err = residency.Call(ctx, request, j.emit)
+		if err = j.router.Policy.Meter(ctx, request); err == nil {
+			response, err = residency.Call(ctx, request, j.emit)
+		}
 	}
 	if errors.Is(err, engine.NotOwner{}) {
 		gated, cancel := j.gated(ctx)

@@ -23,7 +23,7 @@ func (r *Router) Handle(from peer.Sender, m *pb.Message) {
 	case *pb.Message_Control:
 		ctx := from.Context(m)
 		r.world.Clock.Go(func() {
-			result, err := r.obey(ctx, body.Control.GetKind(), m.GetObject())
+			result, err := r.obey(ctx, body.Control, m.GetObject())
 			answer := &pb.Controlled{Json: result}
 			if err != nil {
 				answer.Failure = call.AsFailure(err)
@@ -70,12 +70,16 @@ func (r *Router) Snapshot(ctx context.Context, name string) (wal.Snapshot, error
 // Control asks a node, which may be this one, to do something, and decodes its
 // result into result unless that is nil. Results travel as JSON, so a field can be
 // added to one without a new wire version.
-func (r *Router) Control(ctx context.Context, node protocol.NodeID, kind pb.Control_Kind, name string, result any) (err error) {
+func (r *Router) Control(ctx context.Context, node protocol.NodeID, kind pb.Control_Kind, name string, result any) error {
+	return r.control(ctx, node, &pb.Control{Kind: kind}, name, result)
+}
+
+func (r *Router) control(ctx context.Context, node protocol.NodeID, order *pb.Control, name string, result any) (err error) {
 	var encoded []byte
 	if node == r.world.Self {
-		encoded, err = r.obey(ctx, kind, name)
+		encoded, err = r.obey(ctx, order, name)
 	} else {
-		encoded, err = r.world.Order(ctx, node, kind, name)
+		encoded, err = r.world.Order(ctx, node, order, name)
 	}
 	if err != nil || result == nil {
 		return err
@@ -83,8 +87,11 @@ func (r *Router) Control(ctx context.Context, node protocol.NodeID, kind pb.Cont
 	return json.Unmarshal(encoded, result)
 }
 
-func (r *Router) obey(ctx context.Context, kind pb.Control_Kind, name string) ([]byte, error) {
+func (r *Router) obey(ctx context.Context, order *pb.Control, name string) ([]byte, error) {
+	kind := order.GetKind()
 	switch kind {
+	case pb.Control_KIND_ASK:
+		return r.answer(ctx, order)
 	case pb.Control_KIND_LOAD:
 		return json.Marshal(r.Load())
 	case pb.Control_KIND_DRAIN:

@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/coveydb/covey/internal/call"
@@ -22,7 +23,9 @@ type Options struct {
 	// Cursor is peer.Network.Cursor.
 	Cursor func(ctx context.Context, to protocol.NodeID, forward *pb.Forward, emit call.Emit) (*pb.Forwarded, error)
 	// Load says what the node is doing, for a peer that asks.
-	Load    func() any
+	Load func() any
+	// Policy may be nil.
+	Policy  Policy
 	Metrics Metrics
 }
 
@@ -33,11 +36,15 @@ type Router struct {
 	objects   *object.Table
 	routes    routes
 	admission admission
+	topics    sync.Map
 }
 
 // New returns the router of the node that objects belongs to.
 func New(objects *object.Table, options Options) *Router {
 	w := &objects.World
+	if options.Policy == nil {
+		options.Policy = NoPolicy{}
+	}
 	return &Router{
 		Options: options, world: w, objects: objects,
 		routes:    routes{clock: w.Clock},
@@ -48,6 +55,9 @@ func New(objects *object.Table, options Options) *Router {
 // Call implements call.Caller.
 func (r *Router) Call(ctx context.Context, request *call.Request, emit call.Emit) (response *call.Response, err error) {
 	if request.Object, err = call.ObjectName(request.GetObject()); err != nil {
+		return nil, err
+	}
+	if err := r.Policy.Admit(request); err != nil {
 		return nil, err
 	}
 	if err := r.admission.enter(); err != nil {
@@ -76,6 +86,9 @@ func (r *Router) Glance(ctx context.Context, request *call.Request) (response *c
 }
 
 func (r *Router) readSealed(ctx context.Context, request *call.Request) (*call.Response, error) {
+	if err := r.Policy.Admit(request); err != nil {
+		return nil, err
+	}
 	if err := r.admission.enter(); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/coveydb/covey/internal/api/admin"
 	"github.com/coveydb/covey/internal/maintain/history"
+	"github.com/coveydb/covey/internal/tenant/activity"
 )
 
 // startAdmin starts the collection of garbage, and returns the admin routes.
@@ -16,7 +17,7 @@ func (s *Server) startAdmin() http.Handler {
 	})
 	s.background(func(ctx context.Context) { service.Run(ctx, s.node.Failures()) })
 	return admin.New(admin.Options{
-		Cluster: s.node, History: service, Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
+		Cluster: s.node, History: service, Activity: activity.New(s.node), Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
 		Auth: s.access.tokens, Log: s.log,
 	})
 }

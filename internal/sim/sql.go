@@ -100,6 +100,7 @@ func (p *process) openSQL(name string, host engine.Host) object.SQL {
 }
 
 func (*sql) Holds(*call.Stream) bool { return false }
+func (*sql) Usage() call.Usage       { return call.Usage{} }
 func (s *sql) Busy() bool            { return s.calls > 0 }
 
 func (s *sql) Drain(ctx context.Context) {

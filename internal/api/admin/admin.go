@@ -23,6 +23,7 @@ import (
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/tenant/activity"
 )
 
 // Path is where the handler is mounted.
@@ -42,9 +43,10 @@ type Cluster interface {
 
 // Options configure the handler.
 type Options struct {
-	Cluster Cluster
-	History *history.Service
-	Level   *format.Current
+	Cluster  Cluster
+	History  *history.Service
+	Activity *activity.Service
+	Level    *format.Current
 	// Bucket is asked whether it keeps what a purge deletes.
 	Bucket bucket.Bucket
 	// Limits bound an import.
@@ -74,7 +76,9 @@ func New(options Options) http.Handler {
 	h := &handler{Options: options, turns: newTurns()}
 	h.sizes, _ = lru.New[string, uint64](cachedSizes)
 	routes := http.NewServeMux()
-	for path, actions := range h.routes() {
+	all := h.routes()
+	maps.Copy(all, h.activityRoutes())
+	for path, actions := range all {
 		routes.Handle(Path+path, h.serve(actions))
 	}
 	routes.Handle("/", h.serve(nil))

@@ -66,7 +66,9 @@ func Status(err error) int {
 		return http.StatusServiceUnavailable
 	case call.CodeUnauthorized:
 		return http.StatusUnauthorized
-	case call.CodeForbidden, "SQLITE_AUTH", "SQLITE_READONLY":
+	case call.CodeRateLimited:
+		return http.StatusTooManyRequests
+	case call.CodeForbidden, call.CodeBlocked, "SQLITE_AUTH", "SQLITE_READONLY":
 		return http.StatusForbidden
 	case call.CodeNotFound:
 		return http.StatusNotFound
@@ -88,7 +90,7 @@ func WriteError(w http.ResponseWriter, err error) {
 	switch {
 	case status == http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
-	case failure.GetCode() == call.CodeUnavailable:
+	case failure.GetCode() == call.CodeUnavailable, status == http.StatusTooManyRequests:
 		w.Header().Set("Retry-After", "1")
 	}
 	WriteJSON(w, status, NewErrorBody(failure))

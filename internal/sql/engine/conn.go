@@ -52,7 +52,7 @@ func openConn(db *DB) (opened *conn, _ error) {
 	}
 	c := &conn{db: db, vfsName: "covey-" + strconv.FormatUint(lastConnID.Add(1), 36), own: map[string]*sqlite3.Stmt{}}
 	c.watch = watch{Context: context.Background(), conn: c}
-	c.file.written = scratch{dir: e.tempDir, maxBytes: 2*e.limits.DatabaseBytes + 64*mebibyte, fault: &c.file.fault}
+	c.file.written = scratch{dir: e.tempDir, maxBytes: 2*max(e.limits.DatabaseBytes, db.sizeLimit().bytes) + 64*mebibyte, fault: &c.file.fault}
 	c.statements, _ = simplelru.NewLRU(cachedStatements, func(_ string, p *prepared) { _ = p.Close() })
 	vfs.Register(c.vfsName, fileSystem{&c.file})
 	defer func() {
@@ -161,7 +161,7 @@ func (c *conn) ready(view wal.View, writable bool, settings map[string]string, i
 // pageLimit leaves some room above the limit for statements that make room:
 // a delete may have to write before it frees anything.
 func (c *conn) pageLimit(makesRoom bool) int64 {
-	limit := max(1, c.db.engine.limits.DatabaseBytes/wal.PageSize)
+	limit := max(1, c.db.sizeLimit().bytes/wal.PageSize)
 	if makesRoom && c.nearlyFull() {
 		return limit + limit/16 + 64
 	}
@@ -169,7 +169,7 @@ func (c *conn) pageLimit(makesRoom bool) int64 {
 }
 
 func (c *conn) nearlyFull() bool {
-	return int64(c.file.pages)*wal.PageSize > c.db.engine.limits.DatabaseBytes/2
+	return int64(c.file.pages)*wal.PageSize > c.db.sizeLimit().bytes/2
 }
 
 // limitPages bounds the database's growth. A database that is larger already

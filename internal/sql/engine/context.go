@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"github.com/coveydb/covey/internal/call"
 )
 
 // callContext is context.WithCancel that is set up only once somebody waits for it.
@@ -15,6 +17,8 @@ type callContext struct {
 	mu     sync.Mutex
 	waited context.Context
 	stop   context.CancelFunc
+	// why is what the caller is told, if the engine ended the call for a reason of its own.
+	why *call.Failure
 }
 
 func (c *callContext) Err() error {
@@ -35,9 +39,20 @@ func (c *callContext) Done() <-chan struct{} {
 	return c.waited.Done()
 }
 
-func (c *callContext) cancel() {
+func (c *callContext) cancel() { c.fail(nil) }
+
+func (c *callContext) failure() *call.Failure {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.why
+}
+
+func (c *callContext) fail(why *call.Failure) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.cancelled.Load() {
+		c.why = why
+	}
 	if c.cancelled.Store(true); c.stop != nil {
 		c.stop()
 	}

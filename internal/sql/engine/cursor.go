@@ -121,7 +121,7 @@ func (c *cursor) sendOrAbandon() (err error) {
 			h.conn.broken = true // a statement may be under way
 		}
 		h.release()
-		c.admission.leave()
+		c.admission.leave(call.Usage{})
 	})
 	defer func() { // also if emit panics
 		if !keep() {

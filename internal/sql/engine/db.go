@@ -16,10 +16,11 @@ func (p *phase) turnsAway(started bool) bool { return p.closed.Load() || p.drain
 
 // DB is one object during one residency, or one stretch as a replica.
 type DB struct {
-	engine *Engine
-	name   string
-	host   Host
-	owner  WritableHost // nil on a replica
+	engine  *Engine
+	name    string
+	opening uint64
+	host    Host
+	owner   WritableHost // nil on a replica
 
 	writers     writerQueue
 	readers     readSlots
@@ -36,6 +37,7 @@ type DB struct {
 	working  map[*admission]struct{}
 	sessions map[uint64]*session
 	cursors  int
+	usage    call.Usage
 	// changed wakes those who wait for a call or a session to end.
 	changed sync.Cond
 }

@@ -22,6 +22,8 @@ type Options struct {
 	// Node is this node's id. Streams that hold something here carry it.
 	Node   string
 	Limits Limits
+	// Rules may be nil. It is asked several times for each call.
+	Rules func(object string) Rules
 	// TempDir takes what does not fit in memory, in files that have no name.
 	TempDir string
 	Log     *slog.Logger
@@ -31,6 +33,7 @@ type Options struct {
 type Engine struct {
 	node    string
 	limits  Limits
+	rules   func(object string) Rules
 	tempDir string
 	log     *slog.Logger
 
@@ -39,8 +42,9 @@ type Engine struct {
 	// expiries says why a session ended, for when its caller comes back.
 	expiries *lru.Cache[uint64, *call.Failure]
 
-	mu  sync.Mutex
-	dbs map[*DB]struct{}
+	mu       sync.Mutex
+	dbs      map[*DB]struct{}
+	openings uint64
 
 	sessions, memoryBytes                       atomic.Int64
 	commits, grouped, replays, refusals, panics atomic.Uint64
@@ -78,6 +82,9 @@ func New(options Options) *Engine {
 		expiries:  expiries,
 		dbs:       map[*DB]struct{}{},
 	}
+	if e.rules = options.Rules; e.rules == nil {
+		e.rules = func(string) Rules { return Rules{} }
+	}
 	e.pool.ring.older, e.pool.ring.newer = &e.pool.ring, &e.pool.ring
 	return e
 }
@@ -92,19 +99,23 @@ func (e *Engine) Open(name string, host Host) *DB {
 	db.owner, _ = host.(WritableHost)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.dbs[db] = struct{}{}
+	e.openings++
+	e.dbs[db], db.opening = struct{}{}, e.openings
 	return db
 }
 
 // Close closes every object that is still open.
 func (e *Engine) Close() {
-	e.mu.Lock()
-	dbs := slices.Collect(maps.Keys(e.dbs))
-	e.mu.Unlock()
-	for _, db := range dbs {
+	for _, db := range e.open() {
 		db.Close()
 	}
 	e.pool.stop()
+}
+
+func (e *Engine) open() []*DB {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Keys(e.dbs))
 }
 
 func (e *Engine) forget(db *DB) {

@@ -80,7 +80,7 @@ func (c *conn) explain(err error) *call.Failure {
 		return e.overLimit("a text, blob or row is larger than %g MB (LIMIT_VALUE_MB)", megabytes(e.limits.ValueBytes))
 	case primary == sqlite3.FULL:
 		e.refusals.Add(1)
-		return sqliteFailure(code, fmt.Sprintf("%s: the database has reached %g MB (OBJECT_DB_MAX_MB)", message, megabytes(e.limits.DatabaseBytes)))
+		return sqliteFailure(code, fmt.Sprintf("%s: the database has reached %v", message, c.db.sizeLimit()))
 	case primary == sqlite3.IOERR:
 		c.broken = true
 	case primary != sqlite3.ERROR:

@@ -137,6 +137,7 @@ func (x *executor) parse(text string) (statement, *call.Failure) {
 }
 
 func (x *executor) statement(text string, with arguments) (rows *call.Rows, f *call.Failure) {
+	x.txn.show(StateWaiting, text)
 	s, f := x.parse(text)
 	switch given := len(with.GetArgs()) + len(with.GetNamedArgs()); {
 	case f != nil:

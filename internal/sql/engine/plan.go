@@ -44,10 +44,10 @@ type planner struct {
 // so that it may go to a replica, and be sent twice. It looks only at first
 // words, and says false when in doubt.
 func OnlyReads(request *call.Request) bool {
-	return !namesSession(request.GetStream()) && (request.GetReadOnly() || planOf(request).onlyReads)
+	return !namesSession(request.GetStream()) && (request.GetReadOnly() || planOf(request, false).onlyReads)
 }
 
-func planOf(request *call.Request) plan {
+func planOf(request *call.Request, beginImmediate bool) plan {
 	var p planner
 	for i, op := range request.GetOps() {
 		switch op.GetKind() {
@@ -68,6 +68,9 @@ func planOf(request *call.Request) plan {
 		}
 	}
 	mayWriteLater := p.open && p.mode != beginReadOnly && !request.GetClose()
+	if mayWriteLater && beginImmediate {
+		p.addWrite()
+	}
 	p.onlyReads = request.GetReadOnly() || p.writes == 0 && !mayWriteLater
 	p.holdsState = (p.open || p.createsTemp) && !request.GetClose()
 	return p.plan

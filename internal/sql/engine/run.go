@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/coveydb/covey/internal/call"
 )
@@ -13,6 +14,7 @@ type run struct {
 	ctx     context.Context // also ends when the DB closes
 	request *call.Request
 	plan    plan
+	rules   Rules
 
 	admission admission
 	waiter    waiter
@@ -29,8 +31,10 @@ type run struct {
 }
 
 func newRun(ctx context.Context, db *DB, request *call.Request, emit call.Emit) *run {
-	r := &run{db: db, request: request, plan: planOf(request), admission: admission{db: db}}
+	r := &run{db: db, request: request, rules: db.rules(), admission: admission{db: db}}
+	r.plan = planOf(request, r.rules.BeginImmediate)
 	r.admission.ctx.Context, r.ctx = ctx, &r.admission.ctx
+	r.admission.doing = doing{state: StateWaiting, sql: firstSQL(request), since: time.Now()}
 	r.key = keyOf(request, &r.holder)
 	if emit != nil {
 		r.cursor = &cursor{emit: emit, admission: &r.admission, holder: &r.holder, transaction: &r.txn.transaction}
@@ -45,8 +49,8 @@ func (r *run) restart() {
 	r.outcome, r.stays = outcome{}, false
 	r.holder = holder{db: r.db, ctx: r.ctx, outcome: &r.outcome, waiter: &r.waiter}
 	r.txn = transactor{
-		holder: &r.holder, outcome: &r.outcome, key: &r.key,
-		readOnlyToken: r.request.GetReadOnly(), seesAutocommit: r.request.GetSeesAutocommit(),
+		holder: &r.holder, outcome: &r.outcome, key: &r.key, admission: &r.admission,
+		readOnlyToken: r.request.GetReadOnly(), blocked: r.rules.BlockWrites, seesAutocommit: r.request.GetSeesAutocommit(),
 		settings: stream.GetPragmas(), rolledBack: stream.GetRolledBack(), keepsWriter: r.key.given(),
 	}
 	r.executor = executor{
@@ -145,7 +149,7 @@ func (r *run) nextStream() *call.Stream {
 
 // stop gives up what the call holds, or leaves it in the session.
 func (r *run) stop() {
-	defer r.admission.leave()
+	defer func() { r.admission.leave(r.cost()) }()
 	if cause := recover(); cause != nil {
 		r.holder.panicked(cause)
 	}
@@ -161,6 +165,9 @@ func (r *run) stop() {
 func (r *run) answer(ctx context.Context) (*call.Response, error) {
 	o := &r.outcome
 	if o.aborted() {
+		if why := r.admission.ctx.failure(); why != nil && errors.Is(o.fatal, context.Canceled) {
+			return nil, o.verdict(why)
+		}
 		if r.ctx.Err() != nil && ctx.Err() == nil && errors.Is(o.fatal, context.Canceled) {
 			return nil, o.verdict(r.db.closing())
 		}

@@ -1,9 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
+	"sync"
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
@@ -19,6 +19,7 @@ type session struct {
 	// inUse is set while a request, or whoever ends the session, has the holding.
 	inUse bool
 	timer *time.Timer
+	doing doing
 }
 
 // admission is a working call as its DB sees it: a way to stop it, and what it counts as.
@@ -29,6 +30,23 @@ type admission struct {
 	session *session
 	// counted is set while the call's cursor counts as a stream.
 	counted bool
+	// id is that of the session, or is made when an operator first looks. The DB's lock guards it.
+	id uint64
+
+	mu    sync.Mutex
+	doing doing
+}
+
+func (a *admission) show(d doing) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.doing = d
+}
+
+func (a *admission) shown() doing {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.doing
 }
 
 func namesSession(stream *call.Stream) bool { return stream.GetNode() != "" || stream.GetLost() }
@@ -59,7 +77,7 @@ func (a *admission) resume(ctx context.Context, stream *call.Stream, h *holding,
 		}
 		found := db.sessions[stream.GetSession()]
 		if !found.inUse && found.sequence == stream.GetSequence() {
-			s = found.takeLocked()
+			s, a.id = found.takeLocked(), found.id
 		}
 		return s != nil || !found.inUse
 	})
@@ -89,15 +107,14 @@ func (a *admission) openSession() error {
 	if a.session != nil {
 		return nil
 	}
-	var id [8]byte
-	rand.Read(id[:])
 	db := a.db
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	if db.streamsFullLocked() {
 		return db.engine.tooManyStreams()
 	}
-	a.session = &session{id: binary.LittleEndian.Uint64(id[:]), inUse: true}
+	a.id = cmp.Or(a.id, randomID())
+	a.session = &session{id: a.id, inUse: true}
 	if db.sessions == nil {
 		db.sessions = map[uint64]*session{}
 	}
@@ -127,10 +144,11 @@ func (a *admission) suspend(h holding, txn transaction) {
 	db, s := a.db, a.session
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	if s.holding, s.txn = h, txn; db.phase.turnsAway(txn.open) {
+	if s.holding, s.txn = h, txn; db.phase.turnsAway(txn.open) || a.ctx.failure() != nil {
 		return // still in use, so leave ends it
 	}
 	s.sequence++
+	s.doing = doing{StateIdle, shownSQL(a.shown().sql), time.Now(), txn.begun, h.writing}
 	s.inUse, a.session = false, nil
 	sequence := s.sequence
 	patience, why := h.patience(db.engine, txn.open)
@@ -138,7 +156,7 @@ func (a *admission) suspend(h holding, txn transaction) {
 }
 
 // leave ends the call's work, and the session that it still has in use. It may be called twice.
-func (a *admission) leave() {
+func (a *admission) leave(cost call.Usage) {
 	db := a.db
 	if a.session != nil {
 		db.endSession(a.session, nil)
@@ -150,6 +168,7 @@ func (a *admission) leave() {
 		a.counted = false
 		db.cursors--
 	}
+	db.usage = db.usage.Plus(cost)
 	delete(db.working, a)
 	db.changed.Broadcast()
 }

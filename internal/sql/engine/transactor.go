@@ -20,19 +20,24 @@ type transaction struct {
 	// bySavepoint is set if releasing the first savepoint commits.
 	bySavepoint bool
 	savepoints  []string
+	// begun is zero for an implicit transaction.
+	begun time.Time
 }
 
 // transactor keeps the caller's transaction and the stream's settings, and
 // decides what a failure takes with it.
 type transactor struct {
 	transaction
-	holder  *holder
-	outcome *outcome
-	key     *key
+	holder    *holder
+	outcome   *outcome
+	key       *key
+	admission *admission
 
 	settings map[string]string
 	// readOnlyToken and seesAutocommit are what the request says of its caller.
 	readOnlyToken, seesAutocommit bool
+	// blocked is Rules.BlockWrites.
+	blocked bool
 	// keepsWriter holds the writer from one transaction's end to the call's.
 	keepsWriter bool
 	// rolledBack fails the rest of a transaction that rolled back by itself.
@@ -42,9 +47,15 @@ type transactor struct {
 	postponed bool
 	// strained is set by a failure that another attempt might not meet.
 	strained bool
+	// used is the cost of the statements so far.
+	used call.Usage
 }
 
 func (t *transactor) autocommit() bool { return !t.open && !t.rolledBack }
+
+func (t *transactor) show(state State, sql string) {
+	t.admission.show(doing{state, sql, time.Now(), t.begun, t.holder.writing})
+}
 
 func (t *transactor) connect() *call.Failure { return t.holder.connect(t.settings, t.open) }
 
@@ -64,6 +75,8 @@ func (t *transactor) writeRefusal() *call.Failure {
 	switch {
 	case t.readOnlyToken:
 		return call.Fail(call.CodeForbidden, refusal+"the caller's token is read-only")
+	case t.blocked:
+		return t.holder.db.writesBlocked()
 	case t.readOnly:
 		return sqliteFailure(sqlite3.READONLY.ExtendedCode(), refusal+"the transaction is READONLY")
 	case t.settings[queryOnly] == "1":
@@ -118,7 +131,7 @@ func (t *transactor) begin(mode beginMode, eager bool) *call.Failure {
 			return refusal
 		}
 	}
-	t.transaction, t.rolledBack = transaction{open: true, readOnly: mode == beginReadOnly}, false
+	t.transaction, t.rolledBack = transaction{open: true, readOnly: mode == beginReadOnly, begun: time.Now()}, false
 	return nil
 }
 
@@ -176,7 +189,7 @@ func (t *transactor) commit() *call.Failure {
 		t.end()
 		return nil
 	}
-	if t.readOnlyToken && t.holder.conn.sql.TxnState("") == sqlite3.TXN_WRITE {
+	if (t.readOnlyToken || t.blocked) && t.holder.conn.sql.TxnState("") == sqlite3.TXN_WRITE {
 		return t.writeRefusal()
 	}
 	if f := t.connect(); f != nil {
@@ -213,7 +226,7 @@ func (t *transactor) concludeKeyed() {
 	if !t.key.given() || !t.holder.writing || t.open {
 		return
 	}
-	if !t.readOnlyToken && (t.postponed || !t.strained) {
+	if !t.readOnlyToken && !t.blocked && (t.postponed || !t.strained) {
 		t.key.commit(t.settings)
 	}
 	if t.outcome.fatal == nil && !t.holder.inGroup() {
@@ -241,7 +254,11 @@ func (t *transactor) guarded(s *statement, writes bool, do func() error) *call.F
 	if t.holder.sharing.follows() {
 		allowed = min(allowed, memberTime)
 	}
+	t.show(StateRunning, s.text)
+	c.takePagesRead() // those of the engine's own statements
 	err := c.watch.over(t.holder.ctx, allowed, do)
+	t.show(StateWaiting, s.text)
+	t.used = t.used.Plus(call.Usage{PagesRead: c.takePagesRead(), Run: time.Since(c.watch.started)})
 	if err == nil {
 		return nil
 	}

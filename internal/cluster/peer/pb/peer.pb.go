@@ -36,6 +36,8 @@ const (
 	Control_KIND_LOAD        Control_Kind = 5
 	// Try a write to the bucket.
 	Control_KIND_PROBE Control_Kind = 6
+	// Answer the question, in JSON, on a topic.
+	Control_KIND_ASK Control_Kind = 7
 )
 
 // Enum value maps for Control_Kind.
@@ -48,6 +50,7 @@ var (
 		4: "KIND_DRAIN",
 		5: "KIND_LOAD",
 		6: "KIND_PROBE",
+		7: "KIND_ASK",
 	}
 	Control_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -57,6 +60,7 @@ var (
 		"KIND_DRAIN":       4,
 		"KIND_LOAD":        5,
 		"KIND_PROBE":       6,
+		"KIND_ASK":         7,
 	}
 )
 
@@ -84,7 +88,7 @@ func (x Control_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Control_Kind.Descriptor instead.
 func (Control_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{21, 0}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{22, 0}
 }
 
 type Batch struct {
@@ -1317,7 +1321,11 @@ type Forward struct {
 	// The operator's order of T8.
 	AcceptLoss bool `protobuf:"varint,4,opt,name=accept_loss,json=acceptLoss,proto3" json:"accept_loss,omitempty"`
 	// The operator also gives up what follows any damage in a pack.
-	AcceptDamage  bool `protobuf:"varint,5,opt,name=accept_damage,json=acceptDamage,proto3" json:"accept_damage,omitempty"`
+	AcceptDamage bool `protobuf:"varint,5,opt,name=accept_damage,json=acceptDamage,proto3" json:"accept_damage,omitempty"`
+	// The sender can collect a large answer. The first release leaves it out.
+	Collects bool `protobuf:"varint,6,opt,name=collects,proto3" json:"collects,omitempty"`
+	// Only to Cursor, and alone: send the answer that is parked under this id.
+	Collect       uint64 `protobuf:"varint,7,opt,name=collect,proto3" json:"collect,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1387,6 +1395,20 @@ func (x *Forward) GetAcceptDamage() bool {
 	return false
 }
 
+func (x *Forward) GetCollects() bool {
+	if x != nil {
+		return x.Collects
+	}
+	return false
+}
+
+func (x *Forward) GetCollect() uint64 {
+	if x != nil {
+		return x.Collect
+	}
+	return 0
+}
+
 type Forwarded struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Outcome:
@@ -1395,6 +1417,7 @@ type Forwarded struct {
 	//	*Forwarded_Failure
 	//	*Forwarded_Elsewhere
 	//	*Forwarded_Entry
+	//	*Forwarded_Parked
 	Outcome       isForwarded_Outcome `protobuf_oneof:"outcome"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1473,6 +1496,15 @@ func (x *Forwarded) GetEntry() *call.Entry {
 	return nil
 }
 
+func (x *Forwarded) GetParked() *Parked {
+	if x != nil {
+		if x, ok := x.Outcome.(*Forwarded_Parked); ok {
+			return x.Parked
+		}
+	}
+	return nil
+}
+
 type isForwarded_Outcome interface {
 	isForwarded_Outcome()
 }
@@ -1494,6 +1526,10 @@ type Forwarded_Entry struct {
 	Entry *call.Entry `protobuf:"bytes,4,opt,name=entry,proto3,oneof"`
 }
 
+type Forwarded_Parked struct {
+	Parked *Parked `protobuf:"bytes,5,opt,name=parked,proto3,oneof"`
+}
+
 func (*Forwarded_Response) isForwarded_Outcome() {}
 
 func (*Forwarded_Failure) isForwarded_Outcome() {}
@@ -1501,6 +1537,62 @@ func (*Forwarded_Failure) isForwarded_Outcome() {}
 func (*Forwarded_Elsewhere) isForwarded_Outcome() {}
 
 func (*Forwarded_Entry) isForwarded_Outcome() {}
+
+func (*Forwarded_Parked) isForwarded_Outcome() {}
+
+// Parked says that the call has run, and that its answer is too large for the link.
+type Parked struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The memory that the answer takes.
+	Bytes         uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parked) Reset() {
+	*x = Parked{}
+	mi := &file_covey_v1_peer_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parked) ProtoMessage() {}
+
+func (x *Parked) ProtoReflect() protoreflect.Message {
+	mi := &file_covey_v1_peer_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parked.ProtoReflect.Descriptor instead.
+func (*Parked) Descriptor() ([]byte, []int) {
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Parked) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Parked) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
 
 // Elsewhere says that the work did not run.
 type Elsewhere struct {
@@ -1515,7 +1607,7 @@ type Elsewhere struct {
 
 func (x *Elsewhere) Reset() {
 	*x = Elsewhere{}
-	mi := &file_covey_v1_peer_proto_msgTypes[19]
+	mi := &file_covey_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1527,7 +1619,7 @@ func (x *Elsewhere) String() string {
 func (*Elsewhere) ProtoMessage() {}
 
 func (x *Elsewhere) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[19]
+	mi := &file_covey_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1540,7 +1632,7 @@ func (x *Elsewhere) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Elsewhere.ProtoReflect.Descriptor instead.
 func (*Elsewhere) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Elsewhere) GetNode() string {
@@ -1566,7 +1658,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_covey_v1_peer_proto_msgTypes[20]
+	mi := &file_covey_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1578,7 +1670,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[20]
+	mi := &file_covey_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1591,19 +1683,21 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 type Control struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          Control_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=covey.v1.Control_Kind" json:"kind,omitempty"`
+	Topic         string                 `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	Question      []byte                 `protobuf:"bytes,3,opt,name=question,proto3" json:"question,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Control) Reset() {
 	*x = Control{}
-	mi := &file_covey_v1_peer_proto_msgTypes[21]
+	mi := &file_covey_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1709,7 @@ func (x *Control) String() string {
 func (*Control) ProtoMessage() {}
 
 func (x *Control) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[21]
+	mi := &file_covey_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1722,7 @@ func (x *Control) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Control.ProtoReflect.Descriptor instead.
 func (*Control) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Control) GetKind() Control_Kind {
@@ -1636,6 +1730,20 @@ func (x *Control) GetKind() Control_Kind {
 		return x.Kind
 	}
 	return Control_KIND_UNSPECIFIED
+}
+
+func (x *Control) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Control) GetQuestion() []byte {
+	if x != nil {
+		return x.Question
+	}
+	return nil
 }
 
 type Controlled struct {
@@ -1648,7 +1756,7 @@ type Controlled struct {
 
 func (x *Controlled) Reset() {
 	*x = Controlled{}
-	mi := &file_covey_v1_peer_proto_msgTypes[22]
+	mi := &file_covey_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1768,7 @@ func (x *Controlled) String() string {
 func (*Controlled) ProtoMessage() {}
 
 func (x *Controlled) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[22]
+	mi := &file_covey_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1781,7 @@ func (x *Controlled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controlled.ProtoReflect.Descriptor instead.
 func (*Controlled) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Controlled) GetFailure() *call.Failure {
@@ -1704,7 +1812,7 @@ type FetchRequest struct {
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_covey_v1_peer_proto_msgTypes[23]
+	mi := &file_covey_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +1824,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[23]
+	mi := &file_covey_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +1837,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *FetchRequest) GetObject() string {
@@ -1774,7 +1882,7 @@ type FetchResponse struct {
 
 func (x *FetchResponse) Reset() {
 	*x = FetchResponse{}
-	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	mi := &file_covey_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1786,7 +1894,7 @@ func (x *FetchResponse) String() string {
 func (*FetchResponse) ProtoMessage() {}
 
 func (x *FetchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	mi := &file_covey_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1799,7 +1907,7 @@ func (x *FetchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchResponse.ProtoReflect.Descriptor instead.
 func (*FetchResponse) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FetchResponse) GetLineage() *Lineage {
@@ -1913,27 +2021,35 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x12\x1a\n" +
 	"\babstains\x18\x03 \x01(\bR\babstains\x12+\n" +
 	"\alineage\x18\x04 \x01(\v2\x11.covey.v1.LineageR\alineage\x12\x1c\n" +
-	"\tsignature\x18\x05 \x01(\fR\tsignature\"\xa4\x01\n" +
+	"\tsignature\x18\x05 \x01(\fR\tsignature\"\xda\x01\n" +
 	"\aForward\x12%\n" +
 	"\x04call\x18\x01 \x01(\v2\x11.covey.v1.RequestR\x04call\x12\x14\n" +
 	"\x05flush\x18\x02 \x01(\bR\x05flush\x12\x16\n" +
 	"\x06object\x18\x03 \x01(\tR\x06object\x12\x1f\n" +
 	"\vaccept_loss\x18\x04 \x01(\bR\n" +
 	"acceptLoss\x12#\n" +
-	"\raccept_damage\x18\x05 \x01(\bR\facceptDamage\"\xd5\x01\n" +
+	"\raccept_damage\x18\x05 \x01(\bR\facceptDamage\x12\x1a\n" +
+	"\bcollects\x18\x06 \x01(\bR\bcollects\x12\x18\n" +
+	"\acollect\x18\a \x01(\x04R\acollect\"\x81\x02\n" +
 	"\tForwarded\x120\n" +
 	"\bresponse\x18\x01 \x01(\v2\x12.covey.v1.ResponseH\x00R\bresponse\x12-\n" +
 	"\afailure\x18\x02 \x01(\v2\x11.covey.v1.FailureH\x00R\afailure\x123\n" +
 	"\telsewhere\x18\x03 \x01(\v2\x13.covey.v1.ElsewhereH\x00R\telsewhere\x12'\n" +
-	"\x05entry\x18\x04 \x01(\v2\x0f.covey.v1.EntryH\x00R\x05entryB\t\n" +
-	"\aoutcome\"@\n" +
+	"\x05entry\x18\x04 \x01(\v2\x0f.covey.v1.EntryH\x00R\x05entry\x12*\n" +
+	"\x06parked\x18\x05 \x01(\v2\x10.covey.v1.ParkedH\x00R\x06parkedB\t\n" +
+	"\aoutcome\".\n" +
+	"\x06Parked\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"@\n" +
 	"\tElsewhere\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1f\n" +
 	"\vcannot_take\x18\x02 \x01(\bR\n" +
 	"cannotTake\"\b\n" +
-	"\x06Cancel\"\xb3\x01\n" +
+	"\x06Cancel\"\xf4\x01\n" +
 	"\aControl\x12*\n" +
-	"\x04kind\x18\x01 \x01(\x0e2\x16.covey.v1.Control.KindR\x04kind\"|\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x16.covey.v1.Control.KindR\x04kind\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x1a\n" +
+	"\bquestion\x18\x03 \x01(\fR\bquestion\"\x8a\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fKIND_INSPECT\x10\x01\x12\r\n" +
@@ -1944,7 +2060,8 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"KIND_DRAIN\x10\x04\x12\r\n" +
 	"\tKIND_LOAD\x10\x05\x12\x0e\n" +
 	"\n" +
-	"KIND_PROBE\x10\x06\"M\n" +
+	"KIND_PROBE\x10\x06\x12\f\n" +
+	"\bKIND_ASK\x10\a\"M\n" +
 	"\n" +
 	"Controlled\x12+\n" +
 	"\afailure\x18\x01 \x01(\v2\x11.covey.v1.FailureR\afailure\x12\x12\n" +
@@ -1978,7 +2095,7 @@ func file_covey_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_covey_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_covey_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_covey_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_covey_v1_peer_proto_goTypes = []any{
 	(Control_Kind)(0),     // 0: covey.v1.Control.Kind
 	(*Batch)(nil),         // 1: covey.v1.Batch
@@ -2000,16 +2117,17 @@ var file_covey_v1_peer_proto_goTypes = []any{
 	(*Answer)(nil),        // 17: covey.v1.Answer
 	(*Forward)(nil),       // 18: covey.v1.Forward
 	(*Forwarded)(nil),     // 19: covey.v1.Forwarded
-	(*Elsewhere)(nil),     // 20: covey.v1.Elsewhere
-	(*Cancel)(nil),        // 21: covey.v1.Cancel
-	(*Control)(nil),       // 22: covey.v1.Control
-	(*Controlled)(nil),    // 23: covey.v1.Controlled
-	(*FetchRequest)(nil),  // 24: covey.v1.FetchRequest
-	(*FetchResponse)(nil), // 25: covey.v1.FetchResponse
-	(*call.Request)(nil),  // 26: covey.v1.Request
-	(*call.Response)(nil), // 27: covey.v1.Response
-	(*call.Failure)(nil),  // 28: covey.v1.Failure
-	(*call.Entry)(nil),    // 29: covey.v1.Entry
+	(*Parked)(nil),        // 20: covey.v1.Parked
+	(*Elsewhere)(nil),     // 21: covey.v1.Elsewhere
+	(*Cancel)(nil),        // 22: covey.v1.Cancel
+	(*Control)(nil),       // 23: covey.v1.Control
+	(*Controlled)(nil),    // 24: covey.v1.Controlled
+	(*FetchRequest)(nil),  // 25: covey.v1.FetchRequest
+	(*FetchResponse)(nil), // 26: covey.v1.FetchResponse
+	(*call.Request)(nil),  // 27: covey.v1.Request
+	(*call.Response)(nil), // 28: covey.v1.Response
+	(*call.Failure)(nil),  // 29: covey.v1.Failure
+	(*call.Entry)(nil),    // 30: covey.v1.Entry
 }
 var file_covey_v1_peer_proto_depIdxs = []int32{
 	2,  // 0: covey.v1.Batch.messages:type_name -> covey.v1.Message
@@ -2026,9 +2144,9 @@ var file_covey_v1_peer_proto_depIdxs = []int32{
 	17, // 11: covey.v1.Message.answer:type_name -> covey.v1.Answer
 	18, // 12: covey.v1.Message.forward:type_name -> covey.v1.Forward
 	19, // 13: covey.v1.Message.forwarded:type_name -> covey.v1.Forwarded
-	21, // 14: covey.v1.Message.cancel:type_name -> covey.v1.Cancel
-	22, // 15: covey.v1.Message.control:type_name -> covey.v1.Control
-	23, // 16: covey.v1.Message.controlled:type_name -> covey.v1.Controlled
+	22, // 14: covey.v1.Message.cancel:type_name -> covey.v1.Cancel
+	23, // 15: covey.v1.Message.control:type_name -> covey.v1.Control
+	24, // 16: covey.v1.Message.controlled:type_name -> covey.v1.Controlled
 	11, // 17: covey.v1.Message.forget:type_name -> covey.v1.Forget
 	3,  // 18: covey.v1.Start.at:type_name -> covey.v1.Position
 	3,  // 19: covey.v1.Start.from:type_name -> covey.v1.Position
@@ -2040,25 +2158,26 @@ var file_covey_v1_peer_proto_depIdxs = []int32{
 	3,  // 25: covey.v1.Fold.at:type_name -> covey.v1.Position
 	3,  // 26: covey.v1.Vouched.watermark:type_name -> covey.v1.Position
 	5,  // 27: covey.v1.Answer.lineage:type_name -> covey.v1.Lineage
-	26, // 28: covey.v1.Forward.call:type_name -> covey.v1.Request
-	27, // 29: covey.v1.Forwarded.response:type_name -> covey.v1.Response
-	28, // 30: covey.v1.Forwarded.failure:type_name -> covey.v1.Failure
-	20, // 31: covey.v1.Forwarded.elsewhere:type_name -> covey.v1.Elsewhere
-	29, // 32: covey.v1.Forwarded.entry:type_name -> covey.v1.Entry
-	0,  // 33: covey.v1.Control.kind:type_name -> covey.v1.Control.Kind
-	28, // 34: covey.v1.Controlled.failure:type_name -> covey.v1.Failure
-	5,  // 35: covey.v1.FetchResponse.lineage:type_name -> covey.v1.Lineage
-	1,  // 36: covey.v1.Peer.Link:input_type -> covey.v1.Batch
-	24, // 37: covey.v1.Peer.Fetch:input_type -> covey.v1.FetchRequest
-	18, // 38: covey.v1.Peer.Cursor:input_type -> covey.v1.Forward
-	1,  // 39: covey.v1.Peer.Link:output_type -> covey.v1.Batch
-	25, // 40: covey.v1.Peer.Fetch:output_type -> covey.v1.FetchResponse
-	19, // 41: covey.v1.Peer.Cursor:output_type -> covey.v1.Forwarded
-	39, // [39:42] is the sub-list for method output_type
-	36, // [36:39] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	27, // 28: covey.v1.Forward.call:type_name -> covey.v1.Request
+	28, // 29: covey.v1.Forwarded.response:type_name -> covey.v1.Response
+	29, // 30: covey.v1.Forwarded.failure:type_name -> covey.v1.Failure
+	21, // 31: covey.v1.Forwarded.elsewhere:type_name -> covey.v1.Elsewhere
+	30, // 32: covey.v1.Forwarded.entry:type_name -> covey.v1.Entry
+	20, // 33: covey.v1.Forwarded.parked:type_name -> covey.v1.Parked
+	0,  // 34: covey.v1.Control.kind:type_name -> covey.v1.Control.Kind
+	29, // 35: covey.v1.Controlled.failure:type_name -> covey.v1.Failure
+	5,  // 36: covey.v1.FetchResponse.lineage:type_name -> covey.v1.Lineage
+	1,  // 37: covey.v1.Peer.Link:input_type -> covey.v1.Batch
+	25, // 38: covey.v1.Peer.Fetch:input_type -> covey.v1.FetchRequest
+	18, // 39: covey.v1.Peer.Cursor:input_type -> covey.v1.Forward
+	1,  // 40: covey.v1.Peer.Link:output_type -> covey.v1.Batch
+	26, // 41: covey.v1.Peer.Fetch:output_type -> covey.v1.FetchResponse
+	19, // 42: covey.v1.Peer.Cursor:output_type -> covey.v1.Forwarded
+	40, // [40:43] is the sub-list for method output_type
+	37, // [37:40] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_covey_v1_peer_proto_init() }
@@ -2090,15 +2209,16 @@ func file_covey_v1_peer_proto_init() {
 		(*Forwarded_Failure)(nil),
 		(*Forwarded_Elsewhere)(nil),
 		(*Forwarded_Entry)(nil),
+		(*Forwarded_Parked)(nil),
 	}
-	file_covey_v1_peer_proto_msgTypes[23].OneofWrappers = []any{}
+	file_covey_v1_peer_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_covey_v1_peer_proto_rawDesc), len(file_covey_v1_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,3 @@
+package admin
+
+func (h *handler) activityRoutes() map[string]methods { return map[string]methods{} }
