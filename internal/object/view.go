@@ -1,6 +1,7 @@
 package object
 
 import (
+	"context"
 	"errors"
 
 	"github.com/coveydb/covey/internal/protocol"
@@ -50,9 +51,21 @@ type checkedView struct {
 	why    engine.Rerouted
 }
 
-func (v checkedView) ReadPage(n uint32, page []byte) (err error) {
+func (v checkedView) ReadPage(n uint32, page []byte) error {
+	return v.ReadPageUntil(context.Background(), n, page)
+}
+
+// ReadPageUntil implements wal.Interruptible.
+func (v checkedView) ReadPageUntil(ctx context.Context, n uint32, page []byte) (err error) {
 	defer v.object.contain(&err)
-	err = v.View.ReadPage(n, page)
+	if lazy, ok := v.View.(wal.Interruptible); ok {
+		err = lazy.ReadPageUntil(ctx, n, page)
+	} else {
+		err = v.View.ReadPage(n, page)
+	}
+	if err == nil {
+		return nil
+	}
 	if _, missing := errors.AsType[unfetched](err); missing && (v.why != engine.NotOwner{}) {
 		return v.why
 	}

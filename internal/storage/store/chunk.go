@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -59,8 +60,8 @@ func (k *chunk) checksum(i int, page []byte) uint32 {
 	return disk.Checksum(binary.LittleEndian.Uint32(k.hash[:])+uint32(i), page)
 }
 
-func (k *chunk) readPage(i int, page []byte) error {
-	if err := k.fetchIfMissing(); err != nil {
+func (k *chunk) readPage(ctx context.Context, i int, page []byte) error {
+	if err := k.awaitFile(ctx); err != nil {
 		return err
 	}
 	stored := storedPages.Get().(*[storedPageSize]byte)

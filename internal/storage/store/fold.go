@@ -95,7 +95,7 @@ func (v *view) foldChunk(_ context.Context, b *base, i int) error {
 	data = slices.Grow(data, size-len(data))[:size]
 	for j := range size / wal.PageSize {
 		n := first + uint32(j)
-		if _, err := v.advance(n, data[j*wal.PageSize:][:wal.PageSize], v.baseVersion(n)); err != nil {
+		if _, err := v.advance(context.Background(), n, data[j*wal.PageSize:][:wal.PageSize], v.baseVersion(n)); err != nil {
 			return err
 		}
 	}

@@ -176,6 +176,33 @@ func (k *chunk) fetchIfMissing() error {
 	return err
 }
 
+// awaitFile is fetchIfMissing that ctx can end. The fetch goes on, for whoever else waits for it.
+func (k *chunk) awaitFile(ctx context.Context) error {
+	if !k.missing() {
+		return nil
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// The fetch may outlive the caller's hold, and a file that nothing holds would never be removed.
+	k.hold()
+	k.copy.refs.Add(1)
+	fetched := make(chan struct{})
+	fetcher, _ := background.NewGroup(context.Background())
+	fetcher.Go(func() error {
+		defer close(fetched)
+		defer k.copy.Release()
+		defer k.release()
+		return k.fetchIfMissing()
+	})
+	select {
+	case <-fetched:
+		return fetcher.Wait()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 func (k *chunk) fetch() error {
 	c := k.copy
 	fetch := c.fetch.Load()

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"os"
 	"slices"
@@ -139,4 +141,71 @@ func TestLazyChunksGiveTheDirectoryAVersionThatTheFirstReleaseRefuses(t *testing
 			t.Errorf("%s: got %v", path, err)
 		}
 	}
+}
+
+// untouchable fails the test if a read looks at it.
+type untouchable struct {
+	context.Context
+	t *testing.T
+}
+
+func (u untouchable) Done() <-chan struct{} {
+	u.t.Error("a read that need not wait asked for Done")
+	return nil
+}
+
+// holdFetches makes each fetch say that it has begun, and then wait until proceed is closed.
+func holdFetches(c *Copy, bucket *supplier) (begun, proceed chan struct{}) {
+	begun, proceed = make(chan struct{}, 8), make(chan struct{})
+	c.FetchWith(func(hash wal.Hash) ([]byte, error) {
+		begun <- struct{}{}
+		<-proceed
+		return bucket.fetch(hash)
+	})
+	return begun, proceed
+}
+
+// giveUpOnPage begins a read that needs a fetch, and cancels it.
+func giveUpOnPage(t *testing.T, v wal.View, n uint32, begun chan struct{}) (page []byte) {
+	t.Helper()
+	impatient, cancel := context.WithCancel(ctx)
+	go func() { <-begun; cancel() }()
+	page = make([]byte, wal.PageSize)
+	if err := v.(wal.Interruptible).ReadPageUntil(impatient, n, page); !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v", err)
+	}
+	return page
+}
+
+func TestQ3_WaitForAChunkEndsWithItsContextAndHarmsNobody(t *testing.T) {
+	c, _, want, bucket := layLazily(t, open(t, t.TempDir()))
+	begun, proceed := holdFetches(c, bucket)
+	v, err := c.View(head(c).Length)
+	check(t, err)
+	defer v.Release()
+	const n = wal.ChunkPages + 1
+	abandoned, page, patient := giveUpOnPage(t, v, n, begun), make([]byte, wal.PageSize), make(chan error)
+	go func() { patient <- v.ReadPage(n, page) }()
+	close(proceed)
+	check(t, <-patient)
+	if !bytes.Equal(page, want[n-1]) || !bytes.Equal(abandoned, zeroPage) || bucket.fetches.Load() != 1 {
+		t.Fatalf("after %d fetches the patient read is wrong, or the other's page was written to", bucket.fetches.Load())
+	}
+	wantMissing(t, c, 1)
+	check(t, v.(wal.Interruptible).ReadPageUntil(untouchable{ctx, t}, n+1, page))
+}
+
+func TestQ3_ChunkThatArrivesAfterItsCopyHasGoneIsRemoved(t *testing.T) {
+	s := open(t, t.TempDir())
+	c, _, _, bucket := layLazily(t, s)
+	begun, proceed := holdFetches(c, bucket)
+	v, err := c.View(head(c).Length)
+	check(t, err)
+	giveUpOnPage(t, v, wal.ChunkPages+1, begun)
+	v.Release()
+	_, err = c.Forget(head(c))
+	check(t, err)
+	check(t, s.Sync(ctx))
+	close(proceed)
+	eventually(t, "the chunk has come and gone", func() bool { return s.Stats().ChunksLazy == 1 && len(filesIn(t, s, chunkDir)) == 0 })
 }

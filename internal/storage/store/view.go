@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -52,12 +53,17 @@ func (v *view) Length() uint64 { return v.length }
 func (v *view) Release()       { v.release() }
 
 func (v *view) ReadPage(n uint32, page []byte) error {
+	return v.ReadPageUntil(context.Background(), n, page)
+}
+
+// ReadPageUntil implements wal.Interruptible.
+func (v *view) ReadPageUntil(ctx context.Context, n uint32, page []byte) error {
 	if n == 0 || n > v.pages || len(page) != wal.PageSize {
 		return fmt.Errorf("cannot read page %d of %d into %d bytes", n, v.pages, len(page))
 	}
 	cache, key := v.copy.store.pages, pageKey{v.copy.serial, n}
 	cached := cache.get(key, page)
-	version, err := v.advance(n, page, cached)
+	version, err := v.advance(ctx, n, page, cached)
 	if err == nil && version != cached {
 		cache.put(key, version, v.length, page)
 	}
@@ -109,7 +115,7 @@ func (v *view) baseVersion(n uint32) pageVersion {
 }
 
 // advance turns page, which holds the version have of page n, into this view's version.
-func (v *view) advance(n uint32, page []byte, have pageVersion) (pageVersion, error) {
+func (v *view) advance(ctx context.Context, n uint32, page []byte, have pageVersion) (pageVersion, error) {
 	chain, grounded := make([]frame, 0, 8), false
 	for f := range v.history(n) {
 		if grounded = f.version() == have; grounded {
@@ -121,7 +127,7 @@ func (v *view) advance(n uint32, page []byte, have pageVersion) (pageVersion, er
 		}
 	}
 	if !grounded {
-		if err := v.readBase(n, page, have); err != nil {
+		if err := v.readBase(ctx, n, page, have); err != nil {
 			return pageVersion{}, err
 		}
 		have = v.baseVersion(n)
@@ -135,14 +141,14 @@ func (v *view) advance(n uint32, page []byte, have pageVersion) (pageVersion, er
 	return have, nil
 }
 
-func (v *view) readBase(n uint32, page []byte, have pageVersion) error {
+func (v *view) readBase(ctx context.Context, n uint32, page []byte, have pageVersion) error {
 	if n > v.content.base.Pages {
 		return v.spans[len(v.spans)-1].blame(fmt.Errorf("%w: page %d is in neither the base nor the WAL", wal.ErrDamaged, n))
 	}
 	if have == v.baseVersion(n) {
 		return nil
 	}
-	return v.content.base.chunks[(n-1)/wal.ChunkPages].readPage(int((n-1)%wal.ChunkPages), page)
+	return v.content.base.chunks[(n-1)/wal.ChunkPages].readPage(ctx, int((n-1)%wal.ChunkPages), page)
 }
 
 func (f frame) apply(page []byte) error {

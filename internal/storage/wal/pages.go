@@ -37,6 +37,13 @@ type View interface {
 	Release()
 }
 
+// Interruptible is a View whose pages may have to be fetched first.
+type Interruptible interface {
+	// ReadPageUntil is ReadPage, but returns ctx's error if that ends during a wait
+	// for a fetch. It looks at ctx only if it has to wait.
+	ReadPageUntil(ctx context.Context, n uint32, page []byte) error
+}
+
 // Changes is what one transaction wrote.
 type Changes interface {
 	// Pages is the size of the database after the transaction.
