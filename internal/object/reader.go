@@ -80,7 +80,7 @@ func (o *Object) Resume(ctx context.Context, request *call.Request, emit call.Em
 // readerFor returns the reader for the epoch of the node's copy, or nil if it has none.
 func (o *Object) readerFor(owner protocol.NodeID) *reader {
 	epoch := o.copy.Member().Lineage.Head().Epoch
-	if epoch == 0 || o.ctx.Err() != nil {
+	if epoch == 0 || o.ctx.Err() != nil || o.draining.Load() {
 		return nil
 	}
 	if n := len(o.readers); n == 0 || o.readers[n-1].epoch != epoch || o.readers[n-1].owner != owner {

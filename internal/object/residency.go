@@ -35,6 +35,8 @@ type Residency struct {
 	// meanwhile is put off, since it must lie between two commits.
 	committing, rotationPutOff bool
 	sealing, ended             bool
+	// endGrace ends the calls that a seal is waiting for. It is set with sealing.
+	endGrace context.CancelFunc
 
 	feed *pack.Feed
 	// mayPack is set once the machine knows that the cluster's level allows packs.

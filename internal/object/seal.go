@@ -16,28 +16,32 @@ import (
 )
 
 const (
-	// transactionGrace is how long a seal waits for open transactions.
+	// transactionGrace is how long a seal that can wait does so for running calls and open transactions.
 	transactionGrace = 5 * time.Second
-	settleInterval   = 100 * time.Millisecond
+	// confirmGrace is how long any seal waits for the reads that have run to be confirmed.
+	confirmGrace   = 500 * time.Millisecond
+	settleInterval = 100 * time.Millisecond
 )
+
+// fullGrace leaves the bucket its share of the gate, which bounds the whole seal.
+func (s *shared) fullGrace() time.Duration { return min(transactionGrace, s.Settings.AckGate/2) }
 
 // seal ends the residency with everything in the bucket (T10), and reports
 // whether it did. If that has not happened when ctx ends, or within the gate,
-// the residency ends all the same, and the next owner needs a vote.
-func (r *Residency) seal(ctx context.Context) (sealed bool) {
+// the residency ends all the same, and the next owner needs a vote. Running calls and
+// open transactions get a grace. One of zero also cuts short that of a seal under way.
+func (r *Residency) seal(ctx context.Context, grace time.Duration) (sealed bool) {
 	o := r.o
 	o.handle(func() {
-		if r.sealing || r.ended {
+		if r.ended {
 			return
 		}
-		r.sealing = true
-		o.task(func() {
-			// The gate bounds the whole seal, and the bucket needs its share of that.
-			grace, cancel := o.Clock.WithTimeout(r.ctx, min(transactionGrace, o.Settings.AckGate/2))
-			defer cancel()
-			r.sql.Drain(grace)
-			r.tell(protocol.Seal{})
-		})
+		if !r.sealing {
+			r.beginSeal(grace)
+		}
+		if grace == 0 {
+			r.endGrace()
+		}
 	})
 	o.Clock.WaitFor(ctx, o.Settings.AckGate, r.ctx.Done())
 	o.handle(func() {
@@ -45,6 +49,33 @@ func (r *Residency) seal(ctx context.Context) (sealed bool) {
 		sealed = r.machine.Manifest().Sealed
 	})
 	return sealed
+}
+
+func (r *Residency) beginSeal(within time.Duration) {
+	o := r.o
+	grace, cancel := o.Clock.WithTimeout(r.ctx, within)
+	r.sealing, r.endGrace = true, cancel
+	o.task(func() {
+		defer cancel()
+		r.sql.Drain(grace)
+		r.awaitConfirmations()
+		r.tell(protocol.Seal{})
+	})
+}
+
+// awaitConfirmations lets the reads that have run get their answers. The seal
+// releases every commit, but would send these to the next owner to run again.
+func (r *Residency) awaitConfirmations() {
+	o := r.o
+	var last *ticket
+	o.handle(func() {
+		if rounds := r.tickets.rounds; len(rounds) > 0 {
+			last = rounds[len(rounds)-1]
+		}
+	})
+	if last != nil {
+		o.Clock.WaitFor(r.ctx, confirmGrace, last.done)
+	}
 }
 
 // compact rotates ahead of a seal, if the next owner would else have much WAL to
@@ -74,7 +105,10 @@ func (r *Residency) awaitRotation(ctx context.Context) {
 }
 
 // Seal waits until the claim that is under way, if any, is over, and seals its residency to that end.
-func (o *Object) Seal(ctx context.Context) error {
+// The object is about to be replaced, so running statements and open transactions end at once.
+func (o *Object) Seal(ctx context.Context) error { return o.seal(ctx, 0) }
+
+func (o *Object) seal(ctx context.Context, grace time.Duration) error {
 	var c *claim
 	o.handle(func() {
 		if len(o.claims) > 0 {
@@ -84,16 +118,16 @@ func (o *Object) Seal(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
-	return c.seal(ctx)
+	return c.seal(ctx, grace)
 }
 
-func (c *claim) seal(ctx context.Context) error {
+func (c *claim) seal(ctx context.Context, grace time.Duration) error {
 	o := c.o
 	if err := cmp.Or(ctx.Err(), o.Clock.Wait(ctx, c.ready)); err != nil {
 		return err
 	}
 	// A seal that has begun goes on without its caller.
-	sealed := c.found.Residency == nil || c.found.Residency.seal(o.ctx)
+	sealed := c.found.Residency == nil || c.found.Residency.seal(o.ctx, grace)
 	if _ = o.Clock.Wait(context.Background(), c.gone); !sealed {
 		return fmt.Errorf("%s could not be sealed", o.name)
 	}
@@ -115,7 +149,7 @@ func (o *Object) WhileSealed(ctx context.Context, change func(*archive.Manifest)
 	// The reservation cannot be withdrawn, so the wait for it is not the caller's to cancel.
 	// If that seal fails, settle takes the object over.
 	if before != nil {
-		_ = before.seal(context.Background())
+		_ = before.seal(context.Background(), 0)
 	}
 	defer close(c.ready)
 	defer c.giveUp()
@@ -164,6 +198,6 @@ func (c *claim) settle(ctx context.Context) (*archive.Manifest, error) {
 	if taken.Residency == nil {
 		return nil, fmt.Errorf("take it over: %w", err)
 	}
-	taken.Residency.seal(gated)
+	taken.Residency.seal(gated, 0)
 	return nil, errors.New("it had to be taken over first")
 }

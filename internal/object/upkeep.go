@@ -150,7 +150,7 @@ func (u *upkeep) sealIdle(due []idleResidency, starved []*Residency) {
 	clock.Each(t.Clock, maxSeals, due, func(r idleResidency) {
 		// Time has passed, and a call may have come.
 		if r.Residency.idle() >= r.idle && t.ctx.Err() == nil {
-			r.seal(t.ctx)
+			r.seal(t.ctx, t.fullGrace())
 		}
 	})
 }
@@ -168,7 +168,7 @@ func (u *upkeep) handOver(all []idleResidency) {
 	var landed atomic.Int64
 	landed.Store(int64(t.Clock.Now()))
 	clock.Each(t.Clock, maxSeals, all, func(r idleResidency) {
-		if r.seal(ctx) {
+		if r.seal(ctx, t.fullGrace()) {
 			landed.Store(int64(t.Clock.Now()))
 		} else if t.Clock.Now()-time.Duration(landed.Load()) >= t.Settings.AckGate {
 			giveUp()
