@@ -28,6 +28,8 @@ type bench struct {
 	workloads   []string
 	alone       bool
 	profiles    string
+	cases       []tenantCase
+	tenantNodes int
 	// latency is that of an S3 bucket. With nil, the bucket is a directory.
 	latency *time.Duration
 }
@@ -51,6 +53,7 @@ var parts = []part{
 	{"wake", (*bench).wake},
 	{"takeovers", (*bench).takeovers},
 	{"month", (*bench).month},
+	{"tenants", (*bench).tenants},
 }
 
 func main() {
@@ -68,11 +71,13 @@ func run() error {
 	b := new(bench)
 	only := flag.String("parts", strings.Join(names, ","), "the parts to run")
 	workloads := flag.String("workloads", "W1,W2,W3,R1,C1", "the workloads of the parts driver and http")
+	cases := flag.String("loads", "", "the cases of the part tenants, with commas between; by default all of "+caseNames(tenantCases()))
+	flag.IntVar(&b.tenantNodes, "tenant-nodes", 1, "the nodes of the part tenants: 1, or 3 to send the load to a replica too")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each workload runs on each system")
 	flag.DurationVar(&b.duration, "duration", 10*time.Second, "the length of one round")
 	flag.DurationVar(&b.day, "day", 5*time.Minute, "the real length of the virtual day of the part month")
 	flag.BoolVar(&b.alone, "alone", false, "leave PostgreSQL and etcd out")
-	flag.StringVar(&b.profiles, "profiles", "", "a directory for each node's CPU profile of each workload")
+	flag.StringVar(&b.profiles, "profiles", "", "a directory for each node's CPU profile of each workload, and heap profile of each case of the part tenants")
 	flag.StringVar(&b.binary, "binary", "", "a covey to measure, in place of a fresh build")
 	flag.Func("bucket-latency", "use an S3 bucket in this process, and delay each request by this `duration`", b.parseLatency)
 	flag.Parse()
@@ -89,10 +94,16 @@ func run() error {
 	if b.day < time.Minute || b.day > day {
 		return errors.New("--day must be from 1m to 24h")
 	}
+	if b.tenantNodes != 1 && b.tenantNodes != 3 {
+		return errors.New("--tenant-nodes must be 1 or 3")
+	}
+	var err error
+	if b.cases, err = chooseCases(*cases); err != nil {
+		return err
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	var err error
 	if b.dir, err = os.MkdirTemp("", "covey-bench-"); err != nil {
 		return err
 	}
