@@ -3,10 +3,12 @@ package main
 // These loads hurt their own tenant or its operator, so each reports a figure of its own.
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -59,23 +61,44 @@ func (s *stopwatch) median() string {
 	return "unknown"
 }
 
+// tablesFile keeps the tables for later cases, since they are much quicker to import than to create.
+var tablesFile []byte
+
 func createTables(ctx context.Context, l *loud) error {
-	const batch = 500
-	for _, object := range l.objects {
-		for done, tables := 0, manyTables/len(l.objects); done < tables; done += batch {
-			var statements []client.Statement
-			for i := done; i < min(done+batch, tables); i++ {
-				statements = append(statements, client.Statement{SQL: fmt.Sprintf(
-					"CREATE TABLE t%d (id INTEGER PRIMARY KEY, name TEXT NOT NULL, email TEXT UNIQUE, state TEXT DEFAULT 'new', amount REAL, created INTEGER, updated INTEGER, notes TEXT)", i)})
-			}
-			if _, err := l.driver.Object(object).Batch(ctx, statements...); err != nil {
-				return err
-			}
-		}
-	}
 	var calls stopwatch
 	l.watches, l.remark = []*stopwatch{&calls}, func(context.Context) string { return "its own p50 is " + calls.median() }
-	return nil
+	tables, objects := manyTables/len(l.objects), l.objects
+	if len(objects) > 1 {
+		return each(ctx, len(objects), func(ctx context.Context, _, i int) error { return l.addTables(ctx, objects[i], tables) })
+	}
+	if tablesFile != nil {
+		_, err := l.driver.Admin().Import(ctx, objects[0], bytes.NewReader(tablesFile), client.ImportOptions{Replace: true})
+		return cmp.Or(err, l.insert(ctx, 0, objects[0]))
+	}
+	if err := l.addTables(ctx, objects[0], tables); err != nil {
+		return err
+	}
+	file, _, err := l.driver.Admin().Export(ctx, objects[0], client.ExportOptions{})
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	tablesFile, err = io.ReadAll(file)
+	return err
+}
+
+func (l *loud) addTables(ctx context.Context, object string, tables int) error {
+	// The schema of 4,000 tables this wide takes some 20 MB in each connection.
+	var columns string
+	for i := range 50 {
+		columns += fmt.Sprintf(", column_%d TEXT NOT NULL DEFAULT ''", i)
+	}
+	var statements []client.Statement
+	for i := range tables {
+		statements = append(statements, client.Statement{SQL: fmt.Sprintf("CREATE TABLE t%d (id INTEGER PRIMARY KEY, name TEXT%s)", i, columns)})
+	}
+	_, err := l.driver.Object(object).Batch(ctx, statements...)
+	return err
 }
 
 func callAmongTables(ctx context.Context, l *loud) {

@@ -175,7 +175,7 @@ func nextMessage(s socket) outcome {
 		case frameText:
 			return outcomeIn(payload)
 		case frameClose:
-			return outcome{gotDropped, string(payload[min(2, size):])}
+			return outcome{gotClosed, string(payload[min(2, size):])}
 		}
 	}
 }

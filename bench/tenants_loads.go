@@ -31,15 +31,15 @@ var loads = []load{
 	})},
 	{name: "column-names", run: amplify(`WITH c AS (SELECT 1 AS "` + strings.Repeat("n", 40_000) + `") SELECT *` + strings.Repeat(", *", 499) + " FROM c")},
 	{name: "error-texts", run: amplify("SELECT json_extract('{}', printf('%.20000000c', 'e'))"), expects: "SQLITE_ERROR"},
-	{name: "idle-reads", run: idleInReads},
+	{name: "idle-reads", run: idleInReads, modest: true},
 	{name: "queued-calls", run: queueCalls, late: true},
 	{name: "queued-bodies", prepare: buildUploads, run: queueBodies, late: true},
 	{name: "uninterruptible", run: searchLongTexts, late: true},
 	{name: "sorts", run: holdSorts},
 	{name: "temp-tables", run: fillTempTables},
-	{name: "tables", prepare: createTables, run: callAmongTables},
+	{name: "tables", prepare: createTables, run: callAmongTables, modest: true},
 	{name: "keys", env: []string{fmt.Sprintf("OBJECT_DB_MAX_MB=%d", fullObjectMB)}, prepare: fillObject, run: writeWithKeys},
-	{name: "open-transaction", prepare: createHeldObjects, run: interruptTransactions},
+	{name: "open-transaction", prepare: createHeldObjects, run: interruptTransactions, modest: true},
 }
 
 // payloads are built once, and shared by every client.
@@ -122,9 +122,11 @@ func openStreams(ctx context.Context, l *loud, clients, streamsEach int, stateme
 	})
 }
 
-// idleInReads leaves transactions whose connections have grown.
+// idleInReads leaves transactions whose connections have grown: a few to LIMIT_OBJECT_MEMORY_MB in all,
+// and the rest to what each may always have.
 func idleInReads(ctx context.Context, l *loud) {
-	openStreams(ctx, l, 16, 32, "BEGIN", "SELECT count(*) FROM t", "SELECT length(CAST(zeroblob(12000000) AS TEXT) || 'x')")
+	openStreams(ctx, l, 4, 2, "BEGIN", "SELECT count(*) FROM t", "SELECT length(randomblob(28000000))")
+	openStreams(ctx, l, 16, 32, "BEGIN", "SELECT count(*) FROM t", "SELECT length(randomblob(3200000))")
 }
 
 const (

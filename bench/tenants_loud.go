@@ -28,6 +28,7 @@ const (
 	gotOK         = "ok"
 	gotUnread     = "left unread"
 	gotUnanswered = "unanswered"
+	gotClosed     = "closed with a reason"
 	gotDropped    = "dropped"
 	gotNoSocket   = "not connected"
 )
@@ -48,6 +49,8 @@ type load struct {
 	late bool
 	// expects is an error code that would otherwise mean a mistake in the load.
 	expects string
+	// modest loads ask for nothing that a node may refuse outright, so alone they must get an answer.
+	modest bool
 }
 
 // loud is a load on one cluster.
@@ -168,13 +171,13 @@ var mistakes = []string{
 }
 
 // flaw says why the load proves nothing, if it does not.
-func (r loudResult) flaw() string {
+func (r loudResult) flaw(alone bool) string {
 	for _, code := range mistakes {
 		if r.counts[code] > 0 && code != r.expects {
 			return fmt.Sprintf("%s got %s", r.name, code)
 		}
 	}
-	if len(r.counts) == 0 {
+	if len(r.counts) == 0 || len(r.counts) == 1 && r.counts[gotDropped] > 0 || alone && r.modest && r.counts[gotOK] == 0 {
 		return r.name + " did nothing"
 	}
 	return ""

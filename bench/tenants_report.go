@@ -94,7 +94,8 @@ func (r caseResult) misses(c tenantCase, p50, p99 slowdown) (misses []string) {
 	miss(!r.killed && (r.exitErr != nil || r.exit > maxExitTime), "SIGTERM")
 	for _, l := range r.loud {
 		// A kill comes before some loads begin, and cuts off the rest.
-		miss(!r.killed && l.flaw() != "", l.flaw())
+		flaw := l.flaw(len(r.loud) == 1)
+		miss(!r.killed && flaw != "", flaw)
 	}
 	return misses
 }

@@ -87,7 +87,7 @@ func (l *loud) converse(ctx context.Context, at target, c conversation) outcome 
 			l.got(left, last)
 			clock.Sleep(ctx, clock.Real, holdTime)
 			return last
-		case gotDropped:
+		case gotDropped, gotClosed:
 			l.got(left, last)
 			return last
 		}
