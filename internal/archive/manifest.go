@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
@@ -29,6 +30,8 @@ type Manifest struct {
 	Deleted bool `json:"deleted,omitempty"`
 	// LastDeletion is the epoch of the last deletion, which ended the chain of transitions.
 	LastDeletion protocol.Epoch `json:"last_deletion,omitempty"`
+	// Usage is the object's, from its creation to this swap (A1). A deleted object keeps it for a restore.
+	Usage call.Usage `json:"usage,omitzero"`
 
 	Revision bucket.Revision `json:"-"`
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -27,6 +28,8 @@ type Replacement struct {
 	Chunks Chunks
 	// Delete leaves no object, and Purge no history either.
 	Delete, Purge bool
+	// Restore is set if it is the same object as before, even if that was deleted.
+	Restore bool
 }
 
 // Publish replaces a settled manifest, as a new step in the history. After
@@ -75,6 +78,9 @@ func (o *Operation) successor(settled *Manifest, r Replacement) *Manifest {
 	next.Operation, next.Deleted = o.number, r.Delete
 	if r.Delete {
 		next.Transition, next.InlineTransitions, next.Loss, next.LastDeletion = nil, nil, nil, next.Epoch
+	}
+	if r.Purge || settled.Deleted && !r.Restore {
+		next.Usage = call.Usage{}
 	}
 	return &next
 }

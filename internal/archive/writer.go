@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/archive/blob"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // Writer writes one object's manifest for a claimant, and then for the owner
-// that it becomes. Read and Swap are called one at a time; UploadBase may run
+// that it becomes. Read, Count and Swap are called one at a time; UploadBase may run
 // beside them.
 type Writer struct {
 	archive *Archive
@@ -24,6 +26,8 @@ type Writer struct {
 
 	// spare holds segments that were uploaded for a swap that failed.
 	spare []Segment
+	// usage is for the next swap.
+	usage call.Usage
 
 	mu      sync.Mutex
 	current *Manifest
@@ -61,6 +65,9 @@ func (w *Writer) Current() *Manifest {
 	return w.current
 }
 
+// Count gives the object's usage to the swaps that follow.
+func (w *Writer) Count(total call.Usage) { w.usage = total }
+
 // Swap carries out a protocol.Swap: data first, then the manifest (F5). src
 // supplies the WAL that the bucket lacks, and may be nil if it lacks none.
 // transition is nil unless the swap completes a takeover with a vote.
@@ -68,6 +75,10 @@ func (w *Writer) Swap(ctx context.Context, decided protocol.Manifest, src wal.So
 	current := w.Current()
 	next := *current
 	next.Manifest, next.Deleted = decided, false
+	// A node of the first release would drop it, and say nothing.
+	if w.archive.writeLevel() >= format.Packed {
+		next.Usage = w.usage
+	}
 	if !current.Exists() {
 		next.Image.Since = latest(now(), current.Image.Since)
 	}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -13,6 +14,7 @@ import (
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/tenant/usage"
 )
 
 // statusTimeout keeps a frozen node from holding up a look at the cluster.
@@ -107,7 +109,7 @@ func (n *Node) Inspect(ctx context.Context, name string) (ObjectStatus, error) {
 	if !m.Exists() {
 		return ObjectStatus{}, call.Fail(call.CodeNotFound, "there is no object named %q", name)
 	}
-	status := ObjectStatus{Manifest: m}
+	status := ObjectStatus{Manifest: m, Usage: m.Usage}
 	if m.Sealed {
 		return status, nil
 	}
@@ -116,13 +118,35 @@ func (n *Node) Inspect(ctx context.Context, name string) (ObjectStatus, error) {
 	defer cancel()
 	progress := new(object.Status)
 	if !n.network.Suspects(m.Writer) && n.router.Control(asking, m.Writer, pb.Control_KIND_INSPECT, name, progress) == nil {
-		status.Owner, status.Progress = m.Writer, progress
+		status.Owner, status.Progress, status.Usage = m.Writer, progress, usage.Highest(m.Usage, progress.Usage)
 		return status, nil
 	}
+	status.Usage = n.toldUsage(ctx, m)
 	asking, cancel = context.WithTimeout(ctx, placementTimeout)
 	defer cancel()
 	if lease, err := n.placement.Holder(asking, name); err == nil && !n.members.Replaced(lease.Holder) {
 		status.Owner = lease.Holder
 	}
 	return status, nil
+}
+
+// toldUsage asks the members of an object whose owner gives no report, since its manifest may be hours old.
+func (n *Node) toldUsage(ctx context.Context, m *archive.Manifest) call.Usage {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout/2)
+	defer cancel()
+	var asking sync.WaitGroup
+	told := make([]usage.Entry, len(m.Set.Members))
+	for i, id := range m.Set.Members {
+		if !n.network.Suspects(id) {
+			asking.Go(func() { _ = n.router.Control(ctx, id, pb.Control_KIND_TOLD_USAGE, m.Name, &told[i]) })
+		}
+	}
+	asking.Wait()
+	highest := m.Usage
+	for _, e := range told {
+		if e.Epoch > m.LastDeletion {
+			highest = usage.Highest(highest, e.Usage)
+		}
+	}
+	return highest
 }

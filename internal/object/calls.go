@@ -63,6 +63,8 @@ type Status struct {
 	// PackedCommit is the time of the last commit in a pack. Pages is nil from a node too old to send it.
 	PackedCommit time.Time `json:"packed_commit,omitzero"`
 	Pages        *uint32   `json:"pages,omitempty"`
+	// Usage counts from the object's creation.
+	Usage call.Usage `json:"usage,omitzero"`
 }
 
 // MemberStatus is what one member has acknowledged.
@@ -75,7 +77,7 @@ type MemberStatus struct {
 func (r *Residency) Status() (s Status) {
 	r.o.handle(func() {
 		m := r.machine.Manifest()
-		s = Status{Head: r.machine.Head(), Watermark: r.machine.Watermark(), Bucket: r.machine.Kept(), PackedCommit: r.packedCommit, Pages: new(r.pages)}
+		s = Status{Head: r.machine.Head(), Watermark: r.machine.Watermark(), Bucket: r.machine.Kept(), PackedCommit: r.packedCommit, Pages: new(r.pages), Usage: r.used()}
 		for _, id := range m.Set.Members {
 			s.Members = append(s.Members, MemberStatus{id, r.machine.Acknowledged(id)})
 		}

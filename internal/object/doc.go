@@ -35,6 +35,7 @@
 //     It feeds the node's packs, and fills its copy if that has a lazy base.
 //   - upkeep and scanner are the node's chores: the first seals and hands over
 //     resident objects, the second adopts orphans and drops idle copies.
+//   - account is a residency's count of usage, and accountant carries usage between nodes.
 //
 // # What runs at once
 //

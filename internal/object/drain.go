@@ -69,6 +69,7 @@ func (t *Table) Drain(ctx context.Context) error {
 	}
 	tidying, cancel := t.Clock.WithTimeout(ctx, placementTimeout)
 	defer cancel()
+	t.accountant.postAll(tidying)
 	t.packer.AwaitTidy(tidying)
 	if count := d.unsealed.Load(); count > 0 {
 		return call.Fail(call.CodeUnavailable, "%d objects could not be sealed; their next owners will hold a vote", count)
@@ -118,6 +119,7 @@ func (d *drain) endReads(grace context.Context) {
 			d.start(func() {
 				defer o.contain(nil)
 				rd.sql.Drain(grace)
+				o.handle(rd.book)
 			})
 		}
 	}

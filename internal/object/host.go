@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
@@ -147,6 +148,9 @@ func (r *Residency) vouch(replica protocol.NodeID, epoch protocol.Epoch, answer 
 		return
 	}
 	r.o.called()
+	if !slices.Contains(r.account.readers, replica) {
+		r.account.readers = append(r.account.readers, replica)
+	}
 	watermark, confirmed := r.machine.Watermark(), r.confirm(replica)
 	if confirmed == granted {
 		answer(watermark)

@@ -39,6 +39,8 @@ type Object struct {
 	replica replica
 	// readers has the newest last. Older ones serve read transactions that began under an earlier owner.
 	readers []*reader
+	// reads counts the calls on readers that are running, and began since an owner last collected. It may be nil.
+	reads *atomic.Int32
 	// claims has the current claim first. Those behind it wait to hold the object sealed.
 	claims    []*claim
 	reluctant reluctance

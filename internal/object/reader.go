@@ -3,6 +3,7 @@ package object
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
@@ -27,6 +28,8 @@ type reader struct {
 	owner    protocol.NodeID
 	sql      SQL
 	lastCall time.Duration
+	// booked is the part of sql's usage that the node's book has been given.
+	booked call.Usage
 
 	// asking is set while a question to the owner is under way. Reads that
 	// arrive meanwhile share the next one, since the answer to this one may predate them (R3).
@@ -46,11 +49,12 @@ type voucher struct {
 func (o *Object) Read(ctx context.Context, owner protocol.NodeID, request *call.Request, emit call.Emit) (*call.Response, error) {
 	var rd *reader
 	var op *opening
+	var running *atomic.Int32
 	choose := func() {
 		if o.copy == nil {
 			op = o.open()
-		} else {
-			rd = o.readerFor(owner)
+		} else if rd = o.readerFor(owner); rd != nil {
+			running = o.beginRead()
 		}
 	}
 	if o.handle(choose); op != nil && o.Clock.WaitFor(ctx, catchUpWait, op.done) && op.err == nil {
@@ -59,6 +63,7 @@ func (o *Object) Read(ctx context.Context, owner protocol.NodeID, request *call.
 	if rd == nil {
 		return nil, engine.CopyBehind{}
 	}
+	defer running.Add(-1)
 	return rd.sql.Call(ctx, request, emit)
 }
 
@@ -66,14 +71,16 @@ func (o *Object) Read(ctx context.Context, owner protocol.NodeID, request *call.
 // a replica. If it holds none, the error is engine.NoSession.
 func (o *Object) Resume(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	var rd *reader
+	var running *atomic.Int32
 	o.handle(func() {
 		if i := slices.IndexFunc(o.readers, func(rd *reader) bool { return rd.sql.Holds(request.GetStream()) }); i >= 0 {
-			rd = o.readers[i].use()
+			rd, running = o.readers[i].use(), o.beginRead()
 		}
 	})
 	if rd == nil {
 		return nil, engine.NoSession{}
 	}
+	defer running.Add(-1)
 	return rd.sql.Call(ctx, request, emit)
 }
 
@@ -103,7 +110,11 @@ func (o *Object) closeReaders(finished func(*reader) bool) {
 		if !finished(rd) {
 			return false
 		}
-		o.task(rd.sql.Close)
+		rd.book()
+		o.task(func() {
+			rd.sql.Close()
+			o.handle(rd.book)
+		})
 		o.Release()
 		return true
 	})

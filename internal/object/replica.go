@@ -45,7 +45,9 @@ func (r *replica) receive(o *Object, m message) {
 		m.send(&pb.Message{Body: &pb.Message_ConfirmAnswer{ConfirmAnswer: answer}})
 	case *pb.Message_Ask:
 		o.promise(protocol.Epoch(body.Ask.GetEpoch()), func(answer protocol.Answer, signature []byte) {
-			m.from.Answer(m.Message, &pb.Message{Body: pb.NewAnswer(answer, signature)})
+			body := pb.NewAnswer(answer, signature)
+			body.Answer.Usage = o.accountant.Total(o.name).Message()
+			m.from.Answer(m.Message, &pb.Message{Body: body})
 		})
 	case *pb.Message_Fold:
 		if at, digest := body.Fold.GetAt().Value(), body.Fold.GetDigest(); len(digest) == len(wal.Hash{}) {

@@ -27,6 +27,7 @@ type Residency struct {
 	machine *protocol.Residency
 	shipper shipper
 	tickets tickets
+	account account
 	timer   clock.Timer
 	timerAt time.Duration
 	// progress wakes those who wait for a release, a shipment or the end.
@@ -55,6 +56,7 @@ func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
 	r.feed = o.packer.Feed(o.name, &packSource{r: r})
 	r.ctx, r.stop = context.WithCancel(bucket.For(context.Background(), bucket.Shipping))
 	r.shipper, r.tickets = shipper{r: r, writer: writer}, tickets{o: o}
+	r.account = account{others: t.usage, deleted: writer.Current().LastDeletion}
 	var effects []protocol.Effect
 	r.machine, effects = protocol.NewResidency(r.began, protocol.Beginning{
 		Object: o.name, Self: o.Self, Settings: settings, Activated: activated,
@@ -249,7 +251,13 @@ func (r *Residency) end(reason string) {
 	o := r.o
 	r.ended, o.residency = true, nil
 	r.stop()
-	o.task(r.sql.Close)
+	r.tellUsage()
+	o.task(func() {
+		// Without a seal, calls were still running.
+		if r.sql.Close(); reason != "" {
+			o.handle(r.tellUsage)
+		}
+	})
 	if !r.claim.reserved {
 		o.task(r.claim.giveUp)
 	}

@@ -25,6 +25,9 @@ type shipper struct {
 // ship writes the WAL that the bucket lacks, and then the manifest (F5).
 func (s *shipper) ship(m protocol.Manifest) {
 	r, o := s.r, s.r.o
+	if m.Sealed {
+		r.closeAccount()
+	}
 	if o.Clock.Wait(r.ctx, o.shipments) != nil {
 		return
 	}
@@ -34,6 +37,7 @@ func (s *shipper) ship(m protocol.Manifest) {
 		return
 	}
 	defer snapshot.Release()
+	o.handle(func() { s.writer.Count(r.used()) })
 	before := s.writer.Current().Lineage.Length
 	event, err := swapOutcome(s.writer.Swap(r.ctx, m, snapshot, nil))
 	if segments := s.writer.Current().Image.Segments; err == nil && len(segments) > 0 {

@@ -48,6 +48,7 @@ type shared struct {
 	// An owner's fold includes its upload, which a replica's must not wait for.
 	ownerFolds, replicaFolds clock.Slots
 	packer                   *pack.Writer
+	accountant               *accountant
 
 	claims, tasks atomic.Int64
 	draining      atomic.Bool
@@ -81,7 +82,7 @@ type Table struct {
 	lastCalls map[string]time.Duration
 }
 
-// NewTable returns an empty table, whose chores wait for Start.
+// NewTable returns an empty table, whose chores wait for Start. It reads the disk.
 func NewTable(w World) *Table {
 	ctx, stop := context.WithCancel(context.Background())
 	t := &Table{stop: stop, byName: map[string]*Object{}, lastCalls: map[string]time.Duration{}, shared: &shared{
@@ -91,6 +92,7 @@ func NewTable(w World) *Table {
 	}}
 	t.packer = w.Packs.NewWriter(w.Self, w.Random(), w.Failures, func() { t.tellResidencies(protocol.Noticed{}) })
 	t.scanner = &scanner{table: t, wanted: make(chan struct{}, 1)}
+	t.accountant = newAccountant(t)
 	return t
 }
 
@@ -98,6 +100,7 @@ func NewTable(w World) *Table {
 func (t *Table) Start() {
 	t.chore((&upkeep{table: t}).run)
 	t.chore(t.scanner.run)
+	t.chore(t.accountant.run)
 	t.chore(func() { t.packer.Run(t.ctx) })
 }
 
@@ -125,6 +128,7 @@ func (t *Table) Close() {
 	for _, o := range t.all() {
 		o.handle(o.releaseCopy)
 	}
+	t.accountant.save(true)
 }
 
 // Hold returns the object of a valid name, which stays in the table until it is released.

@@ -13,6 +13,7 @@ import (
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/disk"
 	"github.com/coveydb/covey/internal/storage/wal"
+	"github.com/coveydb/covey/internal/tenant/usage"
 )
 
 // takeover drives one protocol.Takeover. Reading, staging, swapping and
@@ -27,6 +28,8 @@ type takeover struct {
 
 	// notices is the node's count of them as the takeover began.
 	notices uint64
+	// usage is the total that the last swap carried.
+	usage call.Usage
 
 	// These belong to the task that is running, until tasks is zero again.
 	writer Writer
@@ -103,6 +106,8 @@ func (t *takeover) apply(effects []protocol.Effect) {
 			t.await(func() (protocol.Event, error) { return t.stage(e) })
 		case protocol.Swap:
 			record := t.votes.transition(o, e)
+			t.usage = o.inherited(t.writer.Current())
+			t.writer.Count(t.usage)
 			t.await(func() (protocol.Event, error) {
 				defer t.watch.request()()
 				return swapOutcome(t.writer.Swap(t.watch.ctx, e.Manifest, t.staged, record))
@@ -216,6 +221,9 @@ func (t *takeover) ask(e protocol.Ask) {
 		question := &pb.Message{Object: o.name, Body: &pb.Message_Ask{Ask: &pb.Ask{Epoch: uint64(e.Epoch)}}}
 		m, _ := o.Peers.Request(t.watch.ctx, e.To, peer.ProtocolLane, question)
 		if answer := m.GetAnswer(); answer.GetEpoch() == uint64(e.Epoch) {
+			if told := answer.GetUsage(); told != nil {
+				o.accountant.Hear(o.Clock.Now(), "", usage.EntryOf(told))
+			}
 			heard(answer.Value(e.To), answer.GetSignature())
 		} else {
 			o.handle(func() { t.step(protocol.Unreachable{Node: e.To}) })

@@ -54,6 +54,7 @@ func (u *upkeep) run() {
 	for clock.Sleep(t.ctx, t.Clock, upkeepInterval) {
 		u.noticeDeaths()
 		found := u.look()
+		t.accountant.postDue()
 		due := found.expired
 		if surplus := len(found.active) - t.Settings.MaxResident; surplus > 0 {
 			slices.SortStableFunc(found.active, func(a, b idleResidency) int { return cmp.Compare(b.idle, a.idle) })
@@ -77,14 +78,20 @@ func (u *upkeep) start(busy *atomic.Bool, work func()) {
 	}
 }
 
-// look enters each object's handler. It closes idle readers, drops the objects
-// that nothing uses, and sorts the residencies.
+// look enters each object's handler. It closes idle readers, books usage, drops
+// the objects that nothing uses, and sorts the residencies.
 func (u *upkeep) look() (found findings) {
 	t, now := u.table, u.table.Clock.Now()
 	var spare []*Object
 	for _, o := range t.all() {
 		o.handle(func() {
 			o.closeReaders(func(rd *reader) bool { return now-rd.lastCall > readerIdleTime && !rd.sql.Busy() })
+			for _, rd := range o.readers {
+				rd.book()
+			}
+			if o.residency != nil {
+				o.residency.tellUsageIfDue()
+			}
 			if o.unheldSince(now-lingerTime) && !o.reluctant.active(now) {
 				spare = append(spare, o)
 			}

@@ -60,6 +60,8 @@ type Disk interface {
 	Copy(object string) (Copy, error)
 	Names() ([]string, error)
 	ResetFence(object string, fence protocol.Epoch) error
+	LoadUsage() ([]byte, error)
+	SaveUsage([]byte) error
 }
 
 // Copy is a store.Copy.
@@ -113,6 +115,7 @@ type Archive interface {
 type Writer interface {
 	Current() *archive.Manifest
 	Read(ctx context.Context) (*archive.Manifest, error)
+	Count(total call.Usage)
 	Swap(ctx context.Context, decided protocol.Manifest, src wal.Source, transition *archive.Transition) error
 	UploadBase(ctx context.Context, src wal.Source) error
 }

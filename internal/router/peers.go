@@ -10,6 +10,7 @@ import (
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
+	"github.com/coveydb/covey/internal/tenant/usage"
 )
 
 // Handle takes one message from a peer. It never waits.
@@ -94,6 +95,10 @@ func (r *Router) obey(ctx context.Context, order *pb.Control, name string) ([]by
 		return r.answer(ctx, order)
 	case pb.Control_KIND_LOAD:
 		return json.Marshal(r.Load())
+	case pb.Control_KIND_LETTER:
+		return json.Marshal(r.objects.TakeLetter(protocol.NodeID(order.GetLetter().GetFrom()), usage.LetterOf(order.GetLetter())))
+	case pb.Control_KIND_TOLD_USAGE:
+		return json.Marshal(r.objects.ToldUsage(name))
 	case pb.Control_KIND_DRAIN:
 		return nil, r.objects.Drain(ctx)
 	case pb.Control_KIND_PROBE:
@@ -110,6 +115,9 @@ func (r *Router) obey(ctx context.Context, order *pb.Control, name string) ([]by
 	switch kind {
 	case pb.Control_KIND_SEAL:
 		return nil, o.Seal(ctx)
+	case pb.Control_KIND_COLLECT:
+		o.ReportReads(ctx, order.GetLetter())
+		return nil, nil
 	case pb.Control_KIND_ADOPT:
 		_, err := o.Adopt(ctx)
 		return nil, err

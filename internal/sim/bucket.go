@@ -9,6 +9,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
@@ -23,11 +24,12 @@ type stored struct {
 	revision int
 	manifest protocol.Manifest
 	content
+	usage call.Usage
 }
 
 // describe gives the manifest as the archive would. The revision stands in for the image's time.
 func (s stored) describe() *archive.Manifest {
-	return &archive.Manifest{Manifest: s.manifest, Image: archive.Image{
+	return &archive.Manifest{Manifest: s.manifest, Usage: s.usage, Image: archive.Image{
 		Pages: uint32(min(len(s.base), 1)), Since: time.Unix(int64(s.revision), 0), Segments: make([]archive.Segment, max(len(s.manifest.Lineage.Starts)-1, 0)),
 	}}
 }
@@ -35,7 +37,7 @@ func (s stored) describe() *archive.Manifest {
 // next is the revision that follows s when m is written. WAL that s lacks comes
 // from source, and a base that s lacks from uploaded (F5, T6).
 func (s stored) next(m protocol.Manifest, source, uploaded content) stored {
-	next := stored{s.revision + 1, m, s.content}
+	next := stored{s.revision + 1, m, s.content, s.usage}
 	if length := m.Lineage.Length; length > s.end() {
 		next.wal += source.slice(s.end(), length)
 	} else {
@@ -57,6 +59,9 @@ func (db *database) land(next stored) (landed bool) {
 		db.w.logf("bucket %s  revision %d is %s", db.name, next.revision, describe(next.manifest))
 	}
 	db.checkSuccession(db.bucket, next)
+	if next.usage.Calls > db.calls {
+		db.w.fail(Overcounted, "the manifest of %s counts %d calls, and %d have run", db.name, next.usage.Calls, db.calls)
+	}
 	db.bases[next.hash()] = next.base
 	db.bucket, db.revisions = next, append(db.revisions, next)
 	return true
@@ -170,7 +175,10 @@ type writer struct {
 	// known is the revision that was last read or written.
 	known    stored
 	uploaded content
+	usage    call.Usage
 }
+
+func (x *writer) Count(total call.Usage) { x.usage = total }
 
 func (x *writer) Current() *archive.Manifest { return x.known.describe() }
 
@@ -198,6 +206,7 @@ func (x *writer) Swap(ctx context.Context, m protocol.Manifest, src wal.Source, 
 		x.db.checkSalvage(known, m)
 	}
 	next := known.next(m, source.content, x.uploaded)
+	next.usage = x.usage
 	if err = x.swap(ctx, x.db, next); err == nil {
 		x.known = next
 	}
@@ -227,7 +236,7 @@ func replace(p *process, db *database) {
 		err := o.WhileSealed(ctx, func(sealed *archive.Manifest) error {
 			m = sealed.Replaced(p.id, p.w.rng.Uint64())
 			imported := content{base: fmt.Sprintf("import%d,", p.w.nextSerial()), from: m.Lineage.Length}
-			return bucketClient{p}.swap(ctx, db, stored{db.revision(sealed.Image).revision + 1, m, imported})
+			return bucketClient{p}.swap(ctx, db, stored{db.revision(sealed.Image).revision + 1, m, imported, sealed.Usage})
 		})
 		for _, other := range p.w.running() {
 			if err == nil {

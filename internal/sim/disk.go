@@ -79,6 +79,15 @@ func (*disk) Sign(string, protocol.Answer) []byte { return nil }
 
 func (*disk) ResetFence(string, protocol.Epoch) error { return errors.ErrUnsupported }
 
+func (d *disk) LoadUsage() ([]byte, error) { return d.p.usage, nil }
+
+func (d *disk) SaveUsage(book []byte) error {
+	if !d.p.dead {
+		d.p.usage = book
+	}
+	return nil
+}
+
 func (d *disk) Copy(name string) (object.Copy, error) {
 	return d.copies[d.p.w.database(name).index], d.read(context.Background())
 }

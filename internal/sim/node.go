@@ -32,6 +32,7 @@ type node struct {
 	// durable has each object's state on the disk. madeDurable has the last without
 	// damage: the invariant is about what was made durable, whatever became of it since.
 	durable, madeDurable []state
+	usage                []byte
 	// registration is zero while the placement store does not list the node.
 	registration placement.Node
 	// These are the node's troubles with what it depends on.

@@ -23,6 +23,8 @@ type database struct {
 	requestsBeforeGray int
 	// serving has the SQL of each residency that has not closed it.
 	serving []*sql
+	// calls counts those that have run, on any node.
+	calls uint64
 
 	// shown is the newest state that a caller has seen, or could have.
 	shown sighting

@@ -36,9 +36,11 @@ const (
 	Dishonest Harm = "a write ran when it should not have"
 	// FalseAlarm: a member made T7's loud refusal. Only a broken vote justifies one.
 	FalseAlarm Harm = "a member refused a new epoch"
-	Stuck      Harm = "the cluster is stuck"
-	Restless   Harm = "the cluster never falls quiet"
-	Panicked   Harm = "the code panicked"
+	// Overcounted: a manifest's usage has more calls than have run.
+	Overcounted Harm = "a call is counted twice"
+	Stuck       Harm = "the cluster is stuck"
+	Restless    Harm = "the cluster never falls quiet"
+	Panicked    Harm = "the code panicked"
 )
 
 // Violation is the first thing that went wrong in a run.

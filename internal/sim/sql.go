@@ -84,6 +84,7 @@ type sql struct {
 	// working counts the calls that may still use the host, and calls all of them.
 	working, calls int
 	draining       bool
+	usage          call.Usage
 	// ctx ends when it closes.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -100,7 +101,7 @@ func (p *process) openSQL(name string, host engine.Host) object.SQL {
 }
 
 func (*sql) Holds(*call.Stream) bool { return false }
-func (*sql) Usage() call.Usage       { return call.Usage{} }
+func (s *sql) Usage() call.Usage     { return s.usage }
 func (s *sql) Busy() bool            { return s.calls > 0 }
 
 func (s *sql) Drain(ctx context.Context) {
@@ -139,6 +140,8 @@ func (s *sql) Call(ctx context.Context, sent *call.Request, _ call.Emit) (*call.
 		err = s.closing()
 	}
 	if err == nil {
+		s.usage.Calls++
+		s.db.calls++
 		err = ticket.Wait(ctx)
 	}
 	if err != nil {

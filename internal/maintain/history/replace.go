@@ -95,12 +95,12 @@ func (s *Service) install(ctx context.Context, name string, d *draft, replace bo
 		return err
 	}
 	defer op.End(ctx)
-	return s.publishDraft(ctx, op, m, d, func(sealed *archive.Manifest) error { return checkVacant(sealed, replace) })
+	return s.publishDraft(ctx, op, m, d, false, func(sealed *archive.Manifest) error { return checkVacant(sealed, replace) })
 }
 
 // publishDraft makes a draft the object's content. It uploads before the seal;
 // under it, only what finish changes and what a rotation has taken out of m since.
-func (s *Service) publishDraft(ctx context.Context, op *archive.Operation, m *archive.Manifest, d *draft, finish func(sealed *archive.Manifest) error) error {
+func (s *Service) publishDraft(ctx context.Context, op *archive.Operation, m *archive.Manifest, d *draft, restore bool, finish func(sealed *archive.Manifest) error) error {
 	if _, err := upload(ctx, op, m, d); err != nil {
 		return err
 	}
@@ -108,7 +108,9 @@ func (s *Service) publishDraft(ctx context.Context, op *archive.Operation, m *ar
 		if err := finish(sealed); err != nil {
 			return archive.Replacement{}, err
 		}
-		return upload(ctx, op, sealed, d)
+		replacement, err := upload(ctx, op, sealed, d)
+		replacement.Restore = restore
+		return replacement, err
 	})
 }
 

@@ -51,7 +51,7 @@ func (s *Service) restore(ctx context.Context, m moment, op *archive.Operation) 
 	if err != nil {
 		return err
 	}
-	return s.publishDraft(ctx, op, newest, past, func(sealed *archive.Manifest) error { return keys.follow(ctx, sealed) })
+	return s.publishDraft(ctx, op, newest, past, true, func(sealed *archive.Manifest) error { return keys.follow(ctx, sealed) })
 }
 
 // keyCarrier adds the idempotency keys of the present database to those of a

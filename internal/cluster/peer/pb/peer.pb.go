@@ -30,27 +30,40 @@ type Control_Kind int32
 const (
 	Control_KIND_UNSPECIFIED Control_Kind = 0
 	Control_KIND_INSPECT     Control_Kind = 1
-	Control_KIND_SEAL        Control_Kind = 2
-	Control_KIND_ADOPT       Control_Kind = 3
-	Control_KIND_DRAIN       Control_Kind = 4
-	Control_KIND_LOAD        Control_Kind = 5
+	// Seal at once, for an import, a restore or a deletion.
+	Control_KIND_SEAL  Control_Kind = 2
+	Control_KIND_ADOPT Control_Kind = 3
+	Control_KIND_DRAIN Control_Kind = 4
+	Control_KIND_LOAD  Control_Kind = 5
 	// Try a write to the bucket.
 	Control_KIND_PROBE Control_Kind = 6
 	// Answer the question, in JSON, on a topic.
 	Control_KIND_ASK Control_Kind = 7
+	// Take the letter, and answer with the reads in it that were not counted.
+	Control_KIND_LETTER Control_Kind = 8
+	// The owner that the letter names is sealing: send it the reads that were served.
+	Control_KIND_COLLECT Control_Kind = 9
+	// Answer with the last total that an owner has told.
+	Control_KIND_TOLD_USAGE Control_Kind = 10
+	// Take the object's bytes off the disk, for each of the purges.
+	Control_KIND_PURGE Control_Kind = 11
 )
 
 // Enum value maps for Control_Kind.
 var (
 	Control_Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "KIND_INSPECT",
-		2: "KIND_SEAL",
-		3: "KIND_ADOPT",
-		4: "KIND_DRAIN",
-		5: "KIND_LOAD",
-		6: "KIND_PROBE",
-		7: "KIND_ASK",
+		0:  "KIND_UNSPECIFIED",
+		1:  "KIND_INSPECT",
+		2:  "KIND_SEAL",
+		3:  "KIND_ADOPT",
+		4:  "KIND_DRAIN",
+		5:  "KIND_LOAD",
+		6:  "KIND_PROBE",
+		7:  "KIND_ASK",
+		8:  "KIND_LETTER",
+		9:  "KIND_COLLECT",
+		10: "KIND_TOLD_USAGE",
+		11: "KIND_PURGE",
 	}
 	Control_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -61,6 +74,10 @@ var (
 		"KIND_LOAD":        5,
 		"KIND_PROBE":       6,
 		"KIND_ASK":         7,
+		"KIND_LETTER":      8,
+		"KIND_COLLECT":     9,
+		"KIND_TOLD_USAGE":  10,
+		"KIND_PURGE":       11,
 	}
 )
 
@@ -1234,12 +1251,14 @@ func (x *Ask) GetEpoch() uint64 {
 }
 
 type Answer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Fence         uint64                 `protobuf:"varint,2,opt,name=fence,proto3" json:"fence,omitempty"`
-	Abstains      bool                   `protobuf:"varint,3,opt,name=abstains,proto3" json:"abstains,omitempty"`
-	Lineage       *Lineage               `protobuf:"bytes,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
-	Signature     []byte                 `protobuf:"bytes,5,opt,name=signature,proto3" json:"signature,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Epoch     uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Fence     uint64                 `protobuf:"varint,2,opt,name=fence,proto3" json:"fence,omitempty"`
+	Abstains  bool                   `protobuf:"varint,3,opt,name=abstains,proto3" json:"abstains,omitempty"`
+	Lineage   *Lineage               `protobuf:"bytes,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Signature []byte                 `protobuf:"bytes,5,opt,name=signature,proto3" json:"signature,omitempty"`
+	// The last total that the member was told (A3). It is not signed, and the first release leaves it out.
+	Usage         *Usage `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1305,6 +1324,13 @@ func (x *Answer) GetLineage() *Lineage {
 func (x *Answer) GetSignature() []byte {
 	if x != nil {
 		return x.Signature
+	}
+	return nil
+}
+
+func (x *Answer) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
 	}
 	return nil
 }
@@ -1691,6 +1717,8 @@ type Control struct {
 	Kind          Control_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=covey.v1.Control_Kind" json:"kind,omitempty"`
 	Topic         string                 `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
 	Question      []byte                 `protobuf:"bytes,3,opt,name=question,proto3" json:"question,omitempty"`
+	Letter        *Letter                `protobuf:"bytes,4,opt,name=letter,proto3" json:"letter,omitempty"`
+	Purges        []*Purge               `protobuf:"bytes,5,rep,name=purges,proto3" json:"purges,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1746,6 +1774,238 @@ func (x *Control) GetQuestion() []byte {
 	return nil
 }
 
+func (x *Control) GetLetter() *Letter {
+	if x != nil {
+		return x.Letter
+	}
+	return nil
+}
+
+func (x *Control) GetPurges() []*Purge {
+	if x != nil {
+		return x.Purges
+	}
+	return nil
+}
+
+// Letter is the usage that one node has for another. A node also keeps one on its disk.
+type Letter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	From  string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// Reads that the sender has served as a replica, and offers only once.
+	Served []*Usage `protobuf:"bytes,2,rep,name=served,proto3" json:"served,omitempty"`
+	// The totals of objects that the sender owns.
+	Totals        []*Usage `protobuf:"bytes,3,rep,name=totals,proto3" json:"totals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Letter) Reset() {
+	*x = Letter{}
+	mi := &file_covey_v1_peer_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Letter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Letter) ProtoMessage() {}
+
+func (x *Letter) ProtoReflect() protoreflect.Message {
+	mi := &file_covey_v1_peer_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Letter.ProtoReflect.Descriptor instead.
+func (*Letter) Descriptor() ([]byte, []int) {
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Letter) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Letter) GetServed() []*Usage {
+	if x != nil {
+		return x.Served
+	}
+	return nil
+}
+
+func (x *Letter) GetTotals() []*Usage {
+	if x != nil {
+		return x.Totals
+	}
+	return nil
+}
+
+type Usage struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Object      string                 `protobuf:"bytes,1,opt,name=object,proto3" json:"object,omitempty"`
+	Epoch       uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Calls       uint64                 `protobuf:"varint,3,opt,name=calls,proto3" json:"calls,omitempty"`
+	RowsWritten uint64                 `protobuf:"varint,4,opt,name=rows_written,json=rowsWritten,proto3" json:"rows_written,omitempty"`
+	PagesRead   uint64                 `protobuf:"varint,5,opt,name=pages_read,json=pagesRead,proto3" json:"pages_read,omitempty"`
+	RunNanos    uint64                 `protobuf:"varint,6,opt,name=run_nanos,json=runNanos,proto3" json:"run_nanos,omitempty"`
+	// The manifest has this total.
+	Sealed        bool `protobuf:"varint,7,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Usage) GetObject() string {
+	if x != nil {
+		return x.Object
+	}
+	return ""
+}
+
+func (x *Usage) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Usage) GetCalls() uint64 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+func (x *Usage) GetRowsWritten() uint64 {
+	if x != nil {
+		return x.RowsWritten
+	}
+	return 0
+}
+
+func (x *Usage) GetPagesRead() uint64 {
+	if x != nil {
+		return x.PagesRead
+	}
+	return 0
+}
+
+func (x *Usage) GetRunNanos() uint64 {
+	if x != nil {
+		return x.RunNanos
+	}
+	return 0
+}
+
+func (x *Usage) GetSealed() bool {
+	if x != nil {
+		return x.Sealed
+	}
+	return false
+}
+
+// Purge says that the bucket's manifest has deleted all that came before an epoch.
+type Purge struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Object string                 `protobuf:"bytes,1,opt,name=object,proto3" json:"object,omitempty"`
+	Before uint64                 `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
+	// How much longer nodes pass it on.
+	LifetimeMillis uint64 `protobuf:"varint,3,opt,name=lifetime_millis,json=lifetimeMillis,proto3" json:"lifetime_millis,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Purge) Reset() {
+	*x = Purge{}
+	mi := &file_covey_v1_peer_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Purge) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Purge) ProtoMessage() {}
+
+func (x *Purge) ProtoReflect() protoreflect.Message {
+	mi := &file_covey_v1_peer_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Purge.ProtoReflect.Descriptor instead.
+func (*Purge) Descriptor() ([]byte, []int) {
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Purge) GetObject() string {
+	if x != nil {
+		return x.Object
+	}
+	return ""
+}
+
+func (x *Purge) GetBefore() uint64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
+}
+
+func (x *Purge) GetLifetimeMillis() uint64 {
+	if x != nil {
+		return x.LifetimeMillis
+	}
+	return 0
+}
+
 type Controlled struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Failure       *call.Failure          `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
@@ -1756,7 +2016,7 @@ type Controlled struct {
 
 func (x *Controlled) Reset() {
 	*x = Controlled{}
-	mi := &file_covey_v1_peer_proto_msgTypes[23]
+	mi := &file_covey_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1768,7 +2028,7 @@ func (x *Controlled) String() string {
 func (*Controlled) ProtoMessage() {}
 
 func (x *Controlled) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[23]
+	mi := &file_covey_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1781,7 +2041,7 @@ func (x *Controlled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controlled.ProtoReflect.Descriptor instead.
 func (*Controlled) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Controlled) GetFailure() *call.Failure {
@@ -1812,7 +2072,7 @@ type FetchRequest struct {
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	mi := &file_covey_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1824,7 +2084,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	mi := &file_covey_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1837,7 +2097,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *FetchRequest) GetObject() string {
@@ -1882,7 +2142,7 @@ type FetchResponse struct {
 
 func (x *FetchResponse) Reset() {
 	*x = FetchResponse{}
-	mi := &file_covey_v1_peer_proto_msgTypes[25]
+	mi := &file_covey_v1_peer_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +2154,7 @@ func (x *FetchResponse) String() string {
 func (*FetchResponse) ProtoMessage() {}
 
 func (x *FetchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[25]
+	mi := &file_covey_v1_peer_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1907,7 +2167,7 @@ func (x *FetchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchResponse.ProtoReflect.Descriptor instead.
 func (*FetchResponse) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *FetchResponse) GetLineage() *Lineage {
@@ -2015,13 +2275,14 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\aVouched\x120\n" +
 	"\twatermark\x18\x01 \x01(\v2\x12.covey.v1.PositionR\twatermark\"\x1b\n" +
 	"\x03Ask\x12\x14\n" +
-	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\"\x9b\x01\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\"\xc2\x01\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
 	"\x05fence\x18\x02 \x01(\x04R\x05fence\x12\x1a\n" +
 	"\babstains\x18\x03 \x01(\bR\babstains\x12+\n" +
 	"\alineage\x18\x04 \x01(\v2\x11.covey.v1.LineageR\alineage\x12\x1c\n" +
-	"\tsignature\x18\x05 \x01(\fR\tsignature\"\xda\x01\n" +
+	"\tsignature\x18\x05 \x01(\fR\tsignature\x12%\n" +
+	"\x05usage\x18\x06 \x01(\v2\x0f.covey.v1.UsageR\x05usage\"\xda\x01\n" +
 	"\aForward\x12%\n" +
 	"\x04call\x18\x01 \x01(\v2\x11.covey.v1.RequestR\x04call\x12\x14\n" +
 	"\x05flush\x18\x02 \x01(\bR\x05flush\x12\x16\n" +
@@ -2045,11 +2306,13 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1f\n" +
 	"\vcannot_take\x18\x02 \x01(\bR\n" +
 	"cannotTake\"\b\n" +
-	"\x06Cancel\"\xf4\x01\n" +
+	"\x06Cancel\"\x8f\x03\n" +
 	"\aControl\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.covey.v1.Control.KindR\x04kind\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x1a\n" +
-	"\bquestion\x18\x03 \x01(\fR\bquestion\"\x8a\x01\n" +
+	"\bquestion\x18\x03 \x01(\fR\bquestion\x12(\n" +
+	"\x06letter\x18\x04 \x01(\v2\x10.covey.v1.LetterR\x06letter\x12'\n" +
+	"\x06purges\x18\x05 \x03(\v2\x0f.covey.v1.PurgeR\x06purges\"\xd2\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fKIND_INSPECT\x10\x01\x12\r\n" +
@@ -2061,7 +2324,30 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\tKIND_LOAD\x10\x05\x12\x0e\n" +
 	"\n" +
 	"KIND_PROBE\x10\x06\x12\f\n" +
-	"\bKIND_ASK\x10\a\"M\n" +
+	"\bKIND_ASK\x10\a\x12\x0f\n" +
+	"\vKIND_LETTER\x10\b\x12\x10\n" +
+	"\fKIND_COLLECT\x10\t\x12\x13\n" +
+	"\x0fKIND_TOLD_USAGE\x10\n" +
+	"\x12\x0e\n" +
+	"\n" +
+	"KIND_PURGE\x10\v\"n\n" +
+	"\x06Letter\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12'\n" +
+	"\x06served\x18\x02 \x03(\v2\x0f.covey.v1.UsageR\x06served\x12'\n" +
+	"\x06totals\x18\x03 \x03(\v2\x0f.covey.v1.UsageR\x06totals\"\xc2\x01\n" +
+	"\x05Usage\x12\x16\n" +
+	"\x06object\x18\x01 \x01(\tR\x06object\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
+	"\x05calls\x18\x03 \x01(\x04R\x05calls\x12!\n" +
+	"\frows_written\x18\x04 \x01(\x04R\vrowsWritten\x12\x1d\n" +
+	"\n" +
+	"pages_read\x18\x05 \x01(\x04R\tpagesRead\x12\x1b\n" +
+	"\trun_nanos\x18\x06 \x01(\x04R\brunNanos\x12\x16\n" +
+	"\x06sealed\x18\a \x01(\bR\x06sealed\"`\n" +
+	"\x05Purge\x12\x16\n" +
+	"\x06object\x18\x01 \x01(\tR\x06object\x12\x16\n" +
+	"\x06before\x18\x02 \x01(\x04R\x06before\x12'\n" +
+	"\x0flifetime_millis\x18\x03 \x01(\x04R\x0elifetimeMillis\"M\n" +
 	"\n" +
 	"Controlled\x12+\n" +
 	"\afailure\x18\x01 \x01(\v2\x11.covey.v1.FailureR\afailure\x12\x12\n" +
@@ -2095,7 +2381,7 @@ func file_covey_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_covey_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_covey_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_covey_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_covey_v1_peer_proto_goTypes = []any{
 	(Control_Kind)(0),     // 0: covey.v1.Control.Kind
 	(*Batch)(nil),         // 1: covey.v1.Batch
@@ -2121,13 +2407,16 @@ var file_covey_v1_peer_proto_goTypes = []any{
 	(*Elsewhere)(nil),     // 21: covey.v1.Elsewhere
 	(*Cancel)(nil),        // 22: covey.v1.Cancel
 	(*Control)(nil),       // 23: covey.v1.Control
-	(*Controlled)(nil),    // 24: covey.v1.Controlled
-	(*FetchRequest)(nil),  // 25: covey.v1.FetchRequest
-	(*FetchResponse)(nil), // 26: covey.v1.FetchResponse
-	(*call.Request)(nil),  // 27: covey.v1.Request
-	(*call.Response)(nil), // 28: covey.v1.Response
-	(*call.Failure)(nil),  // 29: covey.v1.Failure
-	(*call.Entry)(nil),    // 30: covey.v1.Entry
+	(*Letter)(nil),        // 24: covey.v1.Letter
+	(*Usage)(nil),         // 25: covey.v1.Usage
+	(*Purge)(nil),         // 26: covey.v1.Purge
+	(*Controlled)(nil),    // 27: covey.v1.Controlled
+	(*FetchRequest)(nil),  // 28: covey.v1.FetchRequest
+	(*FetchResponse)(nil), // 29: covey.v1.FetchResponse
+	(*call.Request)(nil),  // 30: covey.v1.Request
+	(*call.Response)(nil), // 31: covey.v1.Response
+	(*call.Failure)(nil),  // 32: covey.v1.Failure
+	(*call.Entry)(nil),    // 33: covey.v1.Entry
 }
 var file_covey_v1_peer_proto_depIdxs = []int32{
 	2,  // 0: covey.v1.Batch.messages:type_name -> covey.v1.Message
@@ -2146,7 +2435,7 @@ var file_covey_v1_peer_proto_depIdxs = []int32{
 	19, // 13: covey.v1.Message.forwarded:type_name -> covey.v1.Forwarded
 	22, // 14: covey.v1.Message.cancel:type_name -> covey.v1.Cancel
 	23, // 15: covey.v1.Message.control:type_name -> covey.v1.Control
-	24, // 16: covey.v1.Message.controlled:type_name -> covey.v1.Controlled
+	27, // 16: covey.v1.Message.controlled:type_name -> covey.v1.Controlled
 	11, // 17: covey.v1.Message.forget:type_name -> covey.v1.Forget
 	3,  // 18: covey.v1.Start.at:type_name -> covey.v1.Position
 	3,  // 19: covey.v1.Start.from:type_name -> covey.v1.Position
@@ -2158,26 +2447,31 @@ var file_covey_v1_peer_proto_depIdxs = []int32{
 	3,  // 25: covey.v1.Fold.at:type_name -> covey.v1.Position
 	3,  // 26: covey.v1.Vouched.watermark:type_name -> covey.v1.Position
 	5,  // 27: covey.v1.Answer.lineage:type_name -> covey.v1.Lineage
-	27, // 28: covey.v1.Forward.call:type_name -> covey.v1.Request
-	28, // 29: covey.v1.Forwarded.response:type_name -> covey.v1.Response
-	29, // 30: covey.v1.Forwarded.failure:type_name -> covey.v1.Failure
-	21, // 31: covey.v1.Forwarded.elsewhere:type_name -> covey.v1.Elsewhere
-	30, // 32: covey.v1.Forwarded.entry:type_name -> covey.v1.Entry
-	20, // 33: covey.v1.Forwarded.parked:type_name -> covey.v1.Parked
-	0,  // 34: covey.v1.Control.kind:type_name -> covey.v1.Control.Kind
-	29, // 35: covey.v1.Controlled.failure:type_name -> covey.v1.Failure
-	5,  // 36: covey.v1.FetchResponse.lineage:type_name -> covey.v1.Lineage
-	1,  // 37: covey.v1.Peer.Link:input_type -> covey.v1.Batch
-	25, // 38: covey.v1.Peer.Fetch:input_type -> covey.v1.FetchRequest
-	18, // 39: covey.v1.Peer.Cursor:input_type -> covey.v1.Forward
-	1,  // 40: covey.v1.Peer.Link:output_type -> covey.v1.Batch
-	26, // 41: covey.v1.Peer.Fetch:output_type -> covey.v1.FetchResponse
-	19, // 42: covey.v1.Peer.Cursor:output_type -> covey.v1.Forwarded
-	40, // [40:43] is the sub-list for method output_type
-	37, // [37:40] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	25, // 28: covey.v1.Answer.usage:type_name -> covey.v1.Usage
+	30, // 29: covey.v1.Forward.call:type_name -> covey.v1.Request
+	31, // 30: covey.v1.Forwarded.response:type_name -> covey.v1.Response
+	32, // 31: covey.v1.Forwarded.failure:type_name -> covey.v1.Failure
+	21, // 32: covey.v1.Forwarded.elsewhere:type_name -> covey.v1.Elsewhere
+	33, // 33: covey.v1.Forwarded.entry:type_name -> covey.v1.Entry
+	20, // 34: covey.v1.Forwarded.parked:type_name -> covey.v1.Parked
+	0,  // 35: covey.v1.Control.kind:type_name -> covey.v1.Control.Kind
+	24, // 36: covey.v1.Control.letter:type_name -> covey.v1.Letter
+	26, // 37: covey.v1.Control.purges:type_name -> covey.v1.Purge
+	25, // 38: covey.v1.Letter.served:type_name -> covey.v1.Usage
+	25, // 39: covey.v1.Letter.totals:type_name -> covey.v1.Usage
+	32, // 40: covey.v1.Controlled.failure:type_name -> covey.v1.Failure
+	5,  // 41: covey.v1.FetchResponse.lineage:type_name -> covey.v1.Lineage
+	1,  // 42: covey.v1.Peer.Link:input_type -> covey.v1.Batch
+	28, // 43: covey.v1.Peer.Fetch:input_type -> covey.v1.FetchRequest
+	18, // 44: covey.v1.Peer.Cursor:input_type -> covey.v1.Forward
+	1,  // 45: covey.v1.Peer.Link:output_type -> covey.v1.Batch
+	29, // 46: covey.v1.Peer.Fetch:output_type -> covey.v1.FetchResponse
+	19, // 47: covey.v1.Peer.Cursor:output_type -> covey.v1.Forwarded
+	45, // [45:48] is the sub-list for method output_type
+	42, // [42:45] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_covey_v1_peer_proto_init() }
@@ -2211,14 +2505,14 @@ func file_covey_v1_peer_proto_init() {
 		(*Forwarded_Entry)(nil),
 		(*Forwarded_Parked)(nil),
 	}
-	file_covey_v1_peer_proto_msgTypes[24].OneofWrappers = []any{}
+	file_covey_v1_peer_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_covey_v1_peer_proto_rawDesc), len(file_covey_v1_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
