@@ -4,8 +4,11 @@ import (
 	"bufio"
 	"context"
 	"net"
+	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/time/rate"
 
 	"github.com/coveydb/covey/internal/clock"
 )
@@ -15,7 +18,13 @@ const (
 	socketBufferBytes = 64 << 10
 	// smallAnswerBytes is the most that a loud client reads of one answer.
 	smallAnswerBytes = 256 << 10
+
+	uplinkBytesPerSec = 300 * megabyte
+	uplinkPieceBytes  = 256 << 10
 )
+
+// uplink paces all large uploads together, as a network would. Over loopback they would take a core from the node.
+var uplink = rate.NewLimiter(uplinkBytesPerSec, 2*uplinkPieceBytes)
 
 // socket is a loud client's connection. No library would leave a frame unfinished, or share its payload.
 type socket struct {
@@ -45,6 +54,22 @@ func dial(ctx context.Context, at target) (socket, error) {
 	tcp := conn.(*net.TCPConn)
 	_, _ = tcp.SetReadBuffer(socketBufferBytes), tcp.SetWriteBuffer(socketBufferBytes)
 	return socket{conn, bufio.NewReader(conn)}, nil
+}
+
+func (s socket) send(ctx context.Context, parts net.Buffers) error {
+	for _, part := range parts {
+		for piece := range slices.Chunk(part, uplinkPieceBytes) {
+			if len(piece) == uplinkPieceBytes {
+				if err := uplink.WaitN(ctx, len(piece)); err != nil {
+					return err
+				}
+			}
+			if _, err := s.Write(piece); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // connect dials and shakes hands. It counts a failure as one call's.
@@ -78,7 +103,7 @@ func (l *loud) converse(ctx context.Context, at target, c conversation) outcome 
 	// A node may refuse before it has read everything. The reader also meets any failure to write.
 	writing.Go(func() {
 		for _, parts := range c.calls {
-			_, _ = parts.WriteTo(s.Conn)
+			_ = s.send(ctx, parts)
 		}
 	})
 	for left := len(c.calls); left > 0; left-- {
