@@ -32,6 +32,8 @@ type Verifier struct {
 	reload   sync.Mutex
 	// checkSignature lets tests count what a token costs.
 	checkSignature signatureCheck
+	// revocations may be nil.
+	revocations Revocations
 }
 
 type loadedKeys struct {
@@ -90,36 +92,48 @@ func (v *Verifier) Verify(text string) (Grant, error) {
 		return everything, nil
 	case text == "":
 		return Grant{}, errNoToken()
-	case len(text) > maxTokenBytes:
-		return Grant{}, call.Fail(call.CodeUnauthorized, "the token is longer than %d bytes", maxTokenBytes)
 	}
-	grant, known := v.verified.Get(text)
-	if !known {
-		t, err := parseToken(text)
-		if err != nil {
-			return Grant{}, call.Fail(call.CodeUnauthorized, "the token is not valid: %v", err)
-		}
-		signer := v.currentKeys(time.Now()).signerOf(t, v.checkSignature)
-		if signer == nil {
-			return Grant{}, call.Fail(call.CodeUnauthorized, "the token was not signed with EdDSA by a key that this node trusts")
-		}
-		grant = Grant{verifier: v, keyID: signer.id, readings: t.readings}
-		// The text may be a slice of a large message.
-		v.verified.Add(strings.Clone(text), grant)
+	grant, err := v.grantOf(text)
+	if err == nil {
+		err = grant.check()
 	}
-	if err := grant.check(); err != nil {
+	if err != nil {
 		return Grant{}, err
 	}
 	return grant, nil
 }
 
-// Grant is what a verified token allows. Each use checks the token's expiry and
-// its key again, so it can be kept for the life of a socket. The zero Grant
-// allows nothing.
+// grantOf checks a token's form and its signature.
+func (v *Verifier) grantOf(text string) (Grant, error) {
+	if len(text) > maxTokenBytes {
+		return Grant{}, call.Fail(call.CodeUnauthorized, "the token is longer than %d bytes", maxTokenBytes)
+	}
+	if grant, known := v.verified.Get(text); known {
+		return grant, nil
+	}
+	t, err := parseToken(text)
+	if err != nil {
+		return Grant{}, call.Fail(call.CodeUnauthorized, "the token is not valid: %v", err)
+	}
+	signer := v.currentKeys(time.Now()).signerOf(t, v.checkSignature)
+	if signer == nil {
+		return Grant{}, call.Fail(call.CodeUnauthorized, "the token was not signed with EdDSA by a key that this node trusts")
+	}
+	grant := Grant{verifier: v, keyID: signer.id, readings: t.readings, fingerprint: t.fingerprint(), issuedAt: t.issuedAt}
+	// The text may be a slice of a large message.
+	v.verified.Add(strings.Clone(text), grant)
+	return grant, nil
+}
+
+// Grant is what a verified token allows. Each use checks the token's expiry, its
+// key and the revocations again, so it can be kept for the life of a socket. The
+// zero Grant allows nothing.
 type Grant struct {
-	verifier *Verifier
-	keyID    string
-	readings *readings
+	verifier    *Verifier
+	keyID       string
+	readings    *readings
+	fingerprint string
+	issuedAt    float64
 }
 
 var everything = Grant{readings: &readings{{Admin: true}, {Admin: true}}}
@@ -135,6 +149,9 @@ func (g Grant) Object(name string) (readOnly bool, err error) {
 			return true, call.Fail(call.CodeForbidden, "the token does not cover object %q", name)
 		}
 		readOnly = readOnly || onlyReads
+	}
+	if err := g.checkNotRevokedFor(name); err != nil {
+		return true, err
 	}
 	return readOnly, nil
 }
@@ -172,7 +189,7 @@ func (g Grant) check() error {
 	if g.verifier.currentKeys(now).byID[g.keyID] == nil {
 		return call.Fail(call.CodeUnauthorized, "the key that signed the token has been withdrawn")
 	}
-	return nil
+	return g.checkNotRevoked()
 }
 
 func errNoToken() error {

@@ -37,8 +37,12 @@ type names struct {
 	Prefixes []string `json:"prefix,omitempty"`
 }
 
+func (n names) lists(object string) bool {
+	return slices.ContainsFunc(n.Exact, func(name string) bool { return strings.EqualFold(name, object) })
+}
+
 func (n names) has(object string) bool {
-	return slices.ContainsFunc(n.Exact, func(name string) bool { return strings.EqualFold(name, object) }) ||
+	return n.lists(object) ||
 		slices.ContainsFunc(n.Prefixes, func(prefix string) bool {
 			return len(prefix) <= len(object) && strings.EqualFold(prefix, object[:len(prefix)])
 		})

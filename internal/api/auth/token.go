@@ -22,6 +22,8 @@ type token struct {
 	// hint is the same for tokens of one issuer for the same objects, which tend to share a key.
 	hint     digest
 	readings *readings
+	// issuedAt is "iat", or zero if that is absent or no number.
+	issuedAt float64
 }
 
 // readings are a token's claims by their exact names, and by names in any case.
@@ -51,11 +53,13 @@ func parseToken(text string) (*token, error) {
 		return nil, err
 	}
 	keyID, _ := parsed.Header["kid"].(string)
+	var issuedAt float64
+	_ = json.Unmarshal(p.members["iat"], &issuedAt)
 	return &token{
 		digest: sha256.Sum256([]byte(text)), isEdDSA: parsed.Method == jwt.SigningMethodEdDSA, keyID: keyID,
 		signed: []byte(text[:strings.LastIndexByte(text, '.')]), signature: signature,
 		hint:     sha256.Sum256(fmt.Appendf(nil, "%q %s %s %s", keyID, p.members["iss"], p.members["id"], p.members["p"])),
-		readings: &readings{exact, p.anyCase.claims()},
+		readings: &readings{exact, p.anyCase.claims()}, issuedAt: issuedAt,
 	}, nil
 }
 
