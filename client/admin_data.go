@@ -66,13 +66,27 @@ func (a Admin) Restore(ctx context.Context, name string, at time.Time) (undoAt t
 type DeleteOptions struct {
 	// Purge removes the object's history from the bucket too, so that no restore can bring it back.
 	Purge bool
+	// Revoke first does what [Admin.RevokeObjectTokens] does, so that the object's tokens
+	// cannot open another of the same name.
+	Revoke bool
 }
 
-// Delete removes an object. Its name can be used again.
+// Delete removes an object, and its own settings. Its name can be used again.
 func (a Admin) Delete(ctx context.Context, name string, options DeleteOptions) error {
+	_, err := a.DeleteWithWarning(ctx, name, options)
+	return err
+}
+
+// DeleteWithWarning is [Admin.Delete], and after a purge also tells whether the data is really gone.
+func (a Admin) DeleteWithWarning(ctx context.Context, name string, options DeleteOptions) (purged Purged, err error) {
 	request := about(http.MethodDelete, name, "")
 	request.query.Set("purge", strconv.FormatBool(options.Purge))
-	return a.call(ctx, request, nil)
+	// An older node refuses a parameter that it does not know, so none is sent without need.
+	if options.Revoke {
+		request.query.Set("revoke", "true")
+	}
+	err = a.call(ctx, request, &purged)
+	return purged, err
 }
 
 // Purged is the result of [Admin.Purge].
@@ -83,10 +97,7 @@ type Purged struct {
 
 // Purge is [Admin.Delete] with Purge set, and also tells whether the data is really gone.
 func (a Admin) Purge(ctx context.Context, name string) (purged Purged, err error) {
-	request := about(http.MethodDelete, name, "")
-	request.query.Set("purge", "true")
-	err = a.call(ctx, request, &purged)
-	return purged, err
+	return a.DeleteWithWarning(ctx, name, DeleteOptions{Purge: true})
 }
 
 // Collected counts what a collection deleted from the bucket.
@@ -126,7 +137,7 @@ type Verification struct {
 
 // Problem is one thing that is wrong with one key of the bucket.
 type Problem struct {
-	// Object is empty for a pack whose index is damaged.
+	// Object is empty for a pack whose index is damaged, and for a key of settings.
 	Object  string `json:"object"`
 	Key     string `json:"key"`
 	Message string `json:"message"`

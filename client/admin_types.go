@@ -80,7 +80,20 @@ type ObjectInfo struct {
 	// Restorable is the times that a restore, a fork or an export can go back to.
 	Restorable *TimeRange `json:"restorable"`
 	// Loss is the last one that was accepted, or nil.
-	Loss *Loss `json:"loss"`
+	Loss     *Loss    `json:"loss"`
+	Settings Settings `json:"settings"`
+	Usage    Usage    `json:"usage"`
+}
+
+// Usage is what an object's calls have cost since its creation.
+type Usage struct {
+	Calls uint64 `json:"calls"`
+	// RowsWritten counts as total_changes() does.
+	RowsWritten uint64 `json:"rows_written"`
+	// PagesRead counts each page that a statement asked for, cached or not.
+	PagesRead uint64 `json:"pages_read"`
+	// RunSeconds is the time in statements, without their waits.
+	RunSeconds float64 `json:"run_seconds"`
 }
 
 // Member is one node of an object's set.

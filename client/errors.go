@@ -25,10 +25,16 @@ const (
 	// CodeStreamExpired means that a session's TEMP objects are gone. The
 	// statement did not run, and the session goes on without them.
 	CodeStreamExpired = "STREAM_EXPIRED"
-	// CodeUnauthorized means that the token is missing, invalid or expired.
+	// CodeUnauthorized means that the token is missing, invalid, expired or revoked.
 	CodeUnauthorized = "UNAUTHORIZED"
 	// CodeForbidden means that the token does not allow the call.
 	CodeForbidden = "FORBIDDEN"
+	// CodeBlocked means that an operator has blocked the object or its writes, or has
+	// protected it. Nothing was written, and the driver does not try again.
+	CodeBlocked = "BLOCKED"
+	// CodeRateLimited means that the object stayed past its max_calls_per_sec until the
+	// retries ran out or the context ended. The call did not run.
+	CodeRateLimited = "RATE_LIMITED"
 	// CodeNotFound means that there is no such object.
 	CodeNotFound = "NOT_FOUND"
 	// CodeInvalidName means that no object can have the name.

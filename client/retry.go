@@ -16,6 +16,9 @@ import (
 const (
 	firstPause = 2 * time.Millisecond
 	maxPause   = 250 * time.Millisecond
+	// An object that is past its rate is asked less often, since each try adds to its load.
+	firstLimitedPause = 32 * time.Millisecond
+	maxLimitedPause   = time.Second
 	// maxKeyAge is well inside the time for which a server remembers a key. An
 	// older write that may have run is not sent again, or it could run twice.
 	maxKeyAge = 5 * time.Minute
@@ -42,20 +45,33 @@ func newKey(now time.Time) string {
 
 // backoff spaces out the tries at something.
 type backoff struct {
-	limit        time.Duration
-	failures     int
-	firstFailure time.Time
+	limit             time.Duration
+	failures, limited int
+	firstFailure      time.Time
 }
 
 // pause waits before the next try, and reports whether there should be one.
 func (b *backoff) pause(ctx context.Context) bool {
-	if b.failures++; b.failures == 1 {
+	b.failures++
+	return b.wait(ctx, min(firstPause<<min(b.failures-1, 16), maxPause))
+}
+
+// pauseAfter is pause for a call. A rate limit is no failure of the node, so the next try stays with it.
+func (b *backoff) pauseAfter(ctx context.Context, err error) bool {
+	if !call.HasCode(err, call.CodeRateLimited) {
+		return b.pause(ctx)
+	}
+	b.limited++
+	return b.wait(ctx, min(firstLimitedPause<<min(b.limited-1, 16), maxLimitedPause))
+}
+
+func (b *backoff) wait(ctx context.Context, longest time.Duration) bool {
+	if b.firstFailure.IsZero() {
 		b.firstFailure = time.Now()
 	}
 	if time.Since(b.firstFailure) > b.limit || ctx.Err() != nil {
 		return false
 	}
-	longest := min(firstPause<<min(b.failures-1, 16), maxPause)
 	select {
 	case <-time.After(longest/2 + rand.N(longest/2)):
 		return true
@@ -114,7 +130,7 @@ func (o *Object) send(ctx context.Context, x *exchange) error {
 		if err == nil {
 			return nil
 		}
-		if !again || !retries.pause(ctx) || x.repeat == repeatKeyed && x.inDoubt && time.Since(keyedAt) > maxKeyAge {
+		if !again || !retries.pauseAfter(ctx, err) || x.repeat == repeatKeyed && x.inDoubt && time.Since(keyedAt) > maxKeyAge {
 			return x.giveUp(ctx, err)
 		}
 	}
@@ -141,7 +157,7 @@ func (o *Object) try(ctx context.Context, x *exchange, failures int) (again bool
 			return false, nil
 		}
 		if err = x.reply.Failure; x.reply.Failure.Code != call.CodeOutcomeUnknown {
-			return x.reply.Failure.Code == call.CodeUnavailable, err
+			return x.reply.Failure.Code == call.CodeUnavailable || x.reply.Failure.Code == call.CodeRateLimited, err
 		}
 	}
 	x.inDoubt = true
@@ -164,6 +180,8 @@ func (x *exchange) giveUp(ctx context.Context, last error) error {
 	switch {
 	case x.repeat == repeatKeyed && x.inDoubt && !settled:
 		return &Error{Code: CodeOutcomeUnknown, Message: "the write may have been made: " + last.Error(), cause: ctx.Err()}
+	case code == call.CodeRateLimited:
+		return &Error{Code: CodeRateLimited, Message: failure.GetMessage(), cause: ctx.Err()}
 	case answered && code != call.CodeUnavailable && code != call.CodeOutcomeUnknown:
 		return public(failure)
 	case errors.Is(last, ctx.Err()):

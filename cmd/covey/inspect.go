@@ -14,8 +14,8 @@ import (
 func inspectCommand() *cobra.Command {
 	c := newAdminCommand(&cobra.Command{
 		Use:   "inspect NAME",
-		Short: "Show an object's owner, replicas, positions and lag",
-		Long: `Show an object's owner, replicas, positions and lag, without waking it.
+		Short: "Show an object's owner, replicas, positions, lag, usage and settings",
+		Long: `Show an object's owner, replicas, positions, lag, usage and settings, without waking it.
 
 A position is epoch/generation/length. The length counts bytes of log since the object
 was created, and a lag is a difference of lengths.`,
@@ -54,6 +54,10 @@ func printObject(w io.Writer, o client.ObjectInfo) {
 	}
 	if l := o.Loss; l != nil {
 		t.row("accepted loss", fmt.Sprintf("at %s, of any writes after %s", timeText(l.Time), lastKept(l)))
+	}
+	t.row("usage", fmt.Sprintf("%d calls, %d rows written, %d pages read, %.3f s", o.Usage.Calls, o.Usage.RowsWritten, o.Usage.PagesRead, o.Usage.RunSeconds))
+	if len(o.Settings.Sources) > 0 {
+		t.row("settings", settingsLine(o.Settings))
 	}
 	t.row()
 	t.row("COPY", "ROLE", "POSITION", "LAG")

@@ -27,6 +27,7 @@ func commands() map[string][]*cobra.Command {
 			sqlCommand(),
 			lsCommand(),
 			inspectCommand(),
+			setCommand(),
 			importCommand(),
 			exportCommand(),
 			forkCommand(),

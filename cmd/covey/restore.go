@@ -102,12 +102,16 @@ func deleteCommand() *cobra.Command {
 empty object.
 
 Until OBJECT_RETENTION_HOURS have passed, a restore can bring it back. --purge removes
-its history from the bucket now, and works on an object that is already deleted.`,
+its history from the bucket now, and works on an object that is already deleted.
+
+Its settings go with it. Its tokens do not, and would open the next object of that name:
+--revoke ends those that name it, as "covey token revoke --object" does.`,
 		Example: `  covey delete acme
-  covey delete acme --purge --yes`,
+  covey delete acme --purge --revoke --yes`,
 	})
 	var options client.DeleteOptions
 	c.Flags().BoolVar(&options.Purge, "purge", false, "remove its history too, so that nothing can bring it back")
+	c.Flags().BoolVar(&options.Revoke, "revoke", false, "revoke the tokens that name it, so that they cannot open a new object of that name")
 	c.showYesFlag()
 	c.PreRunE = func(_ *cobra.Command, args []string) error {
 		_, err := call.ObjectName(args[0])
@@ -118,16 +122,18 @@ its history from the bucket now, and works on an object that is already deleted.
 		if options.Purge {
 			deed, done = "delete %s and its whole history, for good", "Deleted %s and its whole history."
 		}
+		if options.Revoke {
+			deed += ", and revoke every token that names it, so that none can open a new object of that name"
+		} else if isTerminal(c.InOrStdin()) {
+			deed += " (without --revoke, its tokens can open a new object of that name)"
+		}
 		if err := c.confirm(deed, args[0]); err != nil {
 			return err
 		}
 		var purged client.Purged
 		err := c.await("deleting", func() (err error) {
-			if options.Purge {
-				purged, err = admin.Purge(ctx, args[0])
-				return err
-			}
-			return admin.Delete(ctx, args[0], options)
+			purged, err = admin.DeleteWithWarning(ctx, args[0], options)
+			return err
 		})
 		if err != nil {
 			return err
@@ -136,6 +142,9 @@ its history from the bucket now, and works on an object that is already deleted.
 		if purged.Warning != "" {
 			result["warning"], done = purged.Warning, "Deleted %s and its history, but for the bucket's old versions."
 			fmt.Fprintf(c.ErrOrStderr(), "Warning: %s.\n", purged.Warning)
+		}
+		if options.Revoke {
+			result["revoked"], done = true, done+"\nThe tokens that name it are revoked."
 		}
 		return c.say(result, done, args[0])
 	})

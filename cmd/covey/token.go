@@ -59,7 +59,7 @@ the private key from "covey token keygen", and nodes check it with the public on
 	flags.BoolVar(&scope.ReadOnly, "read-only", false, "allow no write")
 	flags.StringVar(&lifetime, "expires", "never", "`lifetime`, such as 15m, 12h or 90d")
 	cmd.MarkFlagsOneRequired("object", "prefix", "all", "admin")
-	cmd.AddCommand(newTokenKeygenCommand())
+	cmd.AddCommand(newTokenKeygenCommand(), revokeCommand())
 	return cmd
 }
 

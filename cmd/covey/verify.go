@@ -17,6 +17,7 @@ import (
 	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/maintain/history"
+	"github.com/coveydb/covey/internal/tenant/policy"
 )
 
 // clusterKey is in every bucket that a node has opened.
@@ -67,6 +68,7 @@ func verifyCommand() *cobra.Command {
 		Short: "Check that the bucket can restore every object",
 		Long: `Check that the bucket can restore every object, or those whose names begin with PREFIX:
 each hash, the continuity of the history, the transition records, and integrity_check.
+With no PREFIX it also checks the settings and revocations.
 It only reads. If anything is wrong, it names the object and the key, and exits with 1.
 
 A node of the cluster does the work, on its own bucket. With --bucket this command does,
@@ -121,9 +123,17 @@ func verifyBucket(ctx context.Context, url string, options client.VerifyOptions)
 	if err != nil {
 		return client.Verification{}, err
 	}
-	return history.Verify(ctx, stored, history.VerifyOptions{
+	found, err := history.Verify(ctx, stored, history.VerifyOptions{
 		Prefix: options.Prefix, TempDir: os.TempDir(), Progress: func(done, total int, _ string) { options.Progress(done, total) },
 	})
+	if err != nil || options.Prefix != "" {
+		return found, err
+	}
+	b, err := bucket.Open(ctx, url)
+	if err == nil {
+		err = policy.Verify(ctx, b, &found)
+	}
+	return found, err
 }
 
 func printVerification(w io.Writer, v client.Verification) {

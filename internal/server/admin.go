@@ -18,6 +18,6 @@ func (s *Server) startAdmin() http.Handler {
 	s.background(func(ctx context.Context) { service.Run(ctx, s.node.Failures()) })
 	return admin.New(admin.Options{
 		Cluster: s.node, History: service, Activity: activity.New(s.node), Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
-		Auth: s.access.tokens, Log: s.log,
+		Policy: s.policy, Auth: s.access.tokens, Log: s.log,
 	})
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/storage/store"
+	"github.com/coveydb/covey/internal/tenant/policy"
 )
 
 const (
@@ -45,6 +46,9 @@ type Server struct {
 	placement *placement.Store
 	node      *node.Node
 
+	policy         *policy.Store
+	policyRequests *prometheus.CounterVec
+
 	peerListener net.Listener
 	front        *front
 	// closers run in reverse.
@@ -55,7 +59,7 @@ type Server struct {
 // until ctx ends, and meanwhile answers /healthz. The settings must be resolved.
 func Start(ctx context.Context, settings *config.Settings, version string, log *slog.Logger) (*Server, error) {
 	s := &Server{settings: new(*settings), version: version, log: log}
-	for _, step := range []func(context.Context) error{s.loadAccess, s.openStore, s.listen, s.openBucket, s.openPlacement, s.startNode, s.keepLevel} {
+	for _, step := range []func(context.Context) error{s.loadAccess, s.openStore, s.listen, s.openBucket, s.openPlacement, s.loadPolicy, s.startNode, s.keepLevel} {
 		if err := step(ctx); err != nil {
 			s.close()
 			return nil, err
@@ -155,7 +159,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	s.metrics = s.newMetrics()
 	options := node.Options{
 		Settings: s.settings, Store: s.store, Bucket: s.bucket, Placement: s.placement, Level: s.level, PeerListener: s.peerListener,
-		ClientURL: s.settings.ClientURL, Version: s.version, Metrics: s.metrics, Log: s.log,
+		ClientURL: s.settings.ClientURL, Version: s.version, Policy: s.policy, Rules: s.policy.Rules, Metrics: s.metrics, Log: s.log,
 	}
 	if peer := s.access.peer; peer != nil {
 		options.PeerServerTLS, options.PeerClientTLS = peer.Server, peer.Client
@@ -164,6 +168,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.node.Close)
+	s.followPolicy()
 	s.front.open(s.routes())
 	return nil
 }

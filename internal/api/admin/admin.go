@@ -24,6 +24,7 @@ import (
 	"github.com/coveydb/covey/internal/router"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/tenant/activity"
+	"github.com/coveydb/covey/internal/tenant/policy"
 )
 
 // Path is where the handler is mounted.
@@ -46,8 +47,9 @@ type Options struct {
 	Cluster  Cluster
 	History  *history.Service
 	Activity *activity.Service
+	Policy   *policy.Store
 	Level    *format.Current
-	// Bucket is asked whether it keeps what a purge deletes.
+	// Bucket is asked whether it keeps what a purge deletes, and its policy is verified.
 	Bucket bucket.Bucket
 	// Limits bound an import.
 	Limits engine.Limits
@@ -90,13 +92,16 @@ func (h *handler) routes() map[string]methods {
 		"nodes":                  {http.MethodGet: h.nodes},
 		"nodes/{node}/drain":     {http.MethodPost: h.drain},
 		"objects":                {http.MethodGet: h.list},
-		"objects/{name}":         {http.MethodGet: named(h.inspect), http.MethodDelete: named(h.delete)},
+		"objects/{name}":         {http.MethodGet: named(h.inspect), http.MethodPatch: named(h.set), http.MethodDelete: named(h.delete)},
 		"objects/{name}/history": {http.MethodGet: named(h.transitions)},
 		"objects/{name}/recover": {http.MethodPost: named(h.recover)},
 		"objects/{name}/import":  {http.MethodPost: named(h.importObject), http.MethodPut: named(h.importObject)},
 		"objects/{name}/export":  {http.MethodGet: named(h.export)},
 		"objects/{name}/fork":    {http.MethodPost: named(h.fork)},
 		"objects/{name}/restore": {http.MethodPost: named(h.restore)},
+		"prefixes":               {http.MethodGet: h.prefixes},
+		"prefixes/{name}":        {http.MethodGet: named(h.prefix), http.MethodPatch: named(h.setPrefix)},
+		revokeRoute:              {http.MethodPost: h.revoke},
 		"collect":                {http.MethodPost: h.collect},
 		"recover":                {http.MethodPost: h.recoverAll},
 		"verify":                 {http.MethodPost: h.verify},
@@ -141,7 +146,11 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request, actions metho
 
 // audit leaves a trace of every order and export, whether or not it was carried out.
 func (h *handler) audit(r *http.Request, err error) {
-	log := h.Log.With("method", r.Method, "path", r.URL.RequestURI(), "from", r.RemoteAddr)
+	path := r.URL.RequestURI()
+	if r.Pattern == Path+revokeRoute {
+		path = r.Pattern // Someone may have put the token in the query.
+	}
+	log := h.Log.With("method", r.Method, "path", path, "from", r.RemoteAddr)
 	if err != nil {
 		log.Warn("an admin request failed", "error", err)
 	} else {

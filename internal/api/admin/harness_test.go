@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -12,9 +14,11 @@ import (
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/api/admin"
 	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/node/nodetest"
+	"github.com/coveydb/covey/internal/tenant/policy"
 )
 
 const dump = "BEGIN;\nCREATE TABLE t(a);\nINSERT INTO t VALUES('imported');\nCOMMIT;\n"
@@ -24,6 +28,9 @@ type face struct {
 	client.Admin
 	t          *testing.T
 	url, token string
+	// stored has the settings and revocations.
+	stored *buckettest.Memory
+	logged *os.File
 }
 
 func must[T any](value T, err error) T {
@@ -41,11 +48,19 @@ func check(t *testing.T, err error) {
 }
 
 func serve(t *testing.T, n *nodetest.Node, tokens *auth.Verifier) *face {
-	log := slog.New(slog.DiscardHandler)
+	logged := must(os.Create(filepath.Join(t.TempDir(), "log")))
+	t.Cleanup(func() { logged.Close() })
+	log := slog.New(slog.NewTextHandler(logged, nil))
 	service := history.New(history.Options{Cluster: n.Node, Archive: n.Archive(), Retention: time.Hour, TempDir: n.Store.TempDir(), Log: log})
-	server := httptest.NewServer(admin.New(admin.Options{Cluster: n.Node, History: service, Level: format.At(format.Newest), Limits: n.Settings.Limits, MaxCalls: n.Settings.MaxCalls, Auth: tokens, Log: log}))
+	// The node does not enforce these settings, but the routes do.
+	level, stored := format.At(format.Newest), buckettest.NewMemory()
+	settings := must(policy.Load(t.Context(), policy.Options{Bucket: stored, Level: level, Limits: n.Settings.Limits}))
+	tokens.Heed(settings)
+	server := httptest.NewServer(admin.New(admin.Options{
+		Cluster: n.Node, History: service, Policy: settings, Level: level, Bucket: stored, Limits: n.Settings.Limits, MaxCalls: n.Settings.MaxCalls, Auth: tokens, Log: log,
+	}))
 	t.Cleanup(server.Close)
-	return &face{Admin: connect(t, server.URL), t: t, url: server.URL}
+	return &face{Admin: connect(t, server.URL), t: t, url: server.URL, stored: stored, logged: logged}
 }
 
 func connect(t *testing.T, urls ...string) client.Admin {

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/maintain/history"
+	"github.com/coveydb/covey/internal/tenant/policy"
 )
 
 func (h *handler) fork(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
@@ -48,7 +48,13 @@ func (h *handler) restore(_ http.ResponseWriter, r *http.Request, name string) (
 		return nil, err
 	}
 	began := time.Now()
-	if err := h.turns.run(ctx, func() error { return h.History.Restore(ctx, name, at) }); err != nil {
+	err = h.turns.run(ctx, func() error {
+		if err := h.checkUnprotected(ctx, name, restoring); err != nil {
+			return err
+		}
+		return h.History.Restore(ctx, name, at)
+	})
+	if err != nil {
 		return nil, err
 	}
 	// Writes went on until the restore took effect. Its manifest says when that was,
@@ -58,26 +64,6 @@ func (h *handler) restore(_ http.ResponseWriter, r *http.Request, name string) (
 		undoAt = m.Image.Since.Add(-time.Microsecond)
 	}
 	return map[string]any{"name": name, "at": at, "undo_at": undoAt.UTC()}, nil
-}
-
-func (h *handler) delete(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
-	q := readQuery(r)
-	purge := q.flag("purge")
-	if err := q.done(); err != nil {
-		return nil, err
-	}
-	if r.ContentLength != 0 {
-		return nil, badRequest("this route takes no body: to purge, add ?purge=true")
-	}
-	answer := map[string]any{"name": name, "deleted": true, "purged": purge}
-	if err := h.History.Delete(r.Context(), name, purge); err != nil || !purge {
-		return answer, err
-	}
-	if warning := bucket.CheckVersioning(r.Context(), h.Bucket).Warning; warning != "" {
-		h.Log.Warn(warning, "purged", name)
-		answer["warning"] = warning
-	}
-	return answer, nil
 }
 
 func (h *handler) collect(_ http.ResponseWriter, r *http.Request) (any, error) {
@@ -106,6 +92,9 @@ func (h *handler) verify(w http.ResponseWriter, r *http.Request) (any, error) {
 	var report client.Verification
 	err := h.turns.run(r.Context(), func() (err error) {
 		report, err = history.Verify(r.Context(), h.Cluster.Archive(), options)
+		if err == nil && body.Prefix == "" {
+			err = policy.Verify(r.Context(), h.Bucket, &report)
+		}
 		return err
 	})
 	return lines.end(report, err)

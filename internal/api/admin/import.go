@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -12,12 +13,15 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/maintain/csvfile"
 	"github.com/coveydb/covey/internal/maintain/dbfile"
+	"github.com/coveydb/covey/internal/sql/engine"
 )
 
 func (h *handler) importObject(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
 	q := readQuery(r)
 	replace, skipUnusable := q.flag("replace"), q.flag("skip_unusable")
-	csv := csvfile.Options{Table: q.text("table"), Delimiter: q.text("delimiter"), Decimal: q.text("decimal"), Limits: h.Limits}
+	limits, rules := h.Limits, h.Policy.Rules(name)
+	limits.DatabaseBytes = cmp.Or(rules.MaxBytes, limits.DatabaseBytes)
+	csv := csvfile.Options{Table: q.text("table"), Delimiter: q.text("delimiter"), Decimal: q.text("decimal"), Limits: limits}
 	isCSV := q.values.Has("table")
 	switch err := q.done(); {
 	case err != nil:
@@ -30,6 +34,8 @@ func (h *handler) importObject(_ http.ResponseWriter, r *http.Request, name stri
 		return nil, badRequest("--skip-unusable is for a SQLite file or a dump, not for a CSV file")
 	case !isCSV && csv.Delimiter+csv.Decimal != "":
 		return nil, badRequest("--delimiter and --decimal are for a CSV file: name its table with --table (table=NAME over HTTP)")
+	case isCSV && rules.BlockWrites:
+		return nil, call.Fail(call.CodeBlocked, "writes to %s are blocked by its operator (block=%s), and a CSV file is a write", name, h.Policy.Settings(name).Block)
 	}
 	// The import checks again when it takes effect. This spares the upload.
 	ctx, body := r.Context(), r.Body
@@ -39,21 +45,44 @@ func (h *handler) importObject(_ http.ResponseWriter, r *http.Request, name stri
 	} else if m.Exists() && !replace && !isCSV {
 		return nil, call.Fail(call.CodeExists, "there is already an object named %q", name)
 	}
+	checkReplace := func() error {
+		if !replace {
+			return nil
+		}
+		return h.checkUnprotected(ctx, name, replacing)
+	}
+	if err := checkReplace(); err != nil {
+		return nil, err
+	}
 	imported := &client.Imported{Name: name, Warnings: []string{}}
 	err = h.turns.run(ctx, func() error {
 		if isCSV {
 			return h.importCSV(ctx, body, csv, m.Exists(), imported)
 		}
-		built, err := dbfile.Build(ctx, body, h.History.TempDir, dbfile.Options{Limits: h.Limits, SkipUnusable: skipUnusable})
+		built, err := dbfile.Build(ctx, body, h.History.TempDir, dbfile.Options{Limits: limits, SkipUnusable: skipUnusable})
 		if err != nil {
 			return err
 		}
 		defer built.Remove()
 		imported.Format, imported.SizeBytes, imported.Skipped = built.Format, built.SizeBytes, built.Skipped
 		imported.Warnings = append(imported.Warnings, built.Warnings...)
+		if err := checkReplace(); err != nil {
+			return err
+		}
 		return h.History.Import(ctx, name, built.Path, replace)
 	})
+	if rules.MaxBytes > 0 {
+		err = nameOwnLimit(err)
+	}
 	return imported, err
+}
+
+// nameOwnLimit has a refusal name the setting that stood in for the node's.
+func nameOwnLimit(err error) error {
+	if !call.HasCode(err, call.CodeLimitExceeded) {
+		return err
+	}
+	return call.Fail(call.CodeLimitExceeded, "%s", strings.ReplaceAll(call.AsFailure(err).GetMessage(), "(OBJECT_DB_MAX_MB)", "(the object's max_size_mb)"))
 }
 
 func (h *handler) importCSV(ctx context.Context, body io.Reader, options csvfile.Options, exists bool, imported *client.Imported) error {
@@ -64,7 +93,7 @@ func (h *handler) importCSV(ctx context.Context, body io.Reader, options csvfile
 	defer file.Close()
 	var outcome csvfile.Outcome
 	if !exists {
-		outcome, err = h.createFromCSV(ctx, imported.Name, file)
+		outcome, err = h.createFromCSV(ctx, imported.Name, file, options.Limits)
 	}
 	// A call may have made the object meanwhile, and what it wrote must stay.
 	if exists || call.HasCode(err, call.CodeExists) {
@@ -79,8 +108,8 @@ func (h *handler) importCSV(ctx context.Context, body io.Reader, options csvfile
 }
 
 // createFromCSV builds the database apart, so that a failure leaves no empty object.
-func (h *handler) createFromCSV(ctx context.Context, name string, file *csvfile.File) (outcome csvfile.Outcome, err error) {
-	built, err := dbfile.Fill(ctx, h.History.TempDir, h.Limits, func(conn *sqlite3.Conn) (err error) {
+func (h *handler) createFromCSV(ctx context.Context, name string, file *csvfile.File, limits engine.Limits) (outcome csvfile.Outcome, err error) {
+	built, err := dbfile.Fill(ctx, h.History.TempDir, limits, func(conn *sqlite3.Conn) (err error) {
 		outcome, err = file.WriteNew(ctx, conn)
 		return err
 	})

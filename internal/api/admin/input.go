@@ -109,16 +109,18 @@ func (q *query) done() error {
 }
 
 // readBody decodes the JSON object of a route that takes no parameters. No body is an empty object.
-func readBody(r *http.Request, into any) error {
+func readBody(r *http.Request, into any) error { return readBodyUpTo(r, maxBodyBytes, into) }
+
+func readBodyUpTo(r *http.Request, maxBytes int, into any) error {
 	if err := readQuery(r).done(); err != nil {
 		return err
 	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
+	body, err := io.ReadAll(io.LimitReader(r.Body, int64(maxBytes)+1))
 	switch {
 	case err != nil:
 		return badRequest("the body cannot be read: %v", err)
-	case len(body) > maxBodyBytes:
-		return call.Fail(call.CodeLimitExceeded, "the body of an admin request is limited to %d bytes", maxBodyBytes)
+	case len(body) > maxBytes:
+		return call.Fail(call.CodeLimitExceeded, "the body of an admin request is limited to %d bytes", maxBytes)
 	case len(bytes.TrimSpace(body)) == 0:
 		return nil
 	}

@@ -77,7 +77,10 @@ func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (
 		return nil, err
 	}
 	info := h.describe(status)
-	info.Restorable = restorable
+	info.Restorable, info.Settings = restorable, h.Policy.Settings(name)
+	info.Usage = client.Usage{
+		Calls: status.Usage.Calls, RowsWritten: status.Usage.RowsWritten, PagesRead: status.Usage.PagesRead, RunSeconds: status.Usage.Run.Seconds(),
+	}
 	if p := status.Progress; p != nil && p.Pages != nil {
 		info.SizeBytes = uint64(*p.Pages) * wal.PageSize
 	} else {

@@ -8,12 +8,16 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/clock"
 )
 
 const (
 	// maxAttempts rides through a takeover, which ends an open transaction, and the opening of a large object.
 	maxAttempts  = 3
 	closeTimeout = 5 * time.Second
+
+	rateLimitPatience = 30 * time.Second
+	rateLimitPause    = 20 * time.Millisecond
 
 	// In a STRICT table, ANY converts nothing.
 	columnsQuery = `SELECT name, iif(type = 'ANY' AND (SELECT strict FROM pragma_table_list(?1) WHERE schema = 'main'), '', type) FROM pragma_table_info(?1, 'main')`
@@ -34,7 +38,7 @@ func (f *File) WriteTo(ctx context.Context, caller call.Caller, object string) (
 
 func (f *File) attempt(s *stream) (Outcome, error) {
 	defer s.close()
-	if err := s.exec("BEGIN IMMEDIATE"); err != nil {
+	if err := s.begin(); err != nil {
 		return Outcome{}, err
 	}
 	table := &call.Value{Type: call.Value_TYPE_TEXT, Bytes: []byte(f.options.Table)}
@@ -94,6 +98,17 @@ func (s *stream) send(request *call.Request) (*call.Result, error) {
 		return nil, failure
 	}
 	return result, nil
+}
+
+// begin waits for a while if the object is at its max_calls_per_sec, so that the upload is not
+// in vain. The transaction's later requests wait on the owner.
+func (s *stream) begin() error {
+	for deadline := time.Now().Add(rateLimitPatience); ; {
+		err := s.exec("BEGIN IMMEDIATE")
+		if !call.HasCode(err, call.CodeRateLimited) || time.Now().After(deadline) || !clock.Sleep(s.ctx, clock.Real, rateLimitPause) {
+			return err
+		}
+	}
 }
 
 func (s *stream) exec(sql string) error {
