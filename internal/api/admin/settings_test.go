@@ -144,3 +144,15 @@ func TestRevokingLeavesNoTokenBehind(t *testing.T) {
 	must(f.stored.Swap(t.Context(), keys[0], stored[1:], revision))
 	f.want("POST verify", http.StatusOK, `"key":"`+keys[0])
 }
+
+func TestInspectShowsUsage(t *testing.T) {
+	n := nodetest.New(t, 1, nil).Nodes[0]
+	f := serve(t, n, nil)
+	f.want("PUT objects/a/import "+dump, http.StatusOK, "")
+	n.Exec("a", "INSERT INTO t VALUES (1), (2), (3)")
+	n.Want("a", "SELECT count(*) FROM t", "4")
+	f.want("GET objects/a", http.StatusOK, `"usage":{"calls":2,"rows_written":3,"pages_read":`)
+	if usage := must(f.Inspect(t.Context(), "a")).Usage; usage.PagesRead == 0 || usage.RunSeconds <= 0 || usage.RunSeconds > 60 {
+		t.Errorf("%+v", usage)
+	}
+}
