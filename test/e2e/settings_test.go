@@ -145,7 +145,7 @@ func (g *governed) set() {
 	g.order(other, "set", "barred", "block=all")
 	for endless.Next() {
 	}
-	g.wantError(endless.Err(), "CANCELLED")
+	g.wantError(endless.Err(), client.CodeCancelled)
 	// Were the transaction still open, it could commit now.
 	g.order(other, "set", "barred", "block=")
 	if _, err := open.Exec(ctx, "COMMIT"); err == nil {
