@@ -36,6 +36,7 @@
 //   - upkeep and scanner are the node's chores: the first seals and hands over
 //     resident objects, the second adopts orphans and drops idle copies.
 //   - account is a residency's count of usage, and accountant carries usage between nodes.
+//   - purger takes purged objects off the disk, and passes the word on.
 //
 // # What runs at once
 //

@@ -140,6 +140,9 @@ func (o *Object) Discard(ctx context.Context, before protocol.Epoch) {
 	}
 	o.Failures.Note("discard a replaced copy", o.name, err)
 	o.handle(func() {
+		if err == nil && before == 0 {
+			o.noticePurge(m, o.copy.Member().Lineage.Head().Epoch)
+		}
 		// What a replacement has ended on the owner does not go on here.
 		o.closeReaders(func(rd *reader) bool { return rd.epoch < before })
 		if err == nil && (before == 0 || o.copy.Member().Lineage.Head().Epoch < before) {

@@ -147,9 +147,10 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 			return err
 		}
 		m, err := o.Archive.Manifest(ctx, o.name)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
+		}
+		switch o.noticePurge(m, head.Epoch); {
 		case owned:
 			forget(m.Position(), m.Sealed)
 			return nil

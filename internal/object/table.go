@@ -49,6 +49,7 @@ type shared struct {
 	ownerFolds, replicaFolds clock.Slots
 	packer                   *pack.Writer
 	accountant               *accountant
+	purger                   *purger
 
 	claims, tasks atomic.Int64
 	draining      atomic.Bool
@@ -93,6 +94,7 @@ func NewTable(w World) *Table {
 	t.packer = w.Packs.NewWriter(w.Self, w.Random(), w.Failures, func() { t.tellResidencies(protocol.Noticed{}) })
 	t.scanner = &scanner{table: t, wanted: make(chan struct{}, 1)}
 	t.accountant = newAccountant(t)
+	t.purger = &purger{table: t, wake: make(chan struct{}, 1), known: map[string]protocol.Epoch{}, told: map[nodeRun]uint64{}}
 	return t
 }
 
@@ -101,6 +103,7 @@ func (t *Table) Start() {
 	t.chore((&upkeep{table: t}).run)
 	t.chore(t.scanner.run)
 	t.chore(t.accountant.run)
+	t.chore(t.purger.run)
 	t.chore(func() { t.packer.Run(t.ctx) })
 }
 

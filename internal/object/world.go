@@ -53,6 +53,7 @@ type World struct {
 type Disk interface {
 	Health() error
 	AfterSync(func())
+	Wipe()
 	// Sign returns the node's signature of its answer to a claimant (T9).
 	Sign(object string, answer protocol.Answer) []byte
 

@@ -99,6 +99,9 @@ func (r *Router) obey(ctx context.Context, order *pb.Control, name string) ([]by
 		return json.Marshal(r.objects.TakeLetter(protocol.NodeID(order.GetLetter().GetFrom()), usage.LetterOf(order.GetLetter())))
 	case pb.Control_KIND_TOLD_USAGE:
 		return json.Marshal(r.objects.ToldUsage(name))
+	case pb.Control_KIND_PURGE:
+		r.objects.HearPurges(order.GetPurges())
+		return nil, nil
 	case pb.Control_KIND_DRAIN:
 		return nil, r.objects.Drain(ctx)
 	case pb.Control_KIND_PROBE:

@@ -238,6 +238,11 @@ func replace(p *process, db *database) {
 			imported := content{base: fmt.Sprintf("import%d,", p.w.nextSerial()), from: m.Lineage.Length}
 			return bucketClient{p}.swap(ctx, db, stored{db.revision(sealed.Image).revision + 1, m, imported, sealed.Usage})
 		})
+		// To the nodes, a purge is a replacement of which they are told in another way.
+		if err == nil && p.w.chance(0.5) {
+			p.objects.Purge(ctx, db.name, m.Epoch)
+			return
+		}
 		for _, other := range p.w.running() {
 			if err == nil {
 				other.operate(db, func(ctx context.Context, o *object.Object) { o.Discard(ctx, m.Epoch) })

@@ -79,6 +79,8 @@ func (*disk) Sign(string, protocol.Answer) []byte { return nil }
 
 func (*disk) ResetFence(string, protocol.Epoch) error { return errors.ErrUnsupported }
 
+func (*disk) Wipe() {}
+
 func (d *disk) LoadUsage() ([]byte, error) { return d.p.usage, nil }
 
 func (d *disk) SaveUsage(book []byte) error {

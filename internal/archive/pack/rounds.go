@@ -72,13 +72,19 @@ const memoLifetime = time.Minute
 type memo[T any] struct {
 	value  atomic.Pointer[T]
 	expiry clock.Timer
+	// expired, if it is set, is called once the value has gone.
+	expired func()
 }
 
 func (m *memo[T]) get() T { return *cmp.Or(m.value.Load(), new(T)) }
 
 func (m *memo[T]) set(c clock.Clock, value T) {
 	if m.value.Store(&value); m.expiry == nil {
-		m.expiry = c.AfterFunc(memoLifetime, func() { m.value.Store(nil) })
+		m.expiry = c.AfterFunc(memoLifetime, func() {
+			if m.value.Store(nil); m.expired != nil {
+				m.expired()
+			}
+		})
 	} else {
 		m.expiry.Reset(memoLifetime)
 	}

@@ -40,7 +40,7 @@ func NewStore(b bucket.Bucket, c clock.Clock) *Store {
 }
 
 // KeepIn returns a Store.Keep that uses files in dir, since a busy node's packs run
-// to gigabytes. The files have no name, and go when nothing refers to them.
+// to gigabytes. The files have no name, and go when they are closed.
 func KeepIn(dir string) func([]byte) (io.ReaderAt, error) {
 	return func(data []byte) (io.ReaderAt, error) {
 		file, err := os.CreateTemp(dir, ".covey-pack-*")
@@ -56,19 +56,13 @@ func KeepIn(dir string) func([]byte) (io.ReaderAt, error) {
 	}
 }
 
-// shelf is one node's packs, which all of its objects' readers share.
-type shelf struct {
-	listings rounds[struct{}, []*pack]
-	notices  rounds[uint64, struct{}]
-	fetched  memo[[]*pack]
-}
-
 func (s *Store) shelf(node protocol.NodeID) *shelf {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sh := s.shelves[node]
 	if sh == nil {
-		sh = new(shelf)
+		sh = &shelf{purged: map[string]protocol.Epoch{}}
+		sh.fetched.expired = func() { sh.use()() }
 		sh.listings.clock, sh.notices.clock = s.clock, s.clock
 		sh.listings.work = func(ctx context.Context, _ []struct{}) ([]*pack, error) { return s.restock(ctx, sh, node) }
 		sh.notices.work = func(ctx context.Context, nonces []uint64) (struct{}, error) {
@@ -80,12 +74,14 @@ func (s *Store) shelf(node protocol.NodeID) *shelf {
 }
 
 // packsOf returns, in order, every pack of a node that was there from before the call until after it.
+// The caller must be using the shelf.
 func (s *Store) packsOf(ctx context.Context, node protocol.NodeID) ([]*pack, error) {
 	return s.shelf(node).listings.join(ctx, struct{}{})
 }
 
 // restock lists a node's packs, and fetches those that the shelf lacks.
 func (s *Store) restock(ctx context.Context, sh *shelf, node protocol.NodeID) ([]*pack, error) {
+	defer sh.use()()
 	items, err := s.list(ctx, bucket.Query{Prefix: nodeDir(node)})
 	if err != nil {
 		return nil, err
@@ -101,7 +97,9 @@ func (s *Store) restock(ctx context.Context, sh *shelf, node protocol.NodeID) ([
 			packs[i] = p
 			return nil
 		}
-		packs[i], err = s.fetchAndKeep(ctx, items[i].Key)
+		if packs[i], err = s.fetchAndKeep(ctx, items[i].Key); packs[i] != nil {
+			sh.keep(packs[i])
+		}
 		return err
 	})
 	packs = slices.DeleteFunc(packs, func(p *pack) bool { return p == nil })

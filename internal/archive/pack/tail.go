@@ -72,6 +72,7 @@ func (s *Store) readTail(ctx context.Context, object string, m protocol.Manifest
 	if !m.MayBePacked() {
 		return t, nil
 	}
+	defer s.shelf(m.Packer).use()()
 	packs, err := s.packsOf(ctx, m.Packer)
 	if err != nil {
 		return nil, err

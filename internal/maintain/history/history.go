@@ -32,6 +32,8 @@ type Cluster interface {
 	WhileSealed(ctx context.Context, object string, change func(*archive.Manifest) error) error
 	// Discard tells the replicas that an epoch has replaced their copies.
 	Discard(ctx context.Context, object string, epoch protocol.Epoch)
+	// Purge has every node take off its disk what the object held before an epoch that deleted it.
+	Purge(ctx context.Context, object string, epoch protocol.Epoch)
 	// Responsible reports whether this node is the one that does a chore.
 	Responsible(chore string) bool
 }

@@ -25,6 +25,7 @@ type coldCluster struct {
 
 func (*coldCluster) ID() protocol.NodeID                             { return "cold" }
 func (*coldCluster) Discard(context.Context, string, protocol.Epoch) {}
+func (*coldCluster) Purge(context.Context, string, protocol.Epoch)   {}
 func (*coldCluster) Responsible(string) bool                         { return true }
 
 func (c *coldCluster) Flush(ctx context.Context, name string) (*archive.Manifest, error) {

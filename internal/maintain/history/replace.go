@@ -14,8 +14,12 @@ import (
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
-// latePackTime is longer than the upload of a pack takes.
-const latePackTime = 30 * time.Second
+const (
+	// latePackTime is longer than the upload of a pack takes.
+	latePackTime = 30 * time.Second
+	// purgeTimeout ends a purge whose bucket hangs. Collection finishes it.
+	purgeTimeout = 10 * time.Minute
+)
 
 // Import makes an object of a checked SQLite file with 4096-byte pages, all or
 // nothing. With replace, what the name held before stays in its history.
@@ -154,8 +158,12 @@ func (s *Service) Delete(ctx context.Context, name string, purge bool) error {
 		if !purge || buried != nil && !call.HasCode(buried, call.CodeNotFound) {
 			return buried
 		}
+		// The purge has landed, and a caller that leaves now must not keep it half done.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), purgeTimeout)
+		defer cancel()
+		shared := s.purgeShared(ctx, name)
 		collected, err := s.Archive.CollectObject(ctx, name, s.cutoff())
-		switch err = errors.Join(err, s.purgePacks(ctx, name)); {
+		switch err = errors.Join(err, shared); {
 		case err != nil:
 			return call.Fail(call.CodeOutcomeUnknown, "%s is gone, but some of its data may still be in the bucket; mend the cause, and purge it again: %v", name, err)
 		case collected.Keys > 0:
@@ -165,13 +173,14 @@ func (s *Service) Delete(ctx context.Context, name string, purge bool) error {
 	})
 }
 
-// purgePacks takes a deleted object's bytes out of the packs (P7): now, and once
-// more for a pack that its last owner was still writing.
-func (s *Service) purgePacks(ctx context.Context, name string) error {
+// purgeShared takes a deleted object's bytes off the nodes' disks (P8), and out of the
+// packs (P7): now, and once more for a pack that its last owner was still writing.
+func (s *Service) purgeShared(ctx context.Context, name string) error {
 	m, err := s.Archive.Manifest(ctx, name)
 	if err != nil || m.Purged == 0 {
 		return err
 	}
+	s.Cluster.Purge(ctx, name, m.LastDeletion)
 	purged := pack.Purged{Object: name, Epoch: m.LastDeletion}
 	time.AfterFunc(latePackTime, func() {
 		if err := s.Archive.Packs.Purge(context.WithoutCancel(ctx), purged); err != nil {

@@ -17,6 +17,12 @@ func (j *Journal) requestCheckpoint() {
 // Appends go on meanwhile. After an error the journal admits nothing until a
 // checkpoint succeeds. Run one at a time.
 func (j *Journal) Checkpoint(save func() error) error {
+	if j.spareInDoubt {
+		if err := j.renewSpare(); err != nil {
+			j.finish(cut{}, err)
+			return err
+		}
+	}
 	for {
 		c := j.cut()
 		err := save()

@@ -94,7 +94,7 @@ func asDamage(err error) error {
 // replaceFiles puts new, empty files in the place of the two that laps use.
 func (d directory) replaceFiles() error {
 	for tag := range uint64(2) {
-		if err := disk.Replace(d.fs, d.lapPath(tag), zeros[:firstStepBytes]); err != nil {
+		if err := d.replaceFile(tag); err != nil {
 			return err
 		}
 	}

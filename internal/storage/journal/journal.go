@@ -56,6 +56,8 @@ type Journal struct {
 	due      chan struct{}
 	stopped  chan struct{}
 	lap      *lap // the writer's alone
+	// spareInDoubt belongs to whoever runs checkpoints. It is set while the next lap's file may not be durable.
+	spareInDoubt bool
 
 	mu         sync.Mutex
 	work, room sync.Cond
@@ -73,6 +75,8 @@ type Journal struct {
 	broken     error  // why no batch may be written
 	refusal    error  // why the last checkpoint failed
 	looks      int    // calls of Look since an append last found room
+	leaving    bool   // a wipe waits for the writer to close the last lap's file
+	leaveAfter uint64 // and to make so many records durable first
 	closed     bool
 	stats      Stats
 }

@@ -21,6 +21,8 @@ func (j *Journal) run() {
 		switch {
 		case len(j.waiters) > 0 && j.waiters[0].records <= j.durable:
 			ready = j.notify(ready)
+		case j.leaving && (j.durable >= j.leaveAfter || j.broken != nil):
+			marked = j.leave() || marked
 		case j.broken == nil && len(j.queue) > headerSize:
 			spare = j.writeBatch(spare)
 			marked = j.broken != nil

@@ -63,7 +63,7 @@ type Options struct {
 // Stats are counts since Open, and the current number of open files and loaded copies.
 type Stats struct {
 	JournalBatches, JournalRecords, JournalBytes, JournalFsyncs uint64
-	Checkpoints, CheckpointFailures                             uint64
+	Checkpoints, CheckpointFailures, Wipes                      uint64
 	// ChunksFolded were rebuilt by a fold, and ChunksFetched read from a Source or a ChunkFetcher.
 	ChunksFolded, ChunksFetched uint64
 	// ChunksLazy of those came from a ChunkFetcher.
@@ -102,8 +102,9 @@ type Store struct {
 
 	checkpointing sync.Mutex
 	repairing     sync.Mutex
+	wipeWanted    chan struct{}
 
-	counts struct{ checkpoints, checkpointFailures, chunksFolded, chunksFetched, chunksLazy, damaged atomic.Uint64 }
+	counts struct{ checkpoints, checkpointFailures, wipes, chunksFolded, chunksFetched, chunksLazy, damaged atomic.Uint64 }
 }
 
 // Open locks the data directory and replays the journal. If acknowledged data
@@ -117,7 +118,7 @@ func Open(o Options) (*Store, error) {
 	s := &Store{
 		options: o, fs: fs, log: cmp.Or(o.Log, slog.Default()), root: filepath.Join(o.Dir, "store"),
 		lock:  flock.New(filepath.Join(o.Dir, "store.lock")),
-		files: disk.NewCache(fs, maxOpenFiles), pages: newPageCache(),
+		files: disk.NewCache(fs, maxOpenFiles), pages: newPageCache(), wipeWanted: make(chan struct{}, 1),
 		chunkSlots: semaphore.NewWeighted(maxChunksInMemory), fillSlots: semaphore.NewWeighted(maxChunksInMemory),
 	}
 	if locked, err := s.lock.TryLock(); err != nil {
@@ -174,6 +175,11 @@ func (s *Store) start() (err error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.workers.Go(func() { s.runCheckpoints(ctx, failed) })
+	// An object may have been purged while the node was down, or just before.
+	if s.journal.OpenedAt() > 0 {
+		s.Wipe()
+	}
+	s.workers.Go(func() { s.runWipes(ctx) })
 	s.workers.Go(func() { s.janitor.run(ctx) })
 	s.workers.Go(func() { s.fs.Run(ctx, func() { s.journal.Look(); s.logHealth() }) })
 	return nil
@@ -258,7 +264,7 @@ func (s *Store) Stats() Stats {
 	defer s.mu.Unlock()
 	return Stats{
 		JournalBatches: j.Batches, JournalRecords: j.Records, JournalBytes: j.Bytes, JournalFsyncs: j.Fsyncs,
-		Checkpoints: s.counts.checkpoints.Load(), CheckpointFailures: s.counts.checkpointFailures.Load(),
+		Checkpoints: s.counts.checkpoints.Load(), CheckpointFailures: s.counts.checkpointFailures.Load(), Wipes: s.counts.wipes.Load(),
 		ChunksFolded: s.counts.chunksFolded.Load(), ChunksFetched: s.counts.chunksFetched.Load(),
 		ChunksLazy: s.counts.chunksLazy.Load(), DamagedCopies: s.counts.damaged.Load(),
 		OpenFiles: s.files.Len(), LoadedCopies: len(s.copies),
