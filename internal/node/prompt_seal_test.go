@@ -55,6 +55,22 @@ func TestT10_SealForAReplacementEndsOpenTransactionsAtOnce(t *testing.T) {
 	}
 }
 
+func TestT10_SealForAReplacementEndsARunningStatementAtOnce(t *testing.T) {
+	cluster, a, b, _ := three(t, nil)
+	a.Exec("db", create)
+	commits, failed := a.Engine().Stats().Commits, make(chan error)
+	go func() {
+		_, err := a.Try("db", insert, "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x FROM c) INSERT INTO t (body) SELECT x FROM c WHERE x = 0")
+		failed <- err
+	}()
+	cluster.Eventually("the call is past its first write", func() bool { return a.Engine().Stats().Commits > commits })
+	wantWithin(t, wellWithinGrace, "the seal", func() { seal(t, b, "db") })
+	if err := <-failed; !call.HasCode(err, call.CodeOutcomeUnknown) {
+		t.Fatalf("the call got %v", err)
+	}
+	a.Want("db", count, "1")
+}
+
 func TestT10_SealForAReplacementCutsADrainsGraceShort(t *testing.T) {
 	cluster, a, b, _ := three(t, nil)
 	a.Exec("db", create)

@@ -25,11 +25,11 @@ func usageThrough(t *testing.T, n *nodetest.Node, object string) call.Usage {
 	return status.Usage
 }
 
-func wantUsage(t *testing.T, n *nodetest.Node, object string, calls, rows uint64) call.Usage {
+func wantUsage(t *testing.T, n *nodetest.Node, calls, rows uint64) call.Usage {
 	t.Helper()
-	got := usageThrough(t, n, object)
+	got := usageThrough(t, n, "db")
 	if got.Calls != calls || got.RowsWritten != rows {
-		t.Fatalf("through %s, %s has used %+v; want %d calls and %d rows", n.Name, object, got, calls, rows)
+		t.Fatalf("through %s, db has used %+v; want %d calls and %d rows", n.Name, got, calls, rows)
 	}
 	return got
 }
@@ -59,12 +59,12 @@ func used(t *testing.T) (cluster *nodetest.Cluster, a, b, c *nodetest.Node) {
 
 func TestA2_UsageCountsReplicaReadsAndCostsNoBucketRequest(t *testing.T) {
 	cluster, a, b, c := used(t)
-	before := wantUsage(t, b, "db", 1, 2)
+	before := wantUsage(t, b, 1, 2)
 	swaps := countRequests(cluster, bucket.OpSwap, "")
 	calls := 1 + readOnReplica(b, 20) + readOnReplica(c, 30)
 	awaitCalls(t, cluster, a, calls)
 	for _, n := range cluster.Nodes {
-		if got := wantUsage(t, n, "db", calls, 2); got.PagesRead < before.PagesRead+50 || got.Run <= before.Run {
+		if got := wantUsage(t, n, calls, 2); got.PagesRead < before.PagesRead+50 || got.Run <= before.Run {
 			t.Fatalf("50 reads took the usage from %+v to %+v", before, got)
 		}
 	}
@@ -101,7 +101,7 @@ func TestA2_UsageIsExactAcrossSealsAndHandoversUnderLoad(t *testing.T) {
 	stop.Store(true)
 	readers.Wait()
 	seal(t, c, "db")
-	if got := cluster.Status("db"); !got.Manifest.Sealed || got.Manifest.Usage != wantUsage(t, c, "db", 1+calls.Load(), 2) {
+	if got := cluster.Status("db"); !got.Manifest.Sealed || got.Manifest.Usage != wantUsage(t, c, 1+calls.Load(), 2) {
 		t.Fatalf("the manifest has %+v", got.Manifest.Usage)
 	}
 }
@@ -119,7 +119,7 @@ func TestA2_UsageIsExactAcrossAStopInAnyOrder(t *testing.T) {
 		for _, n := range cluster.Nodes {
 			n.Start()
 		}
-		wantUsage(t, owner, "db", calls, 2)
+		wantUsage(t, owner, calls, 2)
 		owner.Exec("db", count)
 		cluster.AwaitReplicated("db", 3)
 		calls++
@@ -130,7 +130,7 @@ func TestA2_ReadTransactionThatOutlivesASealIsCountedByTheNextOwner(t *testing.T
 	cluster, a, b, _ := used(t)
 	open := leaveOpen(t, b, "db", "BEGIN TRANSACTION READONLY", count)
 	seal(t, a, "db")
-	wantUsage(t, a, "db", 2, 2)
+	wantUsage(t, a, 2, 2)
 	if response, err := finish(t, b, "db", open, count); err != nil || !response.GetByReplica() {
 		t.Fatalf("got %v, %v", response, err)
 	}
@@ -141,7 +141,7 @@ func TestA2_ReadTransactionThatOutlivesASealIsCountedByTheNextOwner(t *testing.T
 	a.Exec("db", count)
 	awaitCalls(t, cluster, a, 4)
 	seal(t, a, "db")
-	wantUsage(t, a, "db", 4, 2)
+	wantUsage(t, a, 4, 2)
 }
 
 // savedCalls is the total in a node's book on its disk.
@@ -173,10 +173,10 @@ func TestA3_UsageThatNoManifestHasSurvivesATakeover(t *testing.T) {
 		}
 	}
 	c.Start()
-	wantUsage(t, c, "db", calls, 2)
+	wantUsage(t, c, calls, 2)
 	b.Start()
 	b.Exec("db", insert)
-	wantUsage(t, b, "db", calls+1, 3)
+	wantUsage(t, b, calls+1, 3)
 }
 
 func TestA4_UsageOutlivesARestoreButNotTheObject(t *testing.T) {
@@ -191,7 +191,7 @@ func TestA4_UsageOutlivesARestoreButNotTheObject(t *testing.T) {
 	a.Exec("db", insert)
 	calls := 2 + readOnReplica(b, 3)
 	must(service.Restore(t.Context(), "db", at))
-	wantUsage(t, a, "db", calls, 3)
+	wantUsage(t, a, calls, 3)
 
 	must(service.Fork(t.Context(), "db", "fork", time.Time{}))
 	if got := usageThrough(t, a, "fork"); got != (call.Usage{}) {
@@ -200,17 +200,17 @@ func TestA4_UsageOutlivesARestoreButNotTheObject(t *testing.T) {
 	empty := filepath.Join(t.TempDir(), "empty.db")
 	must(os.WriteFile(empty, nil, 0o600))
 	must(service.Import(t.Context(), "db", empty, true))
-	wantUsage(t, a, "db", calls, 3)
+	wantUsage(t, a, calls, 3)
 	must(service.Delete(t.Context(), "db", false))
 	must(service.Restore(t.Context(), "db", at))
-	wantUsage(t, a, "db", calls, 3)
+	wantUsage(t, a, calls, 3)
 
 	must(service.Delete(t.Context(), "db", false))
 	a.Exec("db", create)
-	wantUsage(t, b, "db", 1, 0)
+	wantUsage(t, b, 1, 0)
 	must(service.Delete(t.Context(), "db", false))
 	must(service.Fork(t.Context(), "fork", "db", time.Time{}))
-	wantUsage(t, b, "db", 0, 0)
+	wantUsage(t, b, 0, 0)
 }
 
 func TestA2_FrozenReplicaHoldsUpASealOnlyBriefly(t *testing.T) {

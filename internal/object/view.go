@@ -51,6 +51,9 @@ type checkedView struct {
 	why    engine.Rerouted
 }
 
+// The engine finds the method by a type assertion, which would fail silently.
+var _ wal.Interruptible = checkedView{}
+
 func (v checkedView) ReadPage(n uint32, page []byte) error {
 	return v.ReadPageUntil(context.Background(), n, page)
 }

@@ -104,14 +104,13 @@ func TestAppendsAreAcknowledgedAtEveryStageOfAWipe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fs, dir := &spyFS{FS: disk.OS}, t.TempDir()
 		j, stages := withSecrets(t, fs, dir), 0
-		meanwhile := func() error {
+		meanwhile := func() {
 			stages++
 			check(t, j.Admit())
 			write(j, fmt.Sprint(stages))
-			return nil
 		}
-		fs.beforeRename = func() { _ = meanwhile() }
-		check(t, j.Wipe(meanwhile))
+		fs.beforeRename = meanwhile
+		check(t, j.Wipe(func() error { meanwhile(); return nil }))
 		// The second checkpoint has saved the first two.
 		wantRecords(t, dir, "3", "4")
 	})
