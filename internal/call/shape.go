@@ -1,6 +1,8 @@
 package call
 
 import (
+	"math"
+
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -17,6 +19,13 @@ var ErrTooDeep = Fail(CodeLimitExceeded, "the call is nested more than %d deep",
 // which would end the process, and turn two bytes into a struct of a hundred.
 func CheckShape(data []byte, message proto.Message, maxParts int) error {
 	return (&shape{maxParts: maxParts}).check(data, message.ProtoReflect().Descriptor(), 0)
+}
+
+// CountParts counts the messages in an encoded one, as far as it is well formed.
+func CountParts(data []byte, message proto.Message) int {
+	s := shape{maxParts: math.MaxInt}
+	_ = s.check(data, message.ProtoReflect().Descriptor(), 0) // decoding stops there too
+	return s.parts
 }
 
 type shape struct{ parts, maxParts int }

@@ -48,9 +48,11 @@ type Settings struct {
 
 	NodeTTL, Suspect      time.Duration
 	MaxResident, MaxCalls int
-	MaxRequestBytes       int64
-	MaxConnections        int
-	Limits                engine.Limits
+	// MemoryBytes and TempBytes are zero for the defaults of Memory and Temp.
+	MemoryBytes, TempBytes int64
+	MaxRequestBytes        int64
+	MaxConnections         int
+	Limits                 engine.Limits
 }
 
 // FormatHold is the highest format level that the node lets its cluster rise to.

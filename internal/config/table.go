@@ -107,6 +107,8 @@ func (s *Settings) replicationSettings() []setting {
 
 func (s *Settings) limitSettings() []setting {
 	return []setting{
+		{"NODE_MEMORY_MB", orZero(amount(&s.MemoryBytes, mebibyte, 256, 1<<30), &s.MemoryBytes), "The node's memory, of which calls share half. By default, four fifths of the cgroup's limit or of the machine's memory."},
+		{"NODE_TEMP_MB", orZero(amount(&s.TempBytes, mebibyte, 16, 1<<30), &s.TempBytes), "Temporary files for sorts, TEMP tables, large transactions and cursors. By default, half of what the data directory's disk has free at start."},
 		{"NODE_MAX_RESIDENT", count(&s.MaxResident, maxCount), "Objects that a node owns at once. Past it, the node seals its idlest."},
 		{"NODE_MAX_CALLS", count(&s.MaxCalls, maxCount), "Calls in flight on a node."},
 		{"LIMIT_CONNECTIONS", count(&s.MaxConnections, maxCount), "Client connections to a node."},
@@ -122,6 +124,7 @@ func (s *Settings) limitSettings() []setting {
 		{"LIMIT_TRANSACTION_SECS", amount(&s.Limits.TransactionTime, time.Second, 0.001, maxSeconds), "The time that a transaction holds an object's writer."},
 		{"LIMIT_TRANSACTION_IDLE_SECS", amount(&s.Limits.TransactionIdle, time.Second, 0.001, maxSeconds), "Silence after which a transaction that holds the writer is rolled back."},
 		{"LIMIT_STREAM_IDLE_SECS", amount(&s.Limits.StreamIdle, time.Second, 0.001, maxSeconds), "Silence after which a stream that holds anything else expires."},
+		{"LOG_SLOW_MS", amount(&s.Limits.SlowStatement, time.Millisecond, 1, maxMillis), "A statement that runs this long is logged, without its arguments and literals."},
 		{"IDEMPOTENCY_KEY_HOURS", amount(&s.Limits.KeyLifetime, time.Hour, 0.00001, maxHours), "How long the answer to an Idempotency-Key is kept."},
 	}
 }

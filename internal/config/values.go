@@ -63,6 +63,18 @@ func amount[T number](field *T, unit T, least, most float64) value {
 	}}
 }
 
+// orZero shows no default for a field whose zero stands for one that is worked out at start.
+func orZero(v value, field *int64) value {
+	get := v.get
+	v.get = func() string {
+		if *field == 0 {
+			return ""
+		}
+		return get()
+	}
+	return v
+}
+
 func decimal(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
 
 func count(field *int, most int) value {

@@ -10,6 +10,7 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/router"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // metrics have no label for each object: there may be millions.
@@ -118,6 +119,13 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	counter("covey_lazy_chunks_total", "Chunks fetched from the bucket while their copy was already in use.", disk.ChunksLazy)
 	counter("covey_damaged_copies_total", "Copies that failed a checksum.", disk.DamagedCopies)
 	counter("covey_limit_refusals_total", "Calls and statements that met a limit.", sql.Refusals)
+	counter("covey_slow_statements_total", "Statements that ran for LOG_SLOW_MS.", sql.SlowStatements)
+	for name, pool := range map[string]share.Stats{"memory": c.memory.Stats(), "temp": c.temp.Stats()} {
+		gauge("covey_call_"+name+"_bytes", "What calls hold of the node's "+name+".", uint64(pool.Used))
+		gauge("covey_call_"+name+"_limit_bytes", "The most that they may.", uint64(pool.Limit))
+		counter("covey_call_"+name+"_refusals_total", "Calls and statements refused for want of it.", pool.Refusals)
+		counter("covey_call_"+name+"_evictions_total", "Calls and streams ended to make room in it.", pool.Evictions)
+	}
 	counter("covey_idempotent_replays_total", "Answers given again for an idempotency key.", sql.Replays)
 }
 

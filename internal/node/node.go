@@ -29,6 +29,7 @@ import (
 	"github.com/coveydb/covey/internal/router"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/storage/store"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 const (
@@ -66,17 +67,18 @@ type Options struct {
 
 // Node is one running node.
 type Node struct {
-	id        protocol.NodeID
-	store     *store.Store
-	archive   *bucketArchive
-	placement *placement.Store
-	network   *peer.Network
-	engine    *engine.Engine
-	members   *membership.Members
-	objects   *object.Table
-	router    *router.Router
-	metrics   *metrics
-	failures  *background.Failures
+	id           protocol.NodeID
+	store        *store.Store
+	archive      *bucketArchive
+	placement    *placement.Store
+	network      *peer.Network
+	engine       *engine.Engine
+	members      *membership.Members
+	objects      *object.Table
+	router       *router.Router
+	metrics      *metrics
+	failures     *background.Failures
+	memory, temp *share.Pool
 
 	// ctx ends the loops.
 	ctx   context.Context
@@ -130,7 +132,10 @@ func assemble(o Options) *Node {
 	})
 	n.archive.Archive = archive.NewAt(n.archive.bucket, o.Level)
 	n.archive.Packs.Keep = pack.KeepIn(o.Store.TempDir())
-	n.engine = engine.New(engine.Options{Node: string(n.id), Limits: o.Settings.Limits, Rules: o.Rules, TempDir: o.Store.TempDir(), Log: o.Log})
+	n.memory, n.temp = share.NewMemory(o.Settings.CallMemory()), share.NewTemp(o.Settings.Temp(o.Store.TempDir()))
+	n.engine = engine.New(engine.Options{
+		Node: string(n.id), Limits: o.Settings.Limits, Rules: o.Rules, Memory: n.memory, Temp: n.temp, TempDir: o.Store.TempDir(), Log: o.Log,
+	})
 	n.network = peer.New(peer.Options{
 		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS, Silence: o.Settings.Silence(), Log: o.Log,
 	})
@@ -142,7 +147,9 @@ func assemble(o Options) *Node {
 		OpenSQL: func(name string, host engine.Host) object.SQL { return n.engine.Open(name, host) },
 		Random:  rand.Uint64, Metrics: n.metrics.objects, Failures: n.failures, Log: o.Log,
 	})
-	n.router = router.New(n.objects, router.Options{Cursor: n.network.Cursor, Load: func() any { return n.load() }, Policy: o.Policy, Metrics: n.metrics.calls})
+	n.router = router.New(n.objects, router.Options{
+		Cursor: n.network.Cursor, Load: func() any { return n.load() }, Policy: o.Policy, Memory: n.memory, Metrics: n.metrics.calls,
+	})
 	if o.Metrics != nil {
 		o.Metrics.MustRegister(stateCollector{n})
 	}
@@ -171,6 +178,12 @@ func (n *Node) Archive() *archive.Archive { return n.archive.Archive }
 
 // Engine runs the node's SQL.
 func (n *Node) Engine() *engine.Engine { return n.engine }
+
+// Memory is what the node lends to calls.
+func (n *Node) Memory() *share.Pool { return n.memory }
+
+// Temp is the node's temporary disk.
+func (n *Node) Temp() *share.Pool { return n.temp }
 
 // Failures takes the outcomes of the process's other background work.
 func (n *Node) Failures() *background.Failures { return n.failures }

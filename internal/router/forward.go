@@ -13,6 +13,7 @@ import (
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // watchInterval is how often a forwarded call that is slow checks on its node.
@@ -36,6 +37,9 @@ func (j *journey) forward(ctx context.Context, to protocol.NodeID) (*call.Respon
 	}
 	if failure := outcome.GetFailure(); failure != nil {
 		return nil, failure
+	}
+	if refusal, ok := errors.AsType[*call.Failure](err); ok && j.emit != nil {
+		return nil, call.AnswerLost(j.harmless() && !j.emitted, refusal) // this node had no room for a cursor's rows
 	}
 	routes.set(j.name, "")
 	elsewhere := outcome.GetElsewhere()
@@ -76,9 +80,13 @@ func (j *journey) send(ctx context.Context, to protocol.NodeID) (*pb.Forwarded, 
 		forward.AcceptLoss, forward.AcceptDamage = j.wants.AcceptLoss, j.wants.AcceptDamage
 	}
 	if j.emit != nil {
-		return j.router.Cursor(ctx, to, forward, j.emit)
+		return j.router.Cursor(ctx, to, forward, receiving(share.CallOf(ctx), j.emit))
 	}
+	forward.Collects = j.request != nil && j.router.Cursor != nil
 	answer, err := w.Peers.Request(ctx, to, peer.CallLane, &pb.Message{Object: j.name, Body: &pb.Message_Forward{Forward: forward}})
+	if parked := answer.GetForwarded().GetParked(); parked != nil {
+		return j.collect(ctx, to, parked), nil
+	}
 	return answer.GetForwarded(), err
 }
 
@@ -98,19 +106,32 @@ func (r *Router) replaced(ctx context.Context, name string, node protocol.NodeID
 // Serve runs a call that another node has forwarded. It may claim the object,
 // but leaves any further hop to the sender.
 func (r *Router) Serve(ctx context.Context, forward *pb.Forward, emit call.Emit) *pb.Forwarded {
+	if id := forward.GetCollect(); id != 0 {
+		return r.unpark(ctx, id)
+	}
 	name, request := forward.GetObject(), forward.GetCall()
 	if !call.IsObjectName(name) || (request == nil) != forward.GetFlush() || request != nil && request.GetObject() != name {
 		return failed(call.Fail(call.CodeBadRequest, "the forwarded call is malformed"))
 	}
-	if request != nil {
-		if err := r.Policy.Admit(request); err != nil {
-			return failed(err)
-		}
+	memory := r.Memory.Begin(ctx, name)
+	outcome := r.serve(memory, forward, emit)
+	if response := outcome.GetResponse(); forward.GetCollects() && response.MemoryBytes() > maxLinkAnswerBytes {
+		return r.park(response, memory)
 	}
-	if err := r.admission.enter(); err != nil {
+	memory.End()
+	return outcome
+}
+
+func (r *Router) serve(ctx *share.Call, forward *pb.Forward, emit call.Emit) *pb.Forwarded {
+	name, request := forward.GetObject(), forward.GetCall()
+	a, err := r.admit(ctx, request, name)
+	if err != nil {
 		return failed(err)
 	}
-	defer r.admission.leave()
+	defer a.leave()
+	if err := ctx.Charge(share.CallBytes + max(0, 2*request.MemoryBytes()-share.FreeBytes)); err != nil {
+		return failed(notRun(err))
+	}
 	j := r.newJourney(name, request, emit)
 	j.wants.AcceptLoss = j.wants.AcceptLoss || forward.GetAcceptLoss()
 	j.wants.AcceptDamage = forward.GetAcceptDamage()
@@ -118,6 +139,9 @@ func (r *Router) Serve(ctx context.Context, forward *pb.Forward, emit call.Emit)
 	response, at, err := j.lastHop(ctx)
 	if failure, ok := errors.AsType[*call.Failure](err); ok && at.Declined == nil {
 		return failed(failure)
+	}
+	if why := ctx.Evicted(); response == nil && why != nil {
+		return failed(why)
 	}
 	if response == nil {
 		return &pb.Forwarded{Outcome: &pb.Forwarded_Elsewhere{Elsewhere: &pb.Elsewhere{Node: string(at.Node), CannotTake: at.Declined != nil}}}
@@ -140,6 +164,14 @@ func (j *journey) lastHop(ctx context.Context) (response *call.Response, at obje
 		response, err = j.runHere(ctx, at.Residency)
 	}
 	return response, at, err
+}
+
+// notRun keeps a context's error from passing for a fault.
+func notRun(err error) error {
+	if _, worded := errors.AsType[*call.Failure](err); worded {
+		return err
+	}
+	return call.Fail(call.CodeUnavailable, "the call did not run: %v", err)
 }
 
 func failed(err error) *pb.Forwarded {

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // The pause between tries at a call that found no owner grows from the first to the last.
@@ -105,6 +107,8 @@ func (j *journey) travel(ctx context.Context) (response *call.Response, err erro
 			j.mayHaveRun, final = true, !j.repeatable()
 		}
 		switch {
+		case ctx.Err() != nil && share.CallOf(ctx).Evicted() != nil:
+			return nil, j.evicted(failure, share.CallOf(ctx).Evicted())
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case !final && j.emitted:
@@ -120,6 +124,17 @@ func (j *journey) travel(ctx context.Context) (response *call.Response, err erro
 			pause = min(2*pause, lastPause)
 		}
 	}
+}
+
+// evicted words the end of a call that had to make room. failure is that of its last try, or nil.
+func (j *journey) evicted(failure, why *call.Failure) *call.Failure {
+	switch {
+	case failure.GetCode() == call.CodeOutcomeUnknown && j.harmless() && !j.emitted:
+		return why
+	case failure.GetCode() == call.CodeOutcomeUnknown, failure == nil && j.emitted:
+		return call.Fail(call.CodeOutcomeUnknown, "the call may or may not have run: %v", why)
+	}
+	return j.honest(cmp.Or(failure, why))
 }
 
 // learn keeps the reason for a failed try, unless an earlier one says more.

@@ -2,14 +2,15 @@ package router
 
 import (
 	"context"
+	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // Metrics count where calls go.
@@ -24,7 +25,8 @@ type Options struct {
 	Cursor func(ctx context.Context, to protocol.NodeID, forward *pb.Forward, emit call.Emit) (*pb.Forwarded, error)
 	// Load says what the node is doing, for a peer that asks.
 	Load func() any
-	// Policy may be nil.
+	// Policy and Memory may be nil.
+	Memory  *share.Pool
 	Policy  Policy
 	Metrics Metrics
 }
@@ -32,11 +34,12 @@ type Options struct {
 // Router routes one node's calls. It is a call.Caller and a peer.Handler.
 type Router struct {
 	Options
-	world     *object.World
-	objects   *object.Table
-	routes    routes
-	admission admission
-	topics    sync.Map
+	world   *object.World
+	objects *object.Table
+	routes  routes
+	calls   *share.Pool
+	parked  sync.Map
+	topics  sync.Map
 }
 
 // New returns the router of the node that objects belongs to.
@@ -47,8 +50,8 @@ func New(objects *object.Table, options Options) *Router {
 	}
 	return &Router{
 		Options: options, world: w, objects: objects,
-		routes:    routes{clock: w.Clock},
-		admission: admission{limit: w.Settings.MaxCalls, refused: options.Metrics.Overloads},
+		routes: routes{clock: w.Clock},
+		calls:  share.New(share.Options{Limit: int64(w.Settings.MaxCalls), Small: 1, Clock: w.Clock, Exhausted: fmt.Sprintf("the node's NODE_MAX_CALLS (%d)", w.Settings.MaxCalls)}),
 	}
 }
 
@@ -57,18 +60,16 @@ func (r *Router) Call(ctx context.Context, request *call.Request, emit call.Emit
 	if request.Object, err = call.ObjectName(request.GetObject()); err != nil {
 		return nil, err
 	}
-	if err := r.Policy.Admit(request); err != nil {
+	a, err := r.admit(ctx, request, request.GetObject())
+	if err != nil {
 		return nil, err
 	}
-	if err := r.admission.enter(); err != nil {
-		return nil, err
-	}
-	defer r.admission.leave()
+	defer a.leave()
 	j := r.newJourney(request.GetObject(), request, emit)
 	if j.pinnedTo() != r.world.Self {
 		j.next = j.pinnedTo()
 	}
-	return j.travel(ctx)
+	return j.travel(a.within(ctx))
 }
 
 // Glance is Call for work over many objects. It answers a read of a sealed object
@@ -86,19 +87,17 @@ func (r *Router) Glance(ctx context.Context, request *call.Request) (response *c
 }
 
 func (r *Router) readSealed(ctx context.Context, request *call.Request) (*call.Response, error) {
-	if err := r.Policy.Admit(request); err != nil {
+	a, err := r.admit(ctx, request, request.GetObject())
+	if err != nil {
 		return nil, err
 	}
-	if err := r.admission.enter(); err != nil {
-		return nil, err
-	}
-	defer r.admission.leave()
+	defer a.leave()
 	o, err := r.objects.Hold(request.GetObject())
 	if err != nil {
 		return nil, engine.CopyBehind{}
 	}
 	defer o.Release()
-	response, err := o.ReadSealed(ctx, request, nil)
+	response, err := o.ReadSealed(a.within(ctx), request, nil)
 	return r.newJourney(request.GetObject(), request, nil).served(response, err, true)
 }
 
@@ -128,24 +127,3 @@ func (r *Router) Recover(ctx context.Context, name string, how Recovery) error {
 	_, err := j.travel(ctx)
 	return err
 }
-
-// InFlight is how many calls are running or waiting.
-func (r *Router) InFlight() int64 { return r.admission.calls.Load() }
-
-// admission bounds the calls in flight.
-type admission struct {
-	limit   int
-	refused object.Counter
-	calls   atomic.Int64
-}
-
-func (a *admission) enter() error {
-	if a.calls.Add(1) > int64(a.limit) {
-		a.leave()
-		a.refused.Inc()
-		return call.Fail(call.CodeUnavailable, "the node has reached NODE_MAX_CALLS (%d); try again shortly", a.limit)
-	}
-	return nil
-}
-
-func (a *admission) leave() { a.calls.Add(-1) }

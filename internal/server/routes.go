@@ -24,11 +24,12 @@ func (s *Server) routes() faces {
 	batons := baton.New(s.cluster.Secret)
 	libsql := hrana.New(hrana.Options{
 		Caller: s.node, Auth: s.access.tokens, Batons: batons, Domain: s.settings.Domain,
+		Memory: s.node.Memory(), Temp: s.node.Temp(), TempDir: s.store.TempDir(),
 		MaxRequestBytes: s.settings.MaxRequestBytes, MaxStreams: s.settings.Limits.Streams, Log: s.log,
 	})
 	driver := mux.New(mux.Options{
 		Caller: s.node, Name: s.settings.Name, Auth: s.access.tokens, Batons: batons,
-		MaxRequestBytes: s.settings.MaxRequestBytes, Log: s.log,
+		Memory: s.node.Memory(), MaxRequestBytes: s.settings.MaxRequestBytes, Log: s.log,
 	})
 
 	routes := http.NewServeMux()

@@ -26,7 +26,7 @@ import (
 const (
 	bucketStartTimeout = 30 * time.Second
 	drainTimeout       = 60 * time.Second
-	facesTimeout       = 15 * time.Second
+	facesTimeout       = 10 * time.Second
 	// With no node to forward to, a call that waits will get no answer.
 	lastNodeFacesTimeout = 2 * time.Second
 )
@@ -59,7 +59,7 @@ type Server struct {
 // until ctx ends, and meanwhile answers /healthz. The settings must be resolved.
 func Start(ctx context.Context, settings *config.Settings, version string, log *slog.Logger) (*Server, error) {
 	s := &Server{settings: new(*settings), version: version, log: log}
-	for _, step := range []func(context.Context) error{s.loadAccess, s.openStore, s.listen, s.openBucket, s.openPlacement, s.loadPolicy, s.startNode, s.keepLevel} {
+	for _, step := range []func(context.Context) error{s.loadAccess, s.openStore, s.listen, s.openBucket, s.openPlacement, s.loadPolicy, s.startNode, s.keepLevel, s.keepMemory} {
 		if err := step(ctx); err != nil {
 			s.close()
 			return nil, err

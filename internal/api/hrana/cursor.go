@@ -9,15 +9,17 @@ import (
 	"slices"
 
 	"github.com/coveydb/covey/internal/api/baton"
+	pb "github.com/coveydb/covey/internal/api/hrana/hranapb"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/sqltext"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 const (
 	// cursorHoldBytes is how much of a cursor's answer is in memory at a time.
 	cursorHoldBytes = 256 << 10
-	// maxSpooledBytes bounds the temporary files of all of a node's cursors.
+	// maxSpooledBytes bounds a cursor's temporary file.
 	maxSpooledBytes = 1 << 30
 )
 
@@ -34,10 +36,12 @@ type httpCursor struct {
 	started    bool
 	spool      *os.File
 	spoolBytes int64
+	spooled    *share.Lease
+	peak       share.Peak
 }
 
 func (x exchange) cursor() error {
-	p, err := decodeBody(x, x.codec.decodeCursor)
+	p, err := decodeBody(x, (*pb.CursorRequest)(nil), x.codec.decodeCursor)
 	if err != nil {
 		return err
 	}
@@ -45,9 +49,9 @@ func (x exchange) cursor() error {
 	if err != nil {
 		return err
 	}
-	c := &httpCursor{exchange: x, state: state, direct: leavesStreamAlone(request), held: getBuffer()}
+	c := &httpCursor{exchange: x, state: state, direct: leavesStreamAlone(request), held: getBuffer(), spooled: x.options.Temp.Lease(x.object, x.memory)}
 	defer c.release()
-	response, err := x.options.Caller.Call(x.r.Context(), request, splitEntries(c.add))
+	response, err := x.options.Caller.Call(x.memory, request, splitEntries(c.add))
 	return c.finish(response, err)
 }
 
@@ -61,6 +65,12 @@ func leavesStreamAlone(request *call.Request) bool {
 }
 
 func (c *httpCursor) add(e entry) (err error) {
+	size := e.encodedBytes()
+	// The buffer is copied as it grows.
+	if err := c.peak.Reach(c.memory, 2*int64(len(c.held.bytes))+(1+c.codec.encodingCopies())*size); err != nil {
+		return err
+	}
+	c.held.bytes = slices.Grow(c.held.bytes, int(size))
 	if c.held.bytes = c.codec.appendCursorEntry(c.held.bytes, e); len(c.held.bytes) < cursorHoldBytes {
 		return nil
 	}
@@ -75,13 +85,15 @@ func (c *httpCursor) add(e entry) (err error) {
 
 func (c *httpCursor) spill() (err error) {
 	size := int64(len(c.held.bytes))
-	c.spoolBytes += size
-	if c.spooledBytes.Add(size) > maxSpooledBytes {
+	if c.spoolBytes += size; c.spoolBytes > maxSpooledBytes {
 		return call.Fail(call.CodeLimitExceeded,
-			"cursors that write or are in a transaction can hold %d MB of rows on one node: read fewer rows, or outside a transaction", maxSpooledBytes>>20)
+			"a cursor that writes or is in a transaction can hold %d MB of rows: read fewer rows, or outside a transaction", maxSpooledBytes>>20)
+	}
+	if err := c.spooled.Grow(c.memory, size); err != nil {
+		return err
 	}
 	if c.spool == nil {
-		if c.spool, err = os.CreateTemp("", "covey-cursor-"); err != nil {
+		if c.spool, err = os.CreateTemp(c.options.TempDir, "covey-cursor-"); err != nil {
 			return fmt.Errorf("holding a cursor's rows: %w", err)
 		}
 		// With no name, the file goes away even if the process is killed.
@@ -95,7 +107,7 @@ func (c *httpCursor) spill() (err error) {
 
 // send writes what is waiting, after a head with the stream's baton if none is out yet.
 func (c *httpCursor) send(stream *call.Stream) (err error) {
-	out := stallWriter{c.w}
+	out := stallWriter{c.w, c.memory}
 	if !c.started {
 		c.started = true
 		c.setContentType(c.codec.contentType())
@@ -138,7 +150,7 @@ func (c *httpCursor) release() {
 	if c.spool != nil {
 		_ = c.spool.Close()
 	}
-	c.spooledBytes.Add(-c.spoolBytes)
+	c.spooled.Release()
 }
 
 func errNotRead() error {

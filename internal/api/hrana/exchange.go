@@ -1,25 +1,24 @@
 package hrana
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/coveydb/covey/internal/api/auth"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 const (
 	maxKeyBytes = 255
 	// writeChunkBytes is how much a client must read within stallTimeout.
 	writeChunkBytes = 64 << 10
-	maxPooledBytes  = 512 << 10
 )
 
 // exchange is an HTTP request whose token covers its object.
@@ -31,6 +30,7 @@ type exchange struct {
 	object   string
 	readOnly bool
 	key      string
+	memory   *share.Call
 }
 
 // admit runs before the body is read, so that a stranger cannot make a node hold one.
@@ -56,14 +56,17 @@ func (x exchange) newCall(stream *call.Stream) *call.Request {
 	return &call.Request{Object: x.object, Stream: stream, ReadOnly: x.readOnly, IdempotencyKey: x.key, SeesAutocommit: x.seesAutocommit()}
 }
 
-// decodeBody reads the body into a buffer that the next request reuses.
-func decodeBody[T any](x exchange, decode func([]byte) (T, error)) (decoded T, err error) {
+// decodeBody reads the body, and charges for it and for what it will decode to. shape is its message in protobuf.
+func decodeBody[T any](x exchange, shape proto.Message, decode func([]byte) (T, error)) (decoded T, err error) {
 	if x.r.ContentLength > x.options.MaxRequestBytes {
 		return decoded, &http.MaxBytesError{Limit: x.options.MaxRequestBytes}
 	}
 	body := getBuffer()
 	defer body.release()
-	if err := body.fill(x.r.Body, x.options.MaxRequestBytes); err != nil {
+	if err := body.fill(x.r.Body, x.r.ContentLength, x.options.MaxRequestBytes, x.memory); err != nil {
+		return decoded, err
+	}
+	if err := x.memory.Charge(x.codec.decodedBytes(body.bytes, shape) - share.FreeBytes); err != nil {
 		return decoded, err
 	}
 	return decode(body.bytes)
@@ -77,7 +80,7 @@ func (x exchange) answer(contentType string, body []byte) {
 	if len(body) <= writeChunkBytes {
 		_, _ = x.w.Write(body)
 	} else {
-		_, _ = stallWriter{x.w}.Write(body)
+		_, _ = stallWriter{x.w, x.memory}.Write(body)
 	}
 }
 
@@ -85,8 +88,11 @@ func (x exchange) setContentType(contentType string) {
 	x.w.Header()["Content-Type"] = []string{contentType}
 }
 
-// stallWriter fails once the client stops reading.
-type stallWriter struct{ w http.ResponseWriter }
+// stallWriter fails once the client stops reading, or the call is evicted.
+type stallWriter struct {
+	w      http.ResponseWriter
+	memory *share.Call
+}
 
 func (s stallWriter) Write(data []byte) (written int, err error) {
 	control := http.NewResponseController(s.w)
@@ -94,41 +100,13 @@ func (s stallWriter) Write(data []byte) (written int, err error) {
 	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
 	for chunk := range slices.Chunk(data, writeChunkBytes) {
 		_ = control.SetWriteDeadline(time.Now().Add(stallTimeout))
+		if why := s.memory.Evicted(); why != nil && len(data) > writeChunkBytes {
+			return written, why
+		}
 		n, err := s.w.Write(chunk)
 		if written += n; err != nil {
 			return written, err
 		}
 	}
 	return written, nil
-}
-
-type buffer struct{ bytes []byte }
-
-var buffers = sync.Pool{New: func() any { return &buffer{bytes: make([]byte, 0, 2048)} }}
-
-func getBuffer() *buffer { return buffers.Get().(*buffer) }
-
-func (b *buffer) release() {
-	if cap(b.bytes) <= maxPooledBytes {
-		b.bytes = b.bytes[:0]
-		buffers.Put(b)
-	}
-}
-
-// fill reads all of a request. It grows with what arrives, not with what the
-// client announced.
-func (b *buffer) fill(r io.Reader, limitBytes int64) error {
-	into := bytes.NewBuffer(b.bytes[:0])
-	n, err := into.ReadFrom(io.LimitReader(r, limitBytes+1))
-	b.bytes = into.Bytes()
-	if call.HasCode(err, call.CodeUnavailable) {
-		return err
-	}
-	if err != nil {
-		return badRequest("the request did not arrive whole: %v", err)
-	}
-	if n > limitBytes {
-		return &http.MaxBytesError{Limit: limitBytes}
-	}
-	return nil
 }

@@ -10,13 +10,13 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/coveydb/covey/internal/api/auth"
 	"github.com/coveydb/covey/internal/api/baton"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 const (
@@ -25,6 +25,8 @@ const (
 	// stallTimeout is how long a client may leave an answer unread, and so hold
 	// its memory, and perhaps the object's writer.
 	stallTimeout = 30 * time.Second
+	// lastWordsTime lets a request that is cut off while it is read be told why.
+	lastWordsTime = 100 * time.Millisecond
 	// bytesPerProtoMessage is about the least that a value takes in JSON, so that
 	// neither encoding can make a node allocate much more than the other.
 	bytesPerProtoMessage = 16
@@ -38,6 +40,10 @@ type Options struct {
 	Batons *baton.Sealer
 	// Domain, if set, makes the host NAME.Domain stand for the object NAME.
 	Domain string
+	// Memory and Temp are charged for requests and answers. Nil is no limit.
+	Memory, Temp *share.Pool
+	// TempDir takes the rows of cursors. By default it is the system's.
+	TempDir string
 	// MaxRequestBytes bounds a body or a WebSocket message (LIMIT_REQUEST_MB).
 	MaxRequestBytes int64
 	// MaxStreams bounds the open streams of one WebSocket (LIMIT_STREAMS).
@@ -47,10 +53,8 @@ type Options struct {
 
 // Handler serves every route of libSQL clients. Mount it at "/".
 type Handler struct {
-	options      Options
-	protobuf     codec
-	spooledBytes atomic.Int64
-	heldBytes    atomic.Int64
+	options  Options
+	protobuf codec
 
 	// mu orders new sockets against Shutdown.
 	mu           sync.Mutex
@@ -98,11 +102,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if h.options.Auth != nil && allowOrigin(w, r) {
 		return
 	}
-	if r.ContentLength < 0 || r.ContentLength > freeBodyBytes {
-		body := &heldBody{ReadCloser: r.Body, total: &h.heldBytes, budgetBytes: heldRequests * h.options.MaxRequestBytes}
-		defer body.release()
-		r.Body = body
-	}
 	if err := h.route(w, r); err != nil {
 		h.logFault(r.URL.Path, err)
 		httpx.WriteError(w, err)
@@ -145,7 +144,7 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	case isHrana && action == "cursor" && p.version >= 3:
 		serve = exchange.cursor
 	case endpoint == "sql":
-		serve = exchange.sql
+		p, serve = protocol{codec: jsonCodec{}}, exchange.sql
 	case isHrana && action == "":
 		// A probe for the version, which tells nothing of any object.
 		return allowMethod(w, r, http.MethodGet)
@@ -161,6 +160,15 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	x.memory = h.options.Memory.Begin(r.Context(), x.object)
+	defer x.memory.End()
+	if err := x.memory.Charge(share.CallBytes); err != nil {
+		return err
+	}
+	x.memory.CutOffWith(func() {
+		control := http.NewResponseController(w)
+		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now().Add(lastWordsTime))
+	})
 	return serve(x)
 }
 

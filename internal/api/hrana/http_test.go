@@ -7,10 +7,10 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 const closeStream = `{"type":"close"}`
@@ -164,28 +164,6 @@ func TestBadRequestsRunNothing(t *testing.T) {
 	n.post("/db/a/sql", `{"sql":""}`, "Idempotency-Key", strings.Repeat("k", maxKeyBytes+1)).want(400, "Idempotency-Key")
 }
 
-func TestLargeRequestsShareOneBudget(t *testing.T) {
-	arrived, finish := make(chan struct{}), make(chan struct{})
-	n := newNode(t, Options{MaxRequestBytes: 1 << 20, Caller: callerFunc(func(_ context.Context, r *call.Request, _ call.Emit) (*call.Response, error) {
-		if r.GetObject() == "slow" {
-			arrived <- struct{}{}
-			<-finish
-		}
-		return nil, call.Fail(call.CodeNotFound, "the call ran")
-	})})
-	large := `{"sql":"` + strings.Repeat(" ", 1<<20-100) + `"}`
-	var held sync.WaitGroup
-	for range heldRequests {
-		held.Go(func() { n.post("/db/slow/sql", large).want(404, "the call ran") })
-		<-arrived
-	}
-	n.post("/db/a/sql", large).want(503, "LIMIT_REQUEST_MB")
-	n.post("/db/a/sql", `{"sql":"SELECT 1"}`).want(404, "the call ran")
-	close(finish)
-	held.Wait()
-	n.post("/db/a/sql", large).want(404, "the call ran")
-}
-
 func TestRequestLimit(t *testing.T) {
 	n := newNode(t, Options{Caller: refusing(t), MaxRequestBytes: 4000})
 	large := strings.Repeat(" ", 4000)
@@ -286,7 +264,7 @@ func TestCursorEntries(t *testing.T) {
 }
 
 func TestEndlessCursorStreamsAndStopsWithItsClient(t *testing.T) {
-	n := newNode(t, Options{})
+	n := newNode(t, Options{Temp: share.NewTemp(1)})
 	response := n.start(http.MethodPost, "/db/a/v3/cursor", cursorBody("", endless))
 	defer response.Body.Close()
 	lines := bufio.NewScanner(response.Body)
@@ -295,13 +273,13 @@ func TestEndlessCursorStreamsAndStopsWithItsClient(t *testing.T) {
 			t.Fatalf("row %d is %q: %v", i, lines.Text(), lines.Err())
 		}
 	}
-	if n.spooledBytes.Load() != 0 {
+	if n.options.Temp.Stats().Refusals != 0 {
 		t.Error("a plain read went to disk")
 	}
 }
 
 func TestLargeCursorHandsOnTheStateThatItLeft(t *testing.T) {
-	n := newNode(t, Options{})
+	n := newNode(t, Options{Temp: share.NewTemp(8 << 20)})
 	baton := ""
 	for _, batch := range [][]string{
 		{"PRAGMA foreign_keys = off"}, {manyRows}, {"BEGIN", "CREATE TABLE t AS SELECT * FROM pragma_foreign_keys", manyRows}, {manyRows},
@@ -315,8 +293,7 @@ func TestLargeCursorHandsOnTheStateThatItLeft(t *testing.T) {
 	n.pipeline(baton, execute("COMMIT"), closeStream).want(200)
 	n.sql("SELECT * FROM t").want(200, "[[0]]")
 
-	n.spooledBytes.Add(maxSpooledBytes)
-	n.post("/db/a/v3/cursor", cursorBody("", "BEGIN IMMEDIATE", endless)).want(400, call.CodeLimitExceeded)
+	n.post("/db/a/v3/cursor", cursorBody("", "BEGIN IMMEDIATE", endless)).want(400, call.CodeLimitExceeded, "NODE_TEMP_MB")
 	n.sql("DROP TABLE t").want(200)
 }
 

@@ -3,6 +3,8 @@ package hrana
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/coveydb/covey/internal/call"
 )
 
@@ -18,6 +20,10 @@ type codec interface {
 	// decodeCursor returns a pipeline with one request, a batch.
 	decodeCursor(body []byte) (pipeline, error)
 	decodeMessage(body []byte) (message, error)
+	// decodedBytes bounds what decoding a body allocates. shape is its message in protobuf.
+	decodedBytes(body []byte, shape proto.Message) int64
+	// encodingCopies is how many times its length an answer takes while it is encoded.
+	encodingCopies() int64
 
 	// An empty baton says that the stream is closed.
 	appendPipeline(dst []byte, baton string, replies []reply) []byte
@@ -136,6 +142,8 @@ type reply struct {
 	// entries and done are for fetch_cursor.
 	entries []entry
 	done    bool
+	// onlyReads, unless nil, says whether the call could be repeated if its answer is lost.
+	onlyReads func() bool
 }
 
 func failed(failure *call.Failure) reply { return reply{result: &call.Result{Failure: failure}} }

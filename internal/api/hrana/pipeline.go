@@ -4,13 +4,18 @@ import (
 	"context"
 
 	"github.com/coveydb/covey/internal/api/baton"
+	pb "github.com/coveydb/covey/internal/api/hrana/hranapb"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
+
+const batonCopies = 4
 
 // pipeline runs all of a body's requests as one call.
 func (x exchange) pipeline() error {
-	p, err := decodeBody(x, x.codec.decodePipeline)
+	p, err := decodeBody(x, (*pb.PipelineRequest)(nil), x.codec.decodePipeline)
 	if err != nil {
 		return err
 	}
@@ -18,25 +23,29 @@ func (x exchange) pipeline() error {
 	if err != nil {
 		return err
 	}
-	response, err := x.run(x.r.Context(), request)
+	response, err := x.run(x.memory, request)
 	if err != nil {
 		return err
 	}
 	replies, results := make([]reply, len(p.requests)), response.GetResults()
+	var sizeBytes int64
 	for i := range p.requests {
 		replies[i].kind = p.requests[i].kind
 		if p.requests[i].op != nil {
 			replies[i].result, results = results[0], results[1:]
 		}
+		sizeBytes += replies[i].encodedBytes()
 	}
 	next := ""
 	if !request.Close {
 		next = x.nextBaton(state, response.GetStream())
 	}
-	out := getBuffer()
-	defer out.release()
-	out.bytes = x.codec.appendPipeline(out.bytes, next, replies)
 	httpx.SetServedBy(x.w, response)
+	out, err := encode(x.codec, x.memory, sizeBytes+int64(len(next)), func(dst []byte) []byte { return x.codec.appendPipeline(dst, next, replies) })
+	if err != nil {
+		return call.AnswerLost(engine.OnlyReads(request), err)
+	}
+	defer out.release()
 	x.answer(x.codec.contentType(), out.bytes)
 	return nil
 }
@@ -74,7 +83,8 @@ func (x exchange) plan(p pipeline) (_ *call.Request, state baton.State, err erro
 		}
 	}
 	state.SQL = stored.texts
-	return request, state, nil
+	// Stored SQL is copied into the next baton, and with each use if the call is forwarded.
+	return request, state, x.memory.Charge(batonCopies*stored.totalBytes + resolvedBytes - share.FreeBytes)
 }
 
 func (x exchange) nextBaton(state baton.State, stream *call.Stream) string {

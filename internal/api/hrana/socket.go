@@ -3,6 +3,7 @@ package hrana
 import (
 	"cmp"
 	"context"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -13,8 +14,10 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/coveydb/covey/internal/api/auth"
+	pb "github.com/coveydb/covey/internal/api/hrana/hranapb"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 const (
@@ -27,7 +30,7 @@ const (
 	minPendingBytes = 32 << 20
 	// dropGrace lets a call outlive its socket. Cutting it off could lose an answer
 	// that names a new transaction, which nothing would then roll back.
-	dropGrace = time.Second
+	dropGrace = 40 * time.Millisecond
 	// drainTimeout is how long Shutdown waits for a busy socket to fall idle.
 	drainTimeout      = 3 * time.Second
 	drainPollInterval = 5 * time.Millisecond
@@ -48,6 +51,9 @@ type socket struct {
 	object string
 	// open ends with the connection, and calls dropGrace later.
 	open, calls context.Context
+	// cutOff ends every read and write, and with them the connection.
+	cutOff context.CancelFunc
+	alive  context.Context
 	// pendingBytes makes the reader wait while too many requests are unanswered.
 	pendingBytes    *semaphore.Weighted
 	maxPendingBytes int64
@@ -55,11 +61,12 @@ type socket struct {
 	// busy counts the unanswered requests and the streams that have a session.
 	busy atomic.Int64
 
-	grant       auth.Grant
-	headerToken string
-	stored      storedSQL
-	streams     map[int32]*socketStream
-	cursors     map[int32]*socketCursor
+	grant        auth.Grant
+	headerToken  string
+	stored       storedSQL
+	storedMemory *share.Call
+	streams      map[int32]*socketStream
+	cursors      map[int32]*socketCursor
 }
 
 func (h *Handler) serveSocket(w http.ResponseWriter, r *http.Request, name string) error {
@@ -115,10 +122,14 @@ func (h *Handler) socketProtocol(subprotocol string) (protocol, websocket.Messag
 }
 
 func (s *socket) serve() {
-	open, hangUp := context.WithCancel(s.aborted)
+	s.alive, s.cutOff = context.WithCancel(s.aborted)
+	defer s.cutOff()
+	open, hangUp := context.WithCancel(s.alive)
 	calls, cancelCalls := context.WithCancel(s.aborted)
 	defer cancelCalls()
 	s.open, s.calls = open, calls
+	s.storedMemory = s.begin(s.options.Memory)
+	defer s.storedMemory.End()
 	defer context.AfterFunc(s.draining, s.drain)()
 
 	err := s.readAll()
@@ -135,16 +146,18 @@ func (s *socket) serve() {
 // readAll returns the reason why the socket must close.
 func (s *socket) readAll() error {
 	ctx, cancel := context.WithTimeout(s.open, helloTimeout)
-	m, _, err := s.read(ctx, maxHelloBytes)
-	cancel()
-	if err == nil && !m.hello {
+	// Nobody is charged before the token has been checked: a stranger could else make any object the largest user.
+	m, err := s.read(ctx, maxHelloBytes, nil)
+	if cancel(); err == nil && !m.hello {
+		m.memory.End()
 		return badRequest("the first message must be a hello")
 	}
-	for sizeBytes := 0; err == nil; m, sizeBytes, err = s.read(s.open, s.options.MaxRequestBytes) {
+	for ; err == nil; m, err = s.read(s.open, s.options.MaxRequestBytes, s.options.Memory) {
 		if m.hello {
+			m.memory.End()
 			err = s.hello(m.token)
 		} else {
-			err = s.accept(&m, sizeBytes)
+			err = s.accept(&m)
 		}
 		if err != nil {
 			break
@@ -153,21 +166,54 @@ func (s *socket) readAll() error {
 	return err
 }
 
-func (s *socket) read(ctx context.Context, limitBytes int64) (m message, sizeBytes int, err error) {
+// received is a message, and the memory that it holds until it is answered.
+type received struct {
+	message
+	sizeBytes int64
+	memory    *share.Call
+}
+
+func (s *socket) read(ctx context.Context, limitBytes int64, pool *share.Pool) (m received, err error) {
 	frames, reader, err := s.conn.Reader(ctx)
 	if err != nil {
-		return m, 0, err
+		return m, err
 	}
 	if frames != s.frames {
-		return m, 0, badRequest("JSON goes in text frames, and protobuf in binary ones")
+		return m, badRequest("JSON goes in text frames, and protobuf in binary ones")
+	}
+	m.memory = s.begin(pool)
+	if err = s.decode(&m, reader, limitBytes); err != nil {
+		m.memory.End()
+	}
+	return m, err
+}
+
+// begin returns a call whose eviction closes the socket, unless it ends by itself.
+func (s *socket) begin(pool *share.Pool) *share.Call {
+	memory := pool.Begin(s.calls, s.object)
+	memory.CutOffWith(func() {
+		go s.closeFor(memory.Evicted())
+		// A client that does not read would drag the handshake out.
+		time.AfterFunc(lastWordsTime, s.cutOff)
+	})
+	return memory
+}
+
+func (s *socket) decode(m *received, reader io.Reader, limitBytes int64) (err error) {
+	if err := m.memory.Charge(share.CallBytes); err != nil {
+		return err
 	}
 	body := getBuffer()
 	defer body.release()
-	if err := body.fill(reader, limitBytes); err != nil {
-		return m, 0, err
+	if err := body.fill(reader, -1, limitBytes, m.memory); err != nil {
+		return err
 	}
-	m, err = s.codec.decodeMessage(body.bytes)
-	return m, len(body.bytes), err
+	if err := m.memory.Charge(s.codec.decodedBytes(body.bytes, (*pb.ClientMsg)(nil)) - share.FreeBytes); err != nil {
+		return err
+	}
+	m.sizeBytes = int64(len(body.bytes))
+	m.message, err = s.codec.decodeMessage(body.bytes)
+	return err
 }
 
 // hello may come again, to replace a token before it expires.
@@ -186,25 +232,27 @@ func (s *socket) hello(token string) error {
 }
 
 // accept sees to it that a request is answered once, now or later.
-func (s *socket) accept(m *message, sizeBytes int) error {
+func (s *socket) accept(m *received) error {
 	var resolvedBytes int64
-	unresolved := s.stored.resolve(m.request.refs, &resolvedBytes)
-	cost := min(int64(sizeBytes)+resolvedBytes+requestOverheadBytes, s.maxPendingBytes)
+	refusal, memory := s.stored.resolve(m.request.refs, &resolvedBytes), m.memory
+	if refusal == nil {
+		refusal = memory.Charge(resolvedBytes - share.FreeBytes)
+	}
+	cost := min(m.sizeBytes+resolvedBytes+requestOverheadBytes, s.maxPendingBytes)
 	if err := s.pendingBytes.Acquire(s.open, cost); err != nil {
+		memory.End()
 		return err
 	}
 	s.busy.Add(1)
 	id, kind := m.requestID, m.request.kind
 	answer := func(r reply) {
 		r.kind = kind
-		out := getBuffer()
-		out.bytes = s.codec.appendResponse(out.bytes, id, r)
-		s.write(out.bytes)
-		out.release()
+		s.answer(id, r, memory)
+		memory.End()
 		s.busy.Add(-1)
 		s.pendingBytes.Release(cost)
 	}
-	if job, err := s.dispatch(m.request, unresolved, answer); err != nil {
+	if job, err := s.dispatch(m.request, memory, refusal, answer); err != nil {
 		answer(s.failed(err))
 	} else if job != nil {
 		s.jobs.Go(job)
@@ -212,6 +260,18 @@ func (s *socket) accept(m *message, sizeBytes int) error {
 		answer(reply{})
 	}
 	return nil
+}
+
+func (s *socket) answer(id int32, r reply, memory *share.Call) {
+	out, err := encode(s.codec, memory, r.encodedBytes(), func(dst []byte) []byte { return s.codec.appendResponse(dst, id, r) })
+	if err != nil && r.kind == kindFetchCursor {
+		s.closeFor(err) // the next fetch would go on as if no rows were missing
+	} else if err != nil {
+		s.write(s.codec.appendResponse(nil, id, failed(call.AnswerLost(r.onlyReads != nil && r.onlyReads(), err))))
+	} else {
+		defer out.release()
+		s.write(out.bytes)
+	}
 }
 
 func (s *socket) failed(err error) reply {
@@ -223,7 +283,7 @@ func (s *socket) failed(err error) reply {
 func (s *socket) write(data []byte) {
 	// A slow link gets a second more for each chunk.
 	timeout := stallTimeout + time.Duration(len(data)/writeChunkBytes)*time.Second
-	ctx, cancel := context.WithTimeout(s.aborted, timeout)
+	ctx, cancel := context.WithTimeout(s.alive, timeout)
 	defer cancel()
 	if s.conn.Write(ctx, s.frames, data) != nil {
 		_ = s.conn.CloseNow()
@@ -251,6 +311,8 @@ func (s *socket) closeFor(err error) {
 	case call.CodeBadRequest:
 	case call.CodeLimitExceeded:
 		status = websocket.StatusMessageTooBig
+	case call.CodeUnavailable:
+		status = websocket.StatusTryAgainLater
 	case call.CodeUnauthorized, call.CodeForbidden:
 		status = websocket.StatusPolicyViolation
 	default:

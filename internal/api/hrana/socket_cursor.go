@@ -7,6 +7,7 @@ import (
 	"github.com/coveydb/covey/internal/api/auth"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // cursorQueueLength is how far a batch may run ahead of its reader, in the
@@ -27,6 +28,8 @@ type socketCursor struct {
 	// closed tells the batch that nobody will fetch any more.
 	closed     context.Context
 	markClosed context.CancelFunc
+	// memory is charged for the batch, and for its entries until the cursor is closed.
+	memory *share.Call
 }
 
 func (s *socket) openCursor(q request, stream *socketStream, answer func(reply)) (job func(), err error) {
@@ -34,10 +37,16 @@ func (s *socket) openCursor(q request, stream *socketStream, answer func(reply))
 		return nil, badRequest("cursor %d is already open", q.cursorID)
 	}
 	c := &socketCursor{id: q.cursorID, stream: stream, queue: make(chan []entry, cursorQueueLength)}
+	c.memory = s.begin(s.options.Memory)
+	if err := c.memory.Charge(share.CallBytes + (&call.Request{Ops: []*call.Op{q.op}}).MemoryBytes()); err != nil {
+		c.memory.End()
+		return nil, err
+	}
 	c.closed, c.markClosed = context.WithCancel(context.Background())
 	s.cursors[c.id], stream.cursor = c, c
 	grant := s.grant
 	return stream.take(func() {
+		defer context.AfterFunc(c.closed, c.memory.End)
 		defer close(c.queue)
 		answer(reply{})
 		if err := s.runCursor(c, grant, q.op); err != nil {
@@ -54,17 +63,25 @@ func (s *socket) runCursor(c *socketCursor, grant auth.Grant, op *call.Op) error
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(s.calls)
+	ctx, cancel := context.WithCancel(c.memory)
 	defer cancel()
 	if leavesStreamAlone(request) {
 		defer context.AfterFunc(c.closed, cancel)()
 	}
 	var piece []entry
+	var peak share.Peak
+	var totalBytes int64
 	split := splitEntries(func(e entry) error {
 		piece = append(piece, e)
 		return nil
 	})
 	response, err := s.options.Caller.Call(ctx, request, func(e *call.Entry) error {
+		// Beside the queue, one piece is on its way in and one on its way out.
+		bytes := e.MemoryBytes()
+		totalBytes += bytes
+		if err := peak.Reach(c.memory, min(totalBytes, (cursorQueueLength+2)*bytes)); err != nil {
+			return err
+		}
 		piece = nil
 		if err := split(e); err != nil {
 			return err

@@ -6,6 +6,8 @@ import (
 
 	"github.com/coveydb/covey/internal/api/auth"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // closeTimeout bounds the call that rolls back a closed stream's transaction.
@@ -37,11 +39,11 @@ type socketStream struct {
 
 // dispatch does the reader's part of a request. It returns a job that will call
 // answer, or nil if the request is done. unresolved is the error in its stored SQL.
-func (s *socket) dispatch(q request, unresolved error, answer func(reply)) (job func(), err error) {
+func (s *socket) dispatch(q request, memory *share.Call, unresolved error, answer func(reply)) (job func(), err error) {
 	// Letting go needs no token: an expired one must not keep a transaction open.
 	switch q.kind {
 	case kindCloseSQL:
-		s.stored.close(q.sqlID)
+		s.storedMemory.Shrink(s.stored.close(q.sqlID))
 		return nil, nil
 	case kindCloseCursor:
 		return s.closeCursor(q.cursorID, answer), nil
@@ -58,7 +60,7 @@ func (s *socket) dispatch(q request, unresolved error, answer func(reply)) (job 
 	}
 	switch q.kind {
 	case kindStoreSQL:
-		return nil, s.stored.store(q.sqlID, q.sql)
+		return nil, s.storeSQL(q.sqlID, q.sql)
 	case kindOpenStream:
 		return nil, s.openStream(q.streamID)
 	case kindFetchCursor:
@@ -69,10 +71,21 @@ func (s *socket) dispatch(q request, unresolved error, answer func(reply)) (job 
 	if unresolved != nil {
 		return nil, unresolved
 	}
-	return s.dispatchOp(q, answer)
+	return s.dispatchOp(q, memory, answer)
 }
 
-func (s *socket) dispatchOp(q request, answer func(reply)) (job func(), err error) {
+func (s *socket) storeSQL(id int32, text []byte) error {
+	if err := s.storedMemory.Charge(int64(len(text))); err != nil {
+		return err
+	}
+	err := s.stored.store(id, text)
+	if err != nil {
+		s.storedMemory.Shrink(int64(len(text)))
+	}
+	return err
+}
+
+func (s *socket) dispatchOp(q request, memory *share.Call, answer func(reply)) (job func(), err error) {
 	stream, grant := s.streams[q.streamID], s.grant
 	switch {
 	case stream == nil && len(s.streams) >= s.options.MaxStreams:
@@ -85,7 +98,7 @@ func (s *socket) dispatchOp(q request, answer func(reply)) (job func(), err erro
 	case q.kind == kindOpenCursor:
 		return s.openCursor(q, stream, answer)
 	}
-	return stream.take(func() { answer(s.runOp(stream, grant, q.op)) }), nil
+	return stream.take(func() { answer(s.runOp(memory, stream, grant, q.op)) }), nil
 }
 
 func (s *socket) openStream(id int32) error {
@@ -117,17 +130,17 @@ func (s *socket) newCall(stream *socketStream, grant auth.Grant, op *call.Op) (*
 
 // runOp keeps the stream's state when a call fails as a whole. If that ended its
 // transaction, the next statement then fails too, and cannot commit on its own.
-func (s *socket) runOp(stream *socketStream, grant auth.Grant, op *call.Op) reply {
+func (s *socket) runOp(memory *share.Call, stream *socketStream, grant auth.Grant, op *call.Op) reply {
 	request, err := s.newCall(stream, grant, op)
 	if err != nil {
 		return s.failed(err)
 	}
-	response, err := s.run(s.calls, request)
+	response, err := s.run(memory, request)
 	if err != nil {
 		return s.failed(err)
 	}
 	s.setState(stream, response.GetStream())
-	return reply{result: response.Results[0]}
+	return reply{result: response.Results[0], onlyReads: func() bool { return engine.OnlyReads(request) }}
 }
 
 func (s *socket) setState(stream *socketStream, state *call.Stream) {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // maxPlainArgs is SQLite's own limit. Here an argument takes only two bytes, so
@@ -16,13 +18,13 @@ const maxPlainArgs = 32766
 
 // sql serves POST /db/NAME/sql: one statement, with values as plain JSON.
 func (x exchange) sql() error {
-	statement, err := decodeBody(x, decodePlainStatement)
+	statement, err := decodeBody(x, nil, x.decodePlain)
 	if err != nil {
 		return err
 	}
 	request := x.newCall(nil)
 	request.Ops, request.Close = []*call.Op{{Kind: call.Op_KIND_EXECUTE, Statement: statement}}, true
-	response, err := x.run(x.r.Context(), request)
+	response, err := x.run(x.memory, request)
 	if err != nil {
 		return err
 	}
@@ -31,11 +33,22 @@ func (x exchange) sql() error {
 	if failure := result.GetFailure(); failure != nil {
 		return failure
 	}
-	out := getBuffer()
+	out, err := encode(x.codec, x.memory, resultBytes(result), func(dst []byte) []byte { return appendPlainRows(dst, result.GetRows()) })
+	if err != nil {
+		return call.AnswerLost(engine.OnlyReads(request), err)
+	}
 	defer out.release()
-	out.bytes = appendPlainRows(out.bytes, result.GetRows())
 	x.answer(httpx.ContentTypeJSON, out.bytes)
 	return nil
+}
+
+// decodePlain also charges for the arguments, which here are no JSON objects.
+func (x exchange) decodePlain(body []byte) (*call.Statement, error) {
+	args := min(bytes.Count(body, []byte(",")), maxPlainArgs)
+	if err := x.memory.Charge(int64(args)*call.ValueBytes - share.FreeBytes); err != nil {
+		return nil, err
+	}
+	return decodePlainStatement(body)
 }
 
 func decodePlainStatement(body []byte) (*call.Statement, error) {

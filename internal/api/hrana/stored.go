@@ -45,9 +45,12 @@ func (s *storedSQL) store(id int32, text []byte) error {
 	return nil
 }
 
-func (s *storedSQL) close(id int32) {
-	s.totalBytes -= int64(len(s.texts[id]))
+// close returns the size of the text that it has dropped.
+func (s *storedSQL) close(id int32) int64 {
+	size := int64(len(s.texts[id]))
+	s.totalBytes -= size
 	delete(s.texts, id)
+	return size
 }
 
 // resolve gives statements their texts, and adds their size to usedBytes: a short

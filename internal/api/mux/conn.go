@@ -24,6 +24,7 @@ const (
 	// maxPinned bounds the streams that are remembered for rolling back. Any
 	// more are left to time out.
 	maxPinned       = 4096
+	maxNotices      = 256
 	rollbackTimeout = 15 * time.Second
 )
 
@@ -38,6 +39,10 @@ type conn struct {
 	// active is set by each call, for a drain to see.
 	active  atomic.Bool
 	dropped chan struct{}
+	hangUp  func()
+	// arrival belongs to the reader.
+	arrival arrival
+	notices notices
 
 	mu        sync.Mutex
 	tasks     map[uint32]*task
@@ -58,6 +63,7 @@ func newConn(server *Server, socket net.Conn, grant auth.Grant) *conn {
 		socket:  socket,
 		writer:  wire.NewWriter(deadlineWriter{socket}, func(error) { socket.Close() }),
 		grant:   grant,
+		hangUp:  func() { go socket.Close() }, // closing TLS may wait
 		dropped: make(chan struct{}),
 		tasks:   map[uint32]*task{},
 		pinned:  map[sessionKey]*call.Stream{},
@@ -80,13 +86,14 @@ func (c *conn) serve(in io.Reader) {
 
 func (c *conn) read(in io.Reader) error {
 	// The client's pings queue behind a large frame, so answer them unasked.
-	reader := wire.NewReader(in, c.server.options.MaxRequestBytes, func() { c.send(wire.KindPong, 0, nil, false) })
+	reader := wire.NewReader(in, c.server.options.MaxRequestBytes, func() { c.send(wire.KindPong, 0, nil) })
+	reader.AdmitLarge = c.admitLarge
 	for {
 		frame, err := reader.Read()
 		if err == nil {
 			err = c.handle(frame)
 		}
-		if err != nil {
+		if c.endArrival(); err != nil {
 			return err
 		}
 	}
@@ -94,7 +101,7 @@ func (c *conn) read(in io.Reader) error {
 
 func (c *conn) handle(frame wire.Frame) error {
 	if frame.Kind == wire.KindPing {
-		c.send(wire.KindPong, frame.ID, nil, false)
+		c.send(wire.KindPong, frame.ID, nil)
 		return nil
 	}
 	c.mu.Lock()
@@ -110,7 +117,7 @@ func (c *conn) handle(frame wire.Frame) error {
 		}
 	case wire.KindCancel:
 		if t != nil {
-			t.cancel()
+			t.memory.Cancel()
 		}
 	case wire.KindCredit:
 		credit, err := wire.ParseCredit(frame.Payload)
@@ -127,15 +134,16 @@ func (c *conn) handle(frame wire.Frame) error {
 func (c *conn) start(frame wire.Frame) error {
 	c.active.Store(true)
 	t := &task{conn: c, id: frame.ID, sizeBytes: int64(len(frame.Payload))}
-	if err := t.prepare(frame.Payload); err != nil {
-		return err
+	err := t.prepare(frame.Payload)
+	if err == nil {
+		err = c.admit(t)
 	}
-	if err := c.admit(t); err != nil {
-		t.cancel()
-		return err
+	if err == nil {
+		c.server.workers.run(t)
+	} else if t.memory != nil {
+		t.memory.End()
 	}
-	c.server.workers.run(t)
-	return nil
+	return err
 }
 
 func (c *conn) admit(t *task) error {
@@ -176,7 +184,8 @@ func (c *conn) finish(t *task, reply *wire.Reply, left *call.Stream) {
 
 	// The task counts until its reply is queued, or a client that never read
 	// could pile up replies without bound.
-	c.send(wire.KindReply, t.id, reply, crowded)
+	t.memory.CutOffWith(c.hangUp)
+	_ = c.writer.SendHeld(wire.KindReply, t.id, reply, crowded, t.memory)
 
 	c.mu.Lock()
 	delete(c.tasks, t.id)
@@ -187,23 +196,31 @@ func (c *conn) finish(t *task, reply *wire.Reply, left *call.Stream) {
 }
 
 func (c *conn) refuse(id uint32, err error) {
-	c.send(wire.KindReply, id, &wire.Reply{Failure: call.AsFailure(err)}, false)
+	c.send(wire.KindReply, id, &wire.Reply{Failure: call.AsFailure(err)})
 }
 
 // send has no error: a failed write closes the socket, which the reader sees.
-func (c *conn) send(kind wire.Kind, id uint32, payload wire.Payload, crowded bool) {
-	_ = c.writer.Send(kind, id, payload, crowded)
+func (c *conn) send(kind wire.Kind, id uint32, payload wire.Payload) {
+	if c.notices.Add(1) > maxNotices {
+		c.writer.Drain()
+	}
+	_ = c.writer.SendHeld(kind, id, payload, false, &c.notices)
 }
 
+// notices counts the frames that wait to be written, and that no call is charged for.
+type notices struct{ atomic.Int64 }
+
+func (n *notices) End() { n.Add(-1) }
+
 // drop interrupts the calls and rolls back the transactions of a client that has
-// gone. A keyed call runs on, because its retry will ask for the answer.
+// gone. A keyed COMMIT runs on, because its retry could not run the transaction again.
 func (c *conn) drop() {
 	close(c.dropped)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, t := range c.tasks {
 		if !t.outlivesConn {
-			t.cancel()
+			t.memory.Cancel()
 		}
 	}
 	for key, stream := range c.pinned {
@@ -226,7 +243,7 @@ func (c *conn) rollBack(object string, stream *call.Stream) {
 // drain asks the client to leave. It is the client that hangs up, since only it
 // knows that no call is on its way.
 func (c *conn) drain() {
-	c.send(wire.KindGoAway, 0, nil, false)
+	c.send(wire.KindGoAway, 0, nil)
 	ticker := time.NewTicker(drainQuiet)
 	defer ticker.Stop()
 	for c.active.Store(false); ; {
@@ -251,7 +268,7 @@ func (c *conn) abort() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, t := range c.tasks {
-		t.cancel()
+		t.memory.Cancel()
 	}
 }
 

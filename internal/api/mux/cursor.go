@@ -5,6 +5,7 @@ import (
 
 	"github.com/coveydb/covey/internal/api/mux/wire"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // holdBytes is the most that a cursor keeps back in the hope of a single reply.
@@ -22,6 +23,8 @@ type cursor struct {
 	held      []*call.Entry
 	heldBytes int
 	sawRows   bool
+	sentBytes int64
+	peak      share.Peak
 }
 
 func newCursor(t *task) *cursor {
@@ -39,18 +42,26 @@ func (c *cursor) emit(entry *call.Entry) error {
 	if !streaming && c.heldBytes < holdBytes {
 		return nil
 	}
-	for c.windowBytes.Load() <= 0 && c.task.ctx.Err() == nil {
+	for c.windowBytes.Load() <= 0 && c.task.memory.Err() == nil {
 		select {
 		case <-c.credited:
-		case <-c.task.ctx.Done():
+		case <-c.task.memory.Done():
 		}
 	}
 	reply := &wire.Reply{Entries: c.takeHeld()}
-	if err := c.task.ctx.Err(); err != nil {
+	if err := c.task.memory.Err(); err != nil {
 		return err
 	}
-	c.windowBytes.Add(-int64(reply.SizeVT()))
-	c.task.conn.send(wire.KindReply, c.task.id, reply, false)
+	size := int64(reply.SizeVT())
+	// One reply may be in the writer's queue, and one on its way into the socket.
+	c.sentBytes += size
+	if err := c.peak.Reach(c.task.memory, min(c.sentBytes, 2*size+wire.WindowBytes)); err != nil {
+		return err
+	}
+	c.windowBytes.Add(-size)
+	c.task.memory.CutOffWith(c.task.conn.hangUp)
+	defer c.task.memory.CutOffWith(nil)
+	_ = c.task.conn.writer.Send(wire.KindReply, c.task.id, reply, false) // the reader sees a failure
 	return nil
 }
 

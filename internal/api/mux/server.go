@@ -21,6 +21,7 @@ import (
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/api/mux/wire"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // Path is the route to give the Server, for GET.
@@ -45,6 +46,8 @@ type Options struct {
 	// Auth is nil if no token is asked for.
 	Auth   *auth.Verifier
 	Batons *baton.Sealer
+	// Memory is charged for requests and answers. Nil is no limit.
+	Memory *share.Pool
 	// MaxRequestBytes bounds one call.
 	MaxRequestBytes int64
 	Log             *slog.Logger

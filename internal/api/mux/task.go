@@ -1,13 +1,16 @@
 package mux
 
 import (
-	"context"
 	"runtime/debug"
+	"slices"
 
 	"github.com/coveydb/covey/internal/api/baton"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/api/mux/wire"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/sql/sqltext"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // task is a call in flight.
@@ -21,23 +24,17 @@ type task struct {
 	stream       *call.Stream
 	outlivesConn bool
 	cursor       *cursor
-	ctx          context.Context
-	cancel       context.CancelFunc
+	readOnly     bool
+	// memory is also the call's context.
+	memory *share.Call
 }
 
 // prepare turns what a client sent into a request that can be trusted.
 func (t *task) prepare(payload []byte) (err error) {
-	if err := wire.ParseCall(payload, &t.message); err != nil {
+	if err := t.parse(payload); err != nil {
 		return err
 	}
 	request := t.message.Request
-	if t.object, err = call.ObjectName(request.Object); err != nil {
-		return err
-	}
-	readOnly, err := t.conn.grant.Object(t.object)
-	if err != nil {
-		return err
-	}
 	if t.message.Baton != "" {
 		state, err := t.conn.server.options.Batons.Open(t.object, t.message.Baton)
 		if err != nil {
@@ -52,14 +49,20 @@ func (t *task) prepare(payload []byte) (err error) {
 		t.cursor = newCursor(t)
 	}
 	request.Object, request.Stream = t.object, t.stream
-	request.ReadOnly = request.ReadOnly || readOnly
-	t.outlivesConn = request.IdempotencyKey != "" && t.cursor == nil
-	t.ctx, t.cancel = context.WithCancel(context.Background())
+	request.ReadOnly = request.ReadOnly || t.readOnly
+	t.outlivesConn = request.IdempotencyKey != "" && t.cursor == nil && onlyCommits(request)
 	return nil
 }
 
+func onlyCommits(request *call.Request) bool {
+	return !slices.ContainsFunc(request.Ops, func(op *call.Op) bool {
+		const longestCommit = 64
+		sql := op.GetStatement().GetSql()
+		return op.Kind != call.Op_KIND_EXECUTE || len(sql) > longestCommit || !slices.Contains([]string{"COMMIT", "END"}, sqltext.Verb(string(sql)))
+	})
+}
+
 func (t *task) run() {
-	defer t.cancel()
 	response, err := t.call()
 	reply := &wire.Reply{Entries: t.cursor.takeHeld()}
 	if err != nil {
@@ -77,6 +80,13 @@ func (t *task) run() {
 		// A lost stream can only fail, so the client must not fall back on it.
 		reply.Pinned = isPinned(response.Stream) || response.Stream.Lost
 	}
+	if err := t.memory.Charge(int64(reply.SizeVT()) - share.FreeBytes); err != nil {
+		reply = &wire.Reply{Failure: call.AnswerLost(engine.OnlyReads(t.message.Request), err)}
+		if isPinned(response.Stream) {
+			t.conn.rollBack(t.object, response.Stream) // the client will not learn its name
+		}
+		response.Stream = nil
+	}
 	t.conn.finish(t, reply, response.Stream)
 }
 
@@ -92,5 +102,5 @@ func (t *task) call() (response *call.Response, err error) {
 	if t.cursor != nil {
 		emit = t.cursor.emit
 	}
-	return options.Caller.Call(t.ctx, t.message.Request, emit)
+	return options.Caller.Call(t.memory, t.message.Request, emit)
 }

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"crypto/rand"
-	"encoding/binary"
 	"strings"
 	"time"
 
@@ -68,12 +66,6 @@ func firstSQL(request *call.Request) string {
 	return ""
 }
 
-func randomID() uint64 {
-	var id [8]byte
-	rand.Read(id[:])
-	return binary.LittleEndian.Uint64(id[:])
-}
-
 // Activities lists what is under way on one object, or on all if the name is empty.
 func (e *Engine) Activities(object string) (all []Activity) {
 	for _, db := range e.open() {
@@ -88,9 +80,6 @@ func (db *DB) appendActivities(all []Activity) []Activity {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	for a := range db.working {
-		if a.id == 0 {
-			a.id = randomID()
-		}
 		all = append(all, a.shown().activity(db, a.id))
 	}
 	for _, s := range db.sessions {
@@ -105,7 +94,7 @@ func (db *DB) appendActivities(all []Activity) []Activity {
 func (e *Engine) Cancel(id uint64) bool {
 	why := call.Fail(call.CodeCancelled, "an operator cancelled the call, and its open transaction was rolled back")
 	for _, db := range e.open() {
-		if id != 0 && db.end(id, why) {
+		if db.end(id, why) {
 			return true
 		}
 	}
@@ -127,6 +116,9 @@ func (db *DB) end(id uint64, why *call.Failure) (found bool) {
 		s.takeLocked()
 	}
 	db.mu.Unlock()
+	if idle && why.GetCode() == call.CodeUnavailable {
+		why = streamLost(why.GetMessage()) // sending its next request again would not help
+	}
 	if idle {
 		db.endSession(s, why)
 	}

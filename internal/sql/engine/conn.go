@@ -11,14 +11,9 @@ import (
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
 
-	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/sqlitevm"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
-
-// Every connection may have this much, so that small statements still run
-// while a neighbour in the same object has taken the rest.
-const guaranteedMemoryBytes = 4 * mebibyte
 
 var lastConnID atomic.Uint64
 
@@ -39,20 +34,18 @@ type conn struct {
 	settings   map[string]string
 	maxPages   int64
 	depth      depth
+	// knowsSchema is set once a key has been looked up under the present schema.
+	knowsSchema bool
 
-	memoryBytes int64
-	broken      bool
+	footprint
+	broken bool
 }
 
-func openConn(db *DB) (opened *conn, _ error) {
-	e := db.engine
-	if e.pool.open.Add(1) > maxConnections {
-		e.pool.open.Add(-1)
-		return nil, e.refusal(call.CodeUnavailable, "this node has reached its limit of %d SQLite connections; try again", maxConnections)
-	}
+func openConn(ctx context.Context, db *DB) (opened *conn, _ error) {
+	db.engine.pool.open.Add(1)
 	c := &conn{db: db, vfsName: "covey-" + strconv.FormatUint(lastConnID.Add(1), 36), own: map[string]*sqlite3.Stmt{}}
-	c.watch = watch{Context: context.Background(), conn: c}
-	c.file.written = scratch{dir: e.tempDir, maxBytes: 2*max(e.limits.DatabaseBytes, db.sizeLimit().bytes) + 64*mebibyte, fault: &c.file.fault}
+	c.watch.Context, c.watch.conn = context.Background(), c
+	c.file.conn, c.file.written.conn = c, c
 	c.statements, _ = simplelru.NewLRU(cachedStatements, func(_ string, p *prepared) { _ = p.Close() })
 	vfs.Register(c.vfsName, fileSystem{&c.file})
 	defer func() {
@@ -60,6 +53,9 @@ func openConn(db *DB) (opened *conn, _ error) {
 			c.close()
 		}
 	}()
+	if err := c.takePlace(ctx); err != nil {
+		return nil, err
+	}
 	if err := c.start(); err != nil {
 		return nil, err
 	}
@@ -76,13 +72,14 @@ func (c *conn) start() error {
 	if c.vm, err = sqlitevm.Of(sql); err != nil {
 		return err
 	}
-	c.sql = sql
+	c.sql, c.watch.vm = sql, c.vm
+	c.vm.GrowThrough(c.growMemory)
 	return c.run(func() error {
 		sql.Limit(sqlite3.LIMIT_LENGTH, int(c.db.engine.limits.ValueBytes))
 		sql.Limit(sqlite3.LIMIT_ATTACHED, 1) // for VACUUM
 		sql.SetInterrupt(&c.watch)
 		_, err := sql.Config(sqlite3.DBCONFIG_DEFENSIVE, true)
-		return errors.Join(err, Register(sql), sql.SetAuthorizer(c.authorize))
+		return errors.Join(err, register(sql, c), sql.SetAuthorizer(c.authorize))
 	})
 }
 
@@ -93,21 +90,9 @@ func (c *conn) close() {
 		c.vm.Close()
 	}
 	vfs.Unregister(c.vfsName)
-	c.db.memoryBytes.Add(-c.memoryBytes)
-	c.db.engine.memoryBytes.Add(-c.memoryBytes)
+	c.leavePlace()
 	c.db.engine.pool.open.Add(-1)
 	c.sql, c.vm, c.broken = nil, nil, true
-}
-
-// countMemory lets the connection grow into what its object has left.
-func (c *conn) countMemory() {
-	if grown := c.vm.Bytes() - c.memoryBytes; grown != 0 {
-		c.memoryBytes += grown
-		c.db.memoryBytes.Add(grown)
-		c.db.engine.memoryBytes.Add(grown)
-	}
-	left := max(c.db.engine.limits.ObjectMemoryBytes-c.db.memoryBytes.Load(), 0)
-	c.vm.Limit(max(c.memoryBytes+left, guaranteedMemoryBytes))
 }
 
 // run is the way into SQLite. Running out of memory or stack breaks the connection.
@@ -124,7 +109,12 @@ func (c *conn) run(do func() error) error {
 	}
 	switch {
 	case errors.Is(err, sqlitevm.ErrNoMemory):
-		return e.overLimit("the object needs more than %g MB of memory (LIMIT_OBJECT_MEMORY_MB)", megabytes(e.limits.ObjectMemoryBytes))
+		if c.starved != nil {
+			return c.starved
+		}
+		return e.objectOutOfMemory()
+	case errors.Is(err, sqlitevm.ErrHalted):
+		return sqlite3.INTERRUPT
 	case errors.Is(err, sqlitevm.ErrTooDeep):
 		return e.overLimit("the statement is nested too deeply (SQL depth limit)")
 	}
@@ -133,7 +123,7 @@ func (c *conn) run(do func() error) error {
 
 // ready shows the connection a view, to read or to write on, with a stream's settings.
 func (c *conn) ready(view wal.View, writable bool, settings map[string]string, inTransaction bool) error {
-	c.denial = ""
+	c.denial, c.starved = "", nil
 	c.limitDepth(queryDepth)
 	cookie, loaded := c.file.first.field(cookieOffset), c.file.loaded
 	if err := c.file.attach(view); err != nil {

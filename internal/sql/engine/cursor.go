@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"time"
 
 	"github.com/coveydb/covey/internal/call"
 )
@@ -31,7 +30,7 @@ func (c *cursor) addRows(step int, columns []*call.Column, values []*call.Value)
 	for len(values) > 0 {
 		n, bytes := 0, 0
 		for ; n < len(values) && (bytes < cursorChunkBytes || n%len(columns) != 0); n++ {
-			bytes += valueOverheadBytes + len(values[n].GetBytes())
+			bytes += call.ValueBytes + len(values[n].GetBytes())
 		}
 		c.entries = append(c.entries, &call.Entry{Kind: call.Entry_KIND_ROWS, Step: uint32(step), Rows: &call.Rows{Values: values[:n:n]}})
 		values = values[n:]
@@ -75,19 +74,17 @@ func (c *cursor) finish(response *call.Response) error {
 // emitRows sends rows from the middle of a statement.
 func (c *cursor) emitRows(step int, columns []*call.Column, values []*call.Value) *call.Failure {
 	c.addRows(step, columns, values)
-	w, paused := &c.holder.conn.watch, time.Now()
-	w.leaveLane()
-	if f := c.flush(); f != nil {
-		return f
-	}
-	if c.holder.writing {
-		return nil
-	}
-	if err := c.holder.takeSlot(); err != nil {
-		return c.holder.outcome.abort(err)
-	}
-	w.started = w.started.Add(time.Since(paused)) // a slow reader is not a slow statement
-	return nil
+	var f *call.Failure
+	// A slow reader is not a slow statement, unless it holds up the object's writers.
+	c.holder.conn.watch.wait(!c.holder.writing, func() {
+		if f = c.flush(); f != nil || c.holder.writing {
+			return
+		}
+		if err := c.holder.takeSlot(); err != nil {
+			f = c.holder.outcome.abort(err)
+		}
+	})
+	return f
 }
 
 // flush emits in the middle of a call, once what the call has seen may be shown.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
 // phase is how far a DB is on its way to being closed. It changes under the DB's lock.
@@ -22,11 +23,14 @@ type DB struct {
 	host    Host
 	owner   WritableHost // nil on a replica
 
-	writers     writerQueue
-	readers     readSlots
-	memoryBytes atomic.Int64
-	idle        []*conn // guarded by the pool
-	keysStored  uint64  // guarded by the writer
+	writers                writerQueue
+	readers                readSlots
+	memoryBytes, tempBytes atomic.Int64
+	// pace is about how long a statement takes, in nanoseconds.
+	pace       atomic.Int64
+	turns      cpu.Account
+	idle       []*conn // guarded by the pool
+	keysStored uint64  // guarded by the writer
 
 	// calls counts working ones, and those that only wait for their ticket.
 	calls atomic.Int64

@@ -2,10 +2,10 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"maps"
 	"os"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,6 +13,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/cpu"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 const rememberedExpiries = 16384
@@ -24,6 +26,8 @@ type Options struct {
 	Limits Limits
 	// Rules may be nil. It is asked several times for each call.
 	Rules func(object string) Rules
+	// Memory and Temp are what the node has of memory and temporary disk. Nil is no limit.
+	Memory, Temp *share.Pool
 	// TempDir takes what does not fit in memory, in files that have no name.
 	TempDir string
 	Log     *slog.Logger
@@ -37,8 +41,11 @@ type Engine struct {
 	tempDir string
 	log     *slog.Logger
 
-	pool      pool
-	slowLanes chan struct{}
+	pool                      pool
+	memory, temp, connections *share.Pool
+	lanes                     *cpu.Lanes
+	watchdog                  watchdog
+	slowLog                   slowLog
 	// expiries says why a session ended, for when its caller comes back.
 	expiries *lru.Cache[uint64, *call.Failure]
 
@@ -48,6 +55,7 @@ type Engine struct {
 
 	sessions, memoryBytes                       atomic.Int64
 	commits, grouped, replays, refusals, panics atomic.Uint64
+	slowStatements                              atomic.Uint64
 }
 
 // Stats is a snapshot of an engine's gauges and counters.
@@ -66,6 +74,8 @@ type Stats struct {
 	Replays uint64
 	// Refusals counts calls and statements that met a limit.
 	Refusals uint64
+	// SlowStatements counts those that ran for Limits.SlowStatement.
+	SlowStatements uint64
 	// Panics counts faults that were recovered and that no limit explains.
 	Panics uint64
 }
@@ -74,17 +84,23 @@ type Stats struct {
 func New(options Options) *Engine {
 	expiries, _ := lru.New[uint64, *call.Failure](rememberedExpiries) // fails only for a size below 1
 	e := &Engine{
-		node:      cmp.Or(options.Node, "local"),
-		limits:    options.Limits.orDefaults(),
-		tempDir:   cmp.Or(options.TempDir, os.TempDir()),
-		log:       cmp.Or(options.Log, slog.Default()),
-		slowLanes: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)-1)),
-		expiries:  expiries,
-		dbs:       map[*DB]struct{}{},
+		node:        cmp.Or(options.Node, "local"),
+		limits:      options.Limits.orDefaults(),
+		tempDir:     cmp.Or(options.TempDir, os.TempDir()),
+		log:         cmp.Or(options.Log, slog.Default()),
+		memory:      options.Memory,
+		temp:        options.Temp,
+		connections: share.New(share.Options{Limit: maxConnections, Small: 1, Patience: connectionPatience, Exhausted: fmt.Sprintf("the node's limit of %d SQLite connections", maxConnections)}),
+		lanes:       cpu.NewLanes(),
+		expiries:    expiries,
+		dbs:         map[*DB]struct{}{},
 	}
 	if e.rules = options.Rules; e.rules == nil {
 		e.rules = func(string) Rules { return Rules{} }
 	}
+	e.watchdog.engine = e
+	e.memory.ReclaimWith(e.pool.closeOldest)
+	e.connections.ReclaimWith(e.pool.closeOldest)
 	e.pool.ring.older, e.pool.ring.newer = &e.pool.ring, &e.pool.ring
 	return e
 }
@@ -135,6 +151,7 @@ func (e *Engine) Stats() Stats {
 		GroupedCalls:    e.grouped.Load(),
 		Replays:         e.replays.Load(),
 		Refusals:        e.refusals.Load(),
+		SlowStatements:  e.slowStatements.Load(),
 		Panics:          e.panics.Load(),
 	}
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 
@@ -16,6 +15,7 @@ func (x *executor) write(s *statement, with arguments) (*call.Rows, *call.Failur
 	if f := x.admitWrite(s); f != nil {
 		return nil, f
 	}
+	x.txn.madeRoom = x.txn.madeRoom || s.makesRoom()
 	if s.verb == "VACUUM" {
 		return nil, x.vacuum(s, with)
 	}
@@ -90,7 +90,7 @@ func (x *executor) submit(s *statement, with arguments) (rows *call.Rows, f *cal
 		if s.verb == "VACUUM" {
 			defer c.trust()() // it attaches a temporary file, and copies every table
 		} else if s.kind == kindWrite && x.holder.writing {
-			if err := c.limitPages(c.pageLimit(s.verb == "DELETE" || s.verb == "DROP")); err != nil {
+			if err := c.limitPages(c.pageLimit(s.makesRoom())); err != nil {
 				return err
 			}
 		}
@@ -152,96 +152,34 @@ func (x *executor) execute(s *statement, with arguments) (*call.Rows, error) {
 }
 
 func (x *executor) step(s *statement, p *prepared, with arguments) (*call.Rows, error) {
-	e := x.holder.db.engine
 	more := p.Step()
 	rows := &call.Rows{Columns: p.currentColumns()}
 	// What a write returns may leave only once it is known to have happened.
 	streams := x.cursor != nil && s.kind == kindRead
-	var collected collector
+	collected := collector{bytes: p.columnBytes, executor: x}
 	for width := len(rows.Columns); more; more = p.Step() {
 		if with.GetSkipRows() || p.touches.listsTables && describesKeysTable(p.Stmt, width) {
 			continue
 		}
-		if !collected.add(p.Stmt, width, e.limits.AnswerBytes-x.answerBytes) {
-			return rows, errors.Join(errCutShort, e.overLimit("the answer is larger than %g MB (LIMIT_ANSWER_MB): ask for fewer rows, or use a cursor", megabytes(e.limits.AnswerBytes)))
+		if f := collected.add(p.Stmt, width); f != nil {
+			return rows, errors.Join(errCutShort, f)
 		}
 		if streams && x.fillsChunk(collected.bytes) {
 			if f := x.cursor.emitRows(with.at.step, rows.Columns, collected.values); f != nil {
 				return rows, f
 			}
-			collected, x.answerBytes = collector{}, 0
+			collected, x.answerBytes = collector{executor: x}, 0
 		}
 	}
-	if p.Err() == nil {
-		rows.Values = collected.values
-		x.answerBytes += collected.bytes
+	if p.Err() != nil {
+		return rows, p.Err()
 	}
-	return rows, p.Err()
-}
-
-const (
-	// valueOverheadBytes is what a value costs in memory beside its text or blob.
-	valueOverheadBytes = 100
-	maxSlabValues      = 512
-	maxSlabBytes       = 32 * kibibyte
-)
-
-// collector copies rows out of SQLite, with a few allocations for many values.
-type collector struct {
-	values []*call.Value
-	// bytes is the cost of values.
-	bytes int64
-
-	freeValues []call.Value
-	freeBytes  []byte
-}
-
-// add copies the current row. It stops and reports false once the cost passes
-// maxBytes, so that one wide row cannot outgrow the limit.
-func (c *collector) add(stmt *sqlite3.Stmt, columns int, maxBytes int64) bool {
-	if len(c.freeValues) < columns {
-		c.freeValues = make([]call.Value, max(columns, min(len(c.values), maxSlabValues)))
+	if f := x.afford(collected.bytes); f != nil && p.columnBytes > 0 {
+		return rows, errors.Join(errCutShort, f)
 	}
-	if c.values == nil {
-		c.values = make([]*call.Value, 0, columns)
-	}
-	for i := range columns {
-		v := &c.freeValues[i]
-		var raw []byte
-		switch stmt.ColumnType(i) {
-		case sqlite3.INTEGER:
-			v.Type, v.Integer = call.Value_TYPE_INTEGER, stmt.ColumnInt64(i)
-		case sqlite3.FLOAT:
-			v.Type, v.Real = call.Value_TYPE_REAL, stmt.ColumnFloat(i)
-		case sqlite3.TEXT:
-			v.Type, raw = call.Value_TYPE_TEXT, stmt.ColumnRawText(i)
-		case sqlite3.BLOB:
-			v.Type, raw = call.Value_TYPE_BLOB, stmt.ColumnRawBlob(i)
-		}
-		if c.bytes += valueOverheadBytes + int64(len(raw)); c.bytes > maxBytes {
-			return false
-		}
-		v.Bytes = c.keep(raw)
-		c.values = append(c.values, v)
-	}
-	c.freeValues = c.freeValues[columns:]
-	return true
-}
-
-func (c *collector) keep(raw []byte) []byte {
-	n := len(raw)
-	switch {
-	case n == 0:
-		return nil
-	case n > maxSlabBytes/8:
-		return bytes.Clone(raw)
-	case n > len(c.freeBytes):
-		c.freeBytes = make([]byte, max(int64(n), min(c.bytes, maxSlabBytes)/2))
-	}
-	kept := c.freeBytes[:n:n]
-	c.freeBytes = c.freeBytes[n:]
-	copy(kept, raw)
-	return kept
+	rows.Values = collected.values
+	x.answerBytes += collected.bytes
+	return rows, nil
 }
 
 // describesKeysTable reports whether a row from the list of tables is about KeysTable.

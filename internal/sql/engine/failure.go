@@ -16,7 +16,10 @@ import (
 var codeNames = strings.Fields(`OK ERROR INTERNAL PERM ABORT BUSY LOCKED NOMEM READONLY INTERRUPT IOERR
 	CORRUPT NOTFOUND FULL CANTOPEN PROTOCOL EMPTY SCHEMA TOOBIG CONSTRAINT MISMATCH MISUSE NOLFS AUTH FORMAT RANGE NOTADB`)
 
-const codeConstraint = "SQLITE_CONSTRAINT"
+const (
+	codeConstraint  = "SQLITE_CONSTRAINT"
+	maxMessageBytes = 16 * kibibyte
+)
 
 func sqliteFailure(code sqlite3.ExtendedErrorCode, message string) *call.Failure {
 	name := "UNKNOWN"
@@ -45,10 +48,16 @@ func manyStatements() *call.Failure {
 	return call.Fail(call.CodeManyStatements, "the SQL has more than one statement")
 }
 
-// withValidText mends a message: SQLite quotes the caller's bytes, and a message must be text.
+// withValidText mends a message: SQLite quotes the caller's bytes, of any number, and a message must be text.
 func withValidText(f *call.Failure) *call.Failure {
 	if f != stopped {
-		f.Message = strings.ToValidUTF8(f.GetMessage(), "\ufffd")
+		message := f.GetMessage()
+		if len(message) > maxMessageBytes {
+			message = message[:maxMessageBytes] + "... (cut short)"
+		}
+		if message = strings.ToValidUTF8(message, "\ufffd"); message != f.GetMessage() {
+			f.Message = message
+		}
 	}
 	return f
 }
@@ -74,6 +83,8 @@ func (c *conn) explain(err error) *call.Failure {
 	}
 	message := messageOf(err, code)
 	switch primary := code.Code(); {
+	case c.starved != nil && message == c.starved.GetMessage():
+		return c.starved
 	case c.denial != "":
 		return forbidden("%s", c.denial)
 	case primary == sqlite3.TOOBIG:
@@ -97,8 +108,8 @@ func (c *conn) explain(err error) *call.Failure {
 func (c *conn) explainFault() *call.Failure {
 	c.broken = true
 	e, fault := c.db.engine, c.file.fault
-	if errors.Is(fault, errScratchFull) {
-		return e.overLimit("a temporary file is larger than twice the %g MB that the database may have (OBJECT_DB_MAX_MB)", megabytes(e.limits.DatabaseBytes))
+	if call.HasCode(fault, call.CodeLimitExceeded) {
+		return call.AsFailure(fault)
 	}
 	e.log.Error("a statement could not read or write its pages", "object", c.db.name, "error", fault)
 	if errors.Is(fault, wal.ErrDamaged) {

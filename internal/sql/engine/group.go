@@ -64,7 +64,7 @@ func runInGroup(r *run) bool {
 // lead runs a group. If it reports false, the leader still holds the writer and has not run.
 func lead(leader *run) (served bool) {
 	g := &group{settings: leader.request.GetStream().GetPragmas(), members: []*run{leader}}
-	g.holder = holder{db: leader.db, ctx: leader.ctx, outcome: &g.outcome, holding: holding{writer: &leader.db.writers}}
+	g.holder = holder{db: leader.db, ctx: leader.ctx, user: leader.admission.id, outcome: &g.outcome, holding: holding{writer: &leader.db.writers}}
 	defer func() {
 		if cause := recover(); cause != nil {
 			g.holder.panicked(cause)

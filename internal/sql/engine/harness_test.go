@@ -31,12 +31,20 @@ func newLimited(t testing.TB, limits engine.Limits, schema string) *object {
 }
 
 func newOn(t testing.TB, limits engine.Limits, host *enginetest.Host) *object {
-	e := engine.New(engine.Options{Node: "n1", Limits: limits, TempDir: t.TempDir()})
+	return newWith(t, engine.Options{Limits: limits}, host)
+}
+
+func newWith(t testing.TB, options engine.Options, host *enginetest.Host) *object {
+	options.Node, options.TempDir = "n1", t.TempDir()
+	e := engine.New(options)
 	o := &object{t: t, engine: e, host: host, db: e.Open("o", host)}
 	t.Cleanup(func() {
 		e.Close()
 		if s := e.Stats(); o.host.OpenViews() != 0 || s.Connections != 0 || s.Sessions != 0 || s.MemoryBytes != 0 || s.Panics != 0 {
 			t.Errorf("after Close: %d views, %+v", o.host.OpenViews(), s)
+		}
+		if memory, temp := options.Memory.Stats().Used, options.Temp.Stats().Used; memory != 0 || temp != 0 {
+			t.Errorf("after Close, %d bytes of memory and %d of disk are charged", memory, temp)
 		}
 	})
 	return o

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 	"time"
 
@@ -103,6 +104,8 @@ type holder struct {
 	outcome *outcome
 	waiter  *waiter
 	sharing sharing
+	// user is the id by which the call can be ended.
+	user uint64
 }
 
 func (h *holder) inGroup() bool { return h.sharing != sharesNothing }
@@ -192,11 +195,16 @@ func (h *holder) connect(settings map[string]string, inTransaction bool) *call.F
 	}
 	if err == nil && h.conn == nil {
 		if h.conn = h.db.engine.pool.take(h.db, h.view.Length()); h.conn == nil {
-			h.conn, err = openConn(h.db)
+			h.conn, err = openConn(h.ctx, h.db)
 		}
 	}
 	if err != nil {
 		return h.outcome.abort(err)
+	}
+	h.conn.lend(h.user)
+	if why := h.conn.evicted.Load(); why != nil {
+		h.conn.broken = true
+		return h.outcome.abort(why)
 	}
 	if err := h.conn.ready(h.view, h.writing, settings, inTransaction); err != nil {
 		h.conn.broken = true
@@ -269,7 +277,7 @@ func (h *holder) endTransaction(keepWriter bool) {
 
 // explain is conn.explain, unless the residency has ended under the view, or a page cannot be had for now.
 func (h *holder) explain(err error) *call.Failure {
-	if fault := h.conn.file.fault; IsRerouted(fault) || call.HasCode(fault, call.CodeUnavailable) {
+	if fault := h.conn.file.fault; IsRerouted(fault) || call.HasCode(fault, call.CodeUnavailable) || fault != nil && errors.Is(fault, h.ctx.Err()) {
 		h.conn.broken = true
 		return h.outcome.abort(fault)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // KeysTable holds the answers to keyed requests. It is created with the first,
@@ -32,6 +33,8 @@ const (
 	// Sweeps look at several keys for each one stored, so they keep up with no index on time.
 	keysPerSweep = 128
 	sweptKeys    = "512"
+	// sparePages is more than storing a small answer can split.
+	sparePages = 8
 	// SQLite counts a row's key and header towards its length.
 	rowOverheadBytes = 2 * maxKeyBytes
 )
@@ -71,8 +74,10 @@ func (k *key) check(settings map[string]string, inTransaction bool) *call.Failur
 	if f := h.connect(settings, inTransaction); f != nil {
 		return f
 	}
-	record, err := h.conn.findKey([]byte(k.text), time.Now())
+	record, err := k.find()
 	switch {
+	case err != nil && h.ctx.Err() != nil:
+		return o.abort(h.ctx.Err())
 	case err != nil:
 		return k.fail(h.explain(err))
 	case record == nil:
@@ -90,6 +95,22 @@ func (k *key) check(settings map[string]string, inTransaction bool) *call.Failur
 	return o.refuse(errReplayed)
 }
 
+// find is watched like a user's statement if it will read the schema, which may take seconds.
+func (k *key) find() (record []byte, err error) {
+	c := k.holder.conn
+	find := func() error {
+		record, err = c.findKey([]byte(k.text), time.Now())
+		return err
+	}
+	if c.knowsSchema {
+		err = find()
+		return record, err
+	}
+	_, err = c.watch.over(k.holder.ctx, c.db.engine.limits.StatementTime, find)
+	c.knowsSchema = err == nil
+	return record, err
+}
+
 func (k *key) refuseSecondTransaction() *call.Failure {
 	return k.fail(call.Fail(call.CodeBadRequest, "an idempotency key covers one transaction, and this request has more: nothing was changed"))
 }
@@ -103,7 +124,7 @@ func (k *key) fail(f *call.Failure) *call.Failure {
 }
 
 // commit stores the response in the transaction that it tells of, and commits that unless a group will.
-func (k *key) commit(settings map[string]string) {
+func (k *key) commit(settings map[string]string, madeRoom bool) {
 	h, e, response := k.holder, k.holder.db.engine, k.holder.outcome.response
 	size := 1 + fingerprintBytes + response.SizeVT()
 	if int64(size+rowOverheadBytes) > e.limits.ValueBytes {
@@ -118,7 +139,7 @@ func (k *key) commit(settings map[string]string) {
 	if h.connect(settings, true) != nil {
 		return
 	}
-	if err := h.conn.storeKey([]byte(k.text), record); err != nil {
+	if err := h.conn.storeKey([]byte(k.text), record, madeRoom); err != nil {
 		_ = k.fail(h.explain(err))
 	} else if !h.inGroup() {
 		if f := h.commit(); f != nil {
@@ -127,10 +148,15 @@ func (k *key) commit(settings map[string]string) {
 	}
 }
 
-func (c *conn) storeKey(key, record []byte) error {
+// storeKey may use the room above the size limit only if the request made room, as a keyed delete must be able to.
+func (c *conn) storeKey(key, record []byte, madeRoom bool) error {
 	now := time.Now()
-	if c.nearlyFull() { // else a keyed delete could not make room
-		if err := c.limitPages(math.MaxUint32 - 1); err != nil {
+	if err := c.limitPages(c.pageLimit(madeRoom)); err != nil {
+		return err
+	}
+	// Else the keys that have expired could keep out the very write that would sweep them.
+	if int64(c.file.pages)+int64(len(record))/wal.PageSize+sparePages >= c.pageLimit(false) {
+		if err := c.sweepKeys(now); err != nil && !lacksKeysTable(err) {
 			return err
 		}
 	}

@@ -32,6 +32,8 @@ type Limits struct {
 	TransactionIdle time.Duration
 	// StreamIdle bounds the silence of a stream that holds anything else (LIMIT_STREAM_IDLE_SECS).
 	StreamIdle time.Duration
+	// SlowStatement is the time from which a statement is logged (LOG_SLOW_MS).
+	SlowStatement time.Duration
 	// KeyLifetime is how long a keyed answer is kept (IDEMPOTENCY_KEY_HOURS).
 	KeyLifetime time.Duration
 }
@@ -63,6 +65,7 @@ func (l Limits) orDefaults() Limits {
 		TransactionTime:   cmp.Or(l.TransactionTime, 5*time.Minute),
 		TransactionIdle:   cmp.Or(l.TransactionIdle, 10*time.Second),
 		StreamIdle:        cmp.Or(l.StreamIdle, 5*time.Minute),
+		SlowStatement:     cmp.Or(l.SlowStatement, time.Second),
 		KeyLifetime:       cmp.Or(l.KeyLifetime, time.Hour),
 	}
 }
@@ -75,6 +78,14 @@ func (e *Engine) refusal(code, format string, args ...any) *call.Failure {
 
 func (e *Engine) overLimit(format string, args ...any) *call.Failure {
 	return e.refusal(call.CodeLimitExceeded, format, args...)
+}
+
+func (e *Engine) objectOutOfMemory() *call.Failure {
+	return e.overLimit("the object needs more than %g MB of memory (LIMIT_OBJECT_MEMORY_MB)", megabytes(e.limits.ObjectMemoryBytes))
+}
+
+func (e *Engine) answerTooLarge() *call.Failure {
+	return e.overLimit("the answer is larger than %g MB (LIMIT_ANSWER_MB): ask for fewer rows, or use a cursor", megabytes(e.limits.AnswerBytes))
 }
 
 func (e *Engine) queueFull() *call.Failure {

@@ -25,6 +25,7 @@ type executor struct {
 	outcome *outcome
 	cursor  *cursor // nil unless rows may leave before the call ends
 	eager   map[place]bool
+	meter   *answerMeter
 
 	counters
 	// answerBytes is the cost of the rows that have been collected and have not left.
@@ -155,7 +156,7 @@ func (x *executor) statement(text string, with arguments) (rows *call.Rows, f *c
 		f = x.txn.control(&s, x.eager[with.at])
 	}
 	if f != nil {
-		return nil, withValidText(f)
+		return nil, x.keepFailure(f)
 	}
 	if rows == nil {
 		rows = &call.Rows{}
@@ -175,8 +176,16 @@ func (x *executor) describe(text string) (*call.Description, *call.Failure) {
 	}
 	p, f := x.inspect(&s)
 	if f != nil {
-		return nil, withValidText(f)
+		return nil, x.keepFailure(f)
 	}
+	bytes := p.columnBytes
+	for _, name := range p.parameters {
+		bytes += nameOverheadBytes + int64(len(name))
+	}
+	if f := x.afford(bytes); f != nil {
+		return nil, f
+	}
+	x.answerBytes += bytes
 	description := &call.Description{Columns: p.columns, Explain: s.verb == "EXPLAIN", ReadOnly: s.kind == kindRead}
 	for _, name := range p.parameters {
 		description.Parameters = append(description.Parameters, strings.ToValidUTF8(name, "\ufffd"))

@@ -95,7 +95,11 @@ func (o *outcome) verdict(err error) error {
 		return fmt.Errorf("%w (%w)", unknown, err)
 	case !o.started():
 	case IsRerouted(err), call.HasCode(err, call.CodeUnavailable):
-		return call.Fail(call.CodeStreamExpired, "the stream has expired, and nothing of its open transaction was committed: %s", reason)
+		return streamLost(reason)
 	}
 	return err
+}
+
+func streamLost(reason string) *call.Failure {
+	return call.Fail(call.CodeStreamExpired, "the stream has expired, and nothing of its open transaction was committed: %s", reason)
 }

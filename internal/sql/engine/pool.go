@@ -12,8 +12,9 @@ const (
 	maxIdleConnections = 2048
 	maxIdleBytes       = 1024 * mebibyte
 	// A connection's memory never shrinks, so one that grew large is closed.
-	maxReusedBytes = 16 * mebibyte
-	connectionIdle = 15 * time.Second
+	maxReusedBytes     = 16 * mebibyte
+	connectionIdle     = 15 * time.Second
+	connectionPatience = time.Second
 )
 
 // pool keeps the idle connections of every object. Each is in two lists: its
@@ -43,6 +44,9 @@ func (p *pool) take(db *DB, length uint64) *conn {
 	defer p.mu.Unlock()
 	var best *conn
 	for _, c := range slices.Backward(db.idle) {
+		if c.evicted.Load() != nil {
+			continue
+		}
 		if c.file.length == length {
 			best = c
 			break
@@ -61,9 +65,12 @@ func (p *pool) take(db *DB, length uint64) *conn {
 // put takes back a connection that has no transaction.
 func (p *pool) put(c *conn) {
 	c.file.detach()
-	c.countMemory()
-	crowded := c.db.memoryBytes.Load() > c.db.engine.limits.ObjectMemoryBytes/4
-	if c.broken || c.touchedTemp || c.memoryBytes > maxReusedBytes || crowded && c.memoryBytes > guaranteedMemoryBytes {
+	c.user.Store(0)
+	maxBytes := int64(maxReusedBytes)
+	if c.db.memoryBytes.Load() > c.db.engine.limits.ObjectMemoryBytes/4 {
+		maxBytes = guaranteedMemoryBytes
+	}
+	if c.broken || c.evicted.Load() != nil || c.touchedTemp || !c.worthKeeping(maxBytes) {
 		c.close()
 		return
 	}
@@ -113,6 +120,30 @@ func (p *pool) sweep() {
 	}
 	p.mu.Unlock()
 	closeAll(quiet)
+}
+
+// drop takes a connection out if it is idle, and reports whether it was.
+func (p *pool) drop(c *conn) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	idle := c.pooled.conn != nil
+	if idle {
+		p.remove(c)
+	}
+	return idle
+}
+
+// closeOldest reports false if no connection is idle.
+func (p *pool) closeOldest() bool {
+	p.mu.Lock()
+	c := p.oldest()
+	if c != nil {
+		p.remove(c)
+	}
+	if p.mu.Unlock(); c != nil {
+		c.close()
+	}
+	return c != nil
 }
 
 func (p *pool) closeIdle(db *DB) {

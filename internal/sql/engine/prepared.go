@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	cachedStatements  = 128
-	maxCachedSQLBytes = 8 * kibibyte
+	cachedStatements   = 128
+	maxCachedSQLBytes  = 8 * kibibyte
+	maxCachedNameBytes = 32 * kibibyte
+	nameOverheadBytes  = 32
 	// Arguments above this are not left in a cached statement.
 	maxKeptArgumentBytes = 4 * kibibyte
 )
@@ -22,7 +24,9 @@ type prepared struct {
 	cached     bool
 	parameters []string
 	// columns is shared by every answer, until a new schema recompiles the statement.
-	columns       []*call.Column
+	columns []*call.Column
+	// columnBytes is what they cost in an answer.
+	columnBytes   int64
 	recompiles    int
 	argumentBytes int
 }
@@ -52,7 +56,7 @@ func (c *conn) prepare(s *statement, cache bool) (*prepared, error) {
 	if stmt == nil {
 		return nil, call.Fail(call.CodeNoStatement, "the SQL has no statement")
 	}
-	p := &prepared{Stmt: stmt, touches: c.touches, cached: cache, parameters: make([]string, stmt.BindCount())}
+	p := &prepared{Stmt: stmt, touches: c.touches, parameters: make([]string, stmt.BindCount())}
 	if hasStatement(tail) {
 		_ = p.Close()
 		return nil, manyStatements()
@@ -61,7 +65,8 @@ func (c *conn) prepare(s *statement, cache bool) (*prepared, error) {
 		p.parameters[i] = stmt.BindName(i + 1)
 	}
 	p.readColumns()
-	if cache {
+	// What Go holds for a cached statement is not charged, so it must be little.
+	if p.cached = cache && p.columnBytes+nameOverheadBytes*int64(len(p.parameters)) <= maxCachedNameBytes; p.cached {
 		c.statements.Add(text, p)
 	}
 	return p, nil
@@ -69,11 +74,12 @@ func (c *conn) prepare(s *statement, cache bool) (*prepared, error) {
 
 func (p *prepared) readColumns() {
 	columns := make([]call.Column, p.ColumnCount())
-	p.columns = make([]*call.Column, len(columns))
+	p.columns, p.columnBytes = make([]*call.Column, len(columns)), 0
 	for i := range columns {
 		columns[i].Name = strings.ToValidUTF8(p.ColumnName(i), "\ufffd")
 		columns[i].DeclaredType = strings.ToValidUTF8(p.ColumnDeclType(i), "\ufffd")
 		p.columns[i] = &columns[i]
+		p.columnBytes += nameOverheadBytes + int64(len(columns[i].Name)+len(columns[i].DeclaredType))
 	}
 }
 

@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // run is one call. It joins the parts, and takes the request through them.
@@ -20,6 +23,7 @@ type run struct {
 	waiter    waiter
 	key       key
 	cursor    *cursor
+	meter     answerMeter
 
 	// A group that has to start again gives its members these anew.
 	outcome  outcome
@@ -31,10 +35,14 @@ type run struct {
 }
 
 func newRun(ctx context.Context, db *DB, request *call.Request, emit call.Emit) *run {
-	r := &run{db: db, request: request, rules: db.rules(), admission: admission{db: db}}
+	r := &run{db: db, request: request, rules: db.rules(), admission: admission{db: db, id: rand.Uint64() | 1}}
+	if stream := request.GetStream(); namesSession(stream) {
+		r.admission.id = stream.GetSession()
+	}
 	r.plan = planOf(request, r.rules.BeginImmediate)
 	r.admission.ctx.Context, r.ctx = ctx, &r.admission.ctx
 	r.admission.doing = doing{state: StateWaiting, sql: firstSQL(request), since: time.Now()}
+	r.meter.ctx = r.ctx
 	r.key = keyOf(request, &r.holder)
 	if emit != nil {
 		r.cursor = &cursor{emit: emit, admission: &r.admission, holder: &r.holder, transaction: &r.txn.transaction}
@@ -47,14 +55,14 @@ func newRun(ctx context.Context, db *DB, request *call.Request, emit call.Emit) 
 func (r *run) restart() {
 	stream := r.request.GetStream()
 	r.outcome, r.stays = outcome{}, false
-	r.holder = holder{db: r.db, ctx: r.ctx, outcome: &r.outcome, waiter: &r.waiter}
+	r.holder = holder{db: r.db, ctx: r.ctx, outcome: &r.outcome, waiter: &r.waiter, user: r.admission.id}
 	r.txn = transactor{
 		holder: &r.holder, outcome: &r.outcome, key: &r.key, admission: &r.admission,
 		readOnlyToken: r.request.GetReadOnly(), blocked: r.rules.BlockWrites, seesAutocommit: r.request.GetSeesAutocommit(),
 		settings: stream.GetPragmas(), rolledBack: stream.GetRolledBack(), keepsWriter: r.key.given(),
 	}
 	r.executor = executor{
-		txn: &r.txn, holder: &r.holder, outcome: &r.outcome, eager: r.plan.eager,
+		txn: &r.txn, holder: &r.holder, outcome: &r.outcome, eager: r.plan.eager, meter: &r.meter,
 		counters: counters{stream.GetLastInsertRowid(), stream.GetChanges(), stream.GetTotalChanges()},
 	}
 	if !r.key.given() { // a keyed answer is stored whole before any of it leaves
@@ -165,7 +173,7 @@ func (r *run) stop() {
 func (r *run) answer(ctx context.Context) (*call.Response, error) {
 	o := &r.outcome
 	if o.aborted() {
-		if why := r.admission.ctx.failure(); why != nil && errors.Is(o.fatal, context.Canceled) {
+		if why := cmp.Or(r.admission.ctx.failure(), share.CallOf(ctx).Evicted()); why != nil && errors.Is(o.fatal, context.Canceled) {
 			return nil, o.verdict(why)
 		}
 		if r.ctx.Err() != nil && ctx.Err() == nil && errors.Is(o.fatal, context.Canceled) {

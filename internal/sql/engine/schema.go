@@ -12,7 +12,10 @@ import (
 	"github.com/coveydb/covey/internal/sql/sqltext"
 )
 
-func (c *conn) resetSchema() error { return c.execOnce("PRAGMA writable_schema=RESET") }
+func (c *conn) resetSchema() error {
+	c.knowsSchema = false
+	return c.execOnce("PRAGMA writable_schema=RESET")
+}
 
 // announceSchema makes every connection read the schema again, after a change
 // that SQLite does not count as one.

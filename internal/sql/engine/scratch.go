@@ -11,21 +11,21 @@ import (
 	"github.com/ncruces/go-sqlite3/vfs"
 )
 
-const scratchMemoryBytes = mebibyte
-
-var (
-	errScratchFull = errors.New("a temporary file is too large")
-	scratchBuffers = sync.Pool{New: func() any { return new([]byte) }}
+const (
+	scratchMemoryBytes = mebibyte
+	// freeScratchBytes spares an ordinary transaction the charge.
+	freeScratchBytes = 64 * kibibyte
 )
+
+var scratchBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // scratch is a temporary file that stays in memory while it is small. It holds
 // journals, sorts, TEMP tables and the pages of an open transaction.
 type scratch struct {
 	unshared
-	dir      string
-	maxBytes int64
-	// fault receives the cause of a failed write, which SQLite reduces to a code.
-	fault *error
+	conn *conn
+	// memoryBytes and diskBytes are what the connection has been charged for it.
+	memoryBytes, diskBytes int64
 
 	size   int64
 	buffer *[]byte
@@ -56,7 +56,7 @@ func (s *scratch) WriteAt(p []byte, offset int64) (int, error) {
 		_, err = s.file.WriteAt(p, offset)
 	}
 	if err != nil {
-		*s.fault = err
+		s.conn.file.fault = err // SQLite reduces it to a code
 		return 0, sqlite3.IOERR_WRITE
 	}
 	return len(p), nil
@@ -66,14 +66,17 @@ func (s *scratch) extend(size int64) error {
 	switch {
 	case size <= s.size:
 		return nil
-	case size > s.maxBytes:
-		return errScratchFull
-	case s.file != nil:
-	case size > scratchMemoryBytes:
-		if err := s.spill(); err != nil {
+	case size > scratchMemoryBytes || s.file != nil:
+		if err := s.extendFile(size); err != nil {
 			return err
 		}
 	default:
+		if lacking := min(2*size, scratchMemoryBytes) - s.memoryBytes; size > max(s.memoryBytes, freeScratchBytes) {
+			if f := s.conn.reserve(lacking); f != nil {
+				return f
+			}
+			s.memoryBytes += lacking
+		}
 		if s.buffer == nil {
 			s.buffer = scratchBuffers.Get().(*[]byte)
 		}
@@ -84,11 +87,25 @@ func (s *scratch) extend(size int64) error {
 	return nil
 }
 
+func (s *scratch) extendFile(size int64) error {
+	if lacking := size + tempStepBytes - s.diskBytes; size > s.diskBytes {
+		if f := s.conn.reserveTemp(lacking); f != nil {
+			return f
+		}
+		s.diskBytes += lacking
+	}
+	if s.file != nil {
+		return nil
+	}
+	return s.spill()
+}
+
 func (s *scratch) spill() error {
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+	dir := s.conn.db.engine.tempDir
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(s.dir, "scratch-")
+	file, err := os.CreateTemp(dir, "scratch-")
 	if err != nil {
 		return err
 	}
@@ -108,16 +125,28 @@ func (s *scratch) spill() error {
 func (s *scratch) releaseBuffer() {
 	if s.buffer != nil {
 		*s.buffer = (*s.buffer)[:0]
-		scratchBuffers.Put(s.buffer)
+		// A small file is not charged, and so must not be given a large buffer.
+		if cap(*s.buffer) <= 2*freeScratchBytes {
+			scratchBuffers.Put(s.buffer)
+		}
 		s.buffer = nil
+	}
+	if s.memoryBytes > 0 {
+		s.conn.unreserve(s.memoryBytes)
+		s.memoryBytes = 0
 	}
 }
 
 func (s *scratch) Truncate(size int64) error {
 	if err := s.extend(size); err != nil {
-		return err
+		s.conn.file.fault = err
+		return sqlite3.IOERR_TRUNCATE
 	}
 	s.size = size
+	if spare := s.diskBytes - size - tempStepBytes; spare > 0 {
+		s.conn.unreserveTemp(spare)
+		s.diskBytes -= spare
+	}
 	if s.file != nil {
 		return s.file.Truncate(size)
 	}
@@ -135,8 +164,26 @@ func (s *scratch) Close() (err error) {
 		err = s.file.Close()
 	}
 	s.releaseBuffer()
-	s.file, s.size = nil, 0
+	if s.diskBytes > 0 {
+		s.conn.unreserveTemp(s.diskBytes)
+	}
+	s.file, s.size, s.diskBytes = nil, 0, 0
 	return err
+}
+
+// scratchFile is a scratch that SQLite uses itself, and so hands its own memory.
+type scratchFile struct{ scratch }
+
+func (s *scratchFile) ReadAt(p []byte, offset int64) (int, error) {
+	s.conn.watch.stepOut()
+	defer s.conn.watch.stepIn(0)
+	return s.scratch.ReadAt(p, offset)
+}
+
+func (s *scratchFile) WriteAt(p []byte, offset int64) (int, error) {
+	s.conn.watch.stepOut()
+	defer s.conn.watch.stepIn(0)
+	return s.scratch.WriteAt(p, offset)
 }
 
 // unshared completes a vfs.File that one connection alone sees, and that need not outlive it.

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -30,7 +29,7 @@ type admission struct {
 	session *session
 	// counted is set while the call's cursor counts as a stream.
 	counted bool
-	// id is that of the session, or is made when an operator first looks. The DB's lock guards it.
+	// id is random, or that of the session that the request names. It never changes.
 	id uint64
 
 	mu    sync.Mutex
@@ -77,7 +76,7 @@ func (a *admission) resume(ctx context.Context, stream *call.Stream, h *holding,
 		}
 		found := db.sessions[stream.GetSession()]
 		if !found.inUse && found.sequence == stream.GetSequence() {
-			s, a.id = found.takeLocked(), found.id
+			s = found.takeLocked()
 		}
 		return s != nil || !found.inUse
 	})
@@ -113,7 +112,6 @@ func (a *admission) openSession() error {
 	if db.streamsFullLocked() {
 		return db.engine.tooManyStreams()
 	}
-	a.id = cmp.Or(a.id, randomID())
 	a.session = &session{id: a.id, inUse: true}
 	if db.sessions == nil {
 		db.sessions = map[uint64]*session{}

@@ -192,6 +192,12 @@ func (s *statement) inserts() bool { return s.verb == "INSERT" || s.verb == "REP
 func (s *statement) changesRows() bool {
 	return s.inserts() || s.verb == "UPDATE" || s.verb == "DELETE"
 }
+
+// makesRoom is true of a statement that may free pages.
+func (s *statement) makesRoom() bool {
+	return s.verb == "DELETE" || s.verb == "DROP" || s.verb == "VACUUM"
+}
+
 func (s *statement) selects() bool { return s.verb == "SELECT" || s.verb == "VALUES" }
 
 // createsTemp is true of CREATE TEMP ..., and of CREATE ... temp.name.

@@ -47,6 +47,8 @@ type transactor struct {
 	postponed bool
 	// strained is set by a failure that another attempt might not meet.
 	strained bool
+	// madeRoom is set once a statement has run that may free pages.
+	madeRoom bool
 	// used is the cost of the statements so far.
 	used call.Usage
 }
@@ -227,7 +229,7 @@ func (t *transactor) concludeKeyed() {
 		return
 	}
 	if !t.readOnlyToken && !t.blocked && (t.postponed || !t.strained) {
-		t.key.commit(t.settings)
+		t.key.commit(t.settings, t.madeRoom)
 	}
 	if t.outcome.fatal == nil && !t.holder.inGroup() {
 		t.keepsWriter = false
@@ -256,9 +258,12 @@ func (t *transactor) guarded(s *statement, writes bool, do func() error) *call.F
 	}
 	t.show(StateRunning, s.text)
 	c.takePagesRead() // those of the engine's own statements
-	err := c.watch.over(t.holder.ctx, allowed, do)
+	ran, err := c.watch.over(t.holder.ctx, allowed, do)
 	t.show(StateWaiting, s.text)
-	t.used = t.used.Plus(call.Usage{PagesRead: c.takePagesRead(), Run: time.Since(c.watch.started)})
+	t.used = t.used.Plus(call.Usage{PagesRead: c.takePagesRead(), Run: ran})
+	if ran >= e.limits.SlowStatement {
+		e.slowLog.note(t.holder.db, s.text, ran, err != nil)
+	}
 	if err == nil {
 		return nil
 	}
@@ -268,10 +273,12 @@ func (t *transactor) guarded(s *statement, writes bool, do func() error) *call.F
 	interrupted := errors.Is(err, sqlite3.INTERRUPT)
 	var f *call.Failure
 	switch {
-	case interrupted && t.holder.ctx.Err() != nil:
+	case t.holder.ctx.Err() != nil:
 		return t.outcome.abort(t.holder.ctx.Err())
 	case interrupted && t.holder.inGroup():
 		return t.outcome.abort(errAlone)
+	case interrupted && c.watch.refusal.Load() != nil:
+		f, wholeTransaction = c.watch.refusal.Load(), false
 	case interrupted && wholeTransaction:
 		f = e.transactionTooLong()
 	case interrupted:

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -32,8 +33,7 @@ func (fs fileSystem) Open(name string, flags vfs.OpenFlag) (vfs.File, vfs.OpenFl
 		}
 		return fs.main, flags, nil
 	}
-	like := &fs.main.written
-	return &scratch{dir: like.dir, maxBytes: like.maxBytes, fault: like.fault}, flags, nil
+	return &scratchFile{scratch{conn: fs.main.conn}}, flags, nil
 }
 
 func (fileSystem) Delete(string, bool) error                   { return nil }
@@ -44,6 +44,7 @@ func (fileSystem) FullPathname(name string) (string, error)    { return name, ni
 // open transaction has written. Once that commits, it is the wal.Changes.
 type pageFile struct {
 	unshared
+	conn *conn
 	view wal.View
 	// length is that of the view which SQLite's cache reflects. It outlives view.
 	length uint64
@@ -64,8 +65,6 @@ type pageFile struct {
 	locked    bool
 	committed bool
 	fault     error
-	// stalled adds up the reads that had to wait, as for a chunk from the bucket. They use no time of a statement's.
-	stalled time.Duration
 }
 
 // attach shows a view. SQLite's cache survives if it is the one shown last.
@@ -128,6 +127,8 @@ func (f *pageFile) ReadAt(p []byte, offset int64) (int, error) {
 	if n > f.pages {
 		return 0, io.EOF
 	}
+	f.conn.watch.stepOut()
+	defer f.stepIn(clock.Real.Now())
 	var err error
 	switch slot, written := f.slots[n]; {
 	case within+len(p) > wal.PageSize:
@@ -155,19 +156,41 @@ func (f *pageFile) ReadAt(p []byte, offset int64) (int, error) {
 	return len(p), nil
 }
 
-func (f *pageFile) readPage(n uint32, page []byte) error {
-	began := clock.Real.Now()
-	err := f.view.ReadPage(n, page)
-	if took := clock.Real.Now() - began; took > timeSlice {
-		f.stalled += took
+// stepIn excuses a read that had to wait, as for a chunk from the bucket.
+func (f *pageFile) stepIn(began time.Duration) {
+	stalled := clock.Real.Now() - began
+	if stalled <= timeSlice {
+		stalled = 0
 	}
-	return err
+	f.conn.watch.stepIn(stalled)
+}
+
+func (f *pageFile) readPage(n uint32, page []byte) error {
+	if view, ok := f.view.(interruptibleView); ok {
+		return view.ReadPageUntil(f.conn.watch.Context, n, page)
+	}
+	return f.view.ReadPage(n, page)
+}
+
+// interruptibleView can give up its wait for a page that is being fetched.
+type interruptibleView interface {
+	ReadPageUntil(ctx context.Context, n uint32, page []byte) error
+}
+
+// storedBytes is the size of the database without the open transaction.
+func (f *pageFile) storedBytes() int64 {
+	if f.view == nil {
+		return 0
+	}
+	return int64(f.view.Pages()) * wal.PageSize
 }
 
 func (f *pageFile) WriteAt(p []byte, offset int64) (int, error) {
 	if !f.writable || len(p) != wal.PageSize || offset%wal.PageSize != 0 {
 		return 0, sqlite3.IOERR_WRITE
 	}
+	f.conn.watch.stepOut()
+	defer f.conn.watch.stepIn(0)
 	n := uint32(offset/wal.PageSize) + 1
 	slot, written := f.slots[n]
 	if n == 1 {

@@ -5,6 +5,7 @@ package sqlitevm
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"github.com/ncruces/go-sqlite3"
 )
@@ -19,6 +20,7 @@ type VM struct {
 	connection int32
 	stack      stack
 	spoilt     bool
+	halted     atomic.Bool
 }
 
 // extension exists because only an extension is shown the connection's memory.
@@ -50,14 +52,5 @@ func Of(c *sqlite3.Conn) (*VM, error) {
 // may be in any state.
 func (vm *VM) Close() { _ = vm.env.Close() }
 
-// Bytes is the size of the memory. It leaves out the stack, of which ordinary
-// statements touch only a page or two.
-func (vm *VM) Bytes() int64 { return int64(len(vm.env.Buf)) - stackReserveBytes }
-
-// Limit bounds Bytes. It cannot exceed what the connection was opened with.
-func (vm *VM) Limit(bytes int64) {
-	vm.env.Max = min(bytes+stackReserveBytes, int64(cap(vm.env.Buf))) / pageBytes
-}
-
-// Reserve returns what to pass to sqlite3.WithMaxMemory, for Bytes to reach a size.
+// Reserve returns what to pass to sqlite3.WithMaxMemory, for SQLite to have so much beside its stack.
 func Reserve(bytes int64) int64 { return bytes + stackReserveBytes }

@@ -81,7 +81,7 @@ func TestRunNamesWhatSpoiltTheMachine(t *testing.T) {
 	}
 
 	c, vm = open(t, "")
-	vm.Limit(vm.Bytes() + 1<<20)
+	vm.GrowThrough(func(bytes int64, grow func() bool) bool { return bytes < 1<<20 && grow() })
 	if err := vm.Run(func() error { return c.Exec("SELECT randomblob(2000000)") }); !errors.Is(err, sqlitevm.ErrNoMemory) {
 		t.Errorf("past the limit: %v", err)
 	}

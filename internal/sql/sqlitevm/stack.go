@@ -41,9 +41,9 @@ type Panic struct {
 func (p *Panic) Error() string { return fmt.Sprint(p.Cause) }
 
 type stack struct {
-	guard uintptr
-	top   int32
-	inUse bool
+	guard        uintptr
+	guardAt, top int32
+	inUse        bool
 }
 
 func (vm *VM) allocateStack() error {
@@ -53,12 +53,12 @@ func (vm *VM) allocateStack() error {
 	}
 	start = (start + slackBytes + pageBytes - 1) &^ (pageBytes - 1)
 	guard := vm.env.Buf[start:][:guardBytes]
-	vm.stack = stack{guard: uintptr(unsafe.Pointer(&guard[0])), top: start + guardBytes + stackBytes}
+	vm.stack = stack{guard: uintptr(unsafe.Pointer(&guard[0])), guardAt: start, top: start + guardBytes + stackBytes}
 	return unix.Mprotect(guard, unix.PROT_NONE)
 }
 
 // Run calls do, which uses the connection, on the large stack. A panic becomes
-// ErrNoMemory, ErrTooDeep or a *Panic, and spoils the machine.
+// ErrNoMemory, ErrTooDeep, ErrHalted or a *Panic, and spoils the machine.
 func (vm *VM) Run(do func() error) (err error) {
 	if !vm.stack.inUse {
 		pointer := vm.env.X__stack_pointer()
@@ -81,6 +81,9 @@ func (vm *VM) Run(do func() error) (err error) {
 func (vm *VM) Spoilt() bool { return vm.spoilt }
 
 func (vm *VM) explain(cause any) error {
+	if vm.halted.Load() {
+		return ErrHalted
+	}
 	if fault, ok := cause.(interface{ Addr() uintptr }); ok && fault.Addr()-vm.stack.guard < guardBytes {
 		return ErrTooDeep
 	}

@@ -15,9 +15,9 @@ package wire
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
-	"slices"
 )
 
 // The upgrade.
@@ -60,6 +60,7 @@ const WindowBytes = 512 << 10
 const (
 	headerBytes = 9
 	bufferBytes = 32 << 10
+	startBytes  = 256
 	chunkBytes  = 128 << 10
 )
 
@@ -106,6 +107,8 @@ type Reader struct {
 	in         *bufio.Reader
 	limitBytes int64
 	progress   func()
+	// AdmitLarge, unless nil, is shown the start of each frame that needs memory of its own. If it reports false, the frame is skipped.
+	AdmitLarge func(start Frame, sizeBytes int64) bool
 }
 
 // NewReader returns a reader of frames of up to limitBytes of payload. It calls
@@ -115,8 +118,18 @@ func NewReader(in io.Reader, limitBytes int64, progress func()) *Reader {
 	return &Reader{in: bufio.NewReaderSize(in, bufferBytes), limitBytes: limitBytes, progress: progress}
 }
 
+var errSkipped = errors.New("the frame was skipped")
+
 // Read returns the next frame.
 func (r *Reader) Read() (Frame, error) {
+	for {
+		if frame, err := r.read(); !errors.Is(err, errSkipped) {
+			return frame, err
+		}
+	}
+}
+
+func (r *Reader) read() (Frame, error) {
 	header, err := r.take(headerBytes)
 	if err != nil {
 		return Frame{}, err
@@ -127,7 +140,7 @@ func (r *Reader) Read() (Frame, error) {
 	case size > r.limitBytes:
 		return Frame{}, &TooLargeError{ID: frame.ID, SizeBytes: size, LimitBytes: r.limitBytes}
 	case size > bufferBytes:
-		frame.Payload, err = r.takeLarge(int(size))
+		return r.readLarge(frame, int(size))
 	default:
 		frame.Payload, err = r.take(int(size))
 	}
@@ -143,19 +156,27 @@ func (r *Reader) take(size int) ([]byte, error) {
 	return data, err
 }
 
-// takeLarge allocates as bytes arrive, so that a header alone claims little memory.
-func (r *Reader) takeLarge(size int) ([]byte, error) {
-	var data []byte
-	for len(data) < size {
-		have, more := len(data), min(size-len(data), chunkBytes)
-		if have+more > cap(data) {
-			data = slices.Grow(data, min(size-have, max(more, 3*have)))
+func (r *Reader) readLarge(frame Frame, size int) (_ Frame, err error) {
+	if frame.Payload, err = r.in.Peek(startBytes); err != nil {
+		return Frame{}, err
+	}
+	admitted := r.AdmitLarge == nil || r.AdmitLarge(frame, int64(size))
+	if frame.Payload = nil; admitted {
+		frame.Payload = make([]byte, size)
+	}
+	for at := 0; at < size; at += chunkBytes {
+		if end := min(at+chunkBytes, size); admitted {
+			_, err = io.ReadFull(r.in, frame.Payload[at:end])
+		} else {
+			_, err = r.in.Discard(end - at)
 		}
-		data = data[:have+more]
-		if _, err := io.ReadFull(r.in, data[have:]); err != nil {
-			return nil, err
+		if err != nil {
+			return Frame{}, err
 		}
 		r.progress()
 	}
-	return data, nil
+	if !admitted {
+		return Frame{}, errSkipped
+	}
+	return frame, nil
 }

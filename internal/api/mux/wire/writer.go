@@ -15,7 +15,7 @@ const (
 	// on a slow link past its caller's deadline.
 	inlineBytes = 64 << 10
 	// keptBytes is the largest buffer that is kept for the next write.
-	keptBytes = 256 << 10
+	keptBytes = 32 << 10
 )
 
 // Payload is what a frame carries.
@@ -24,6 +24,9 @@ type Payload interface {
 	MarshalToSizedBufferVT(into []byte) (int, error)
 }
 
+// Held is the memory of a frame.
+type Held interface{ End() }
+
 // Writer sends the frames of many goroutines in few writes. It has no timer and
 // no standing goroutine: a sender that finds it idle writes for itself, and for
 // those that queue meanwhile.
@@ -31,12 +34,14 @@ type Writer struct {
 	out    io.Writer
 	broken func(error)
 
-	mu       sync.Mutex
-	changed  sync.Cond
-	queued   []byte
-	spare    []byte
-	flushing bool
-	err      error
+	mu      sync.Mutex
+	changed sync.Cond
+	queued  []byte
+	spare   []byte
+	// held has what ends when queued is written.
+	held, spareHeld []Held
+	flushing        bool
+	err             error
 }
 
 // NewWriter returns a writer that calls broken once, if a write fails.
@@ -49,6 +54,11 @@ func NewWriter(out io.Writer, broken func(error)) *Writer {
 // Send queues a frame, whose payload may be nil. After an error, no part of the
 // frame was sent. Crowded says that other goroutines may be about to send too.
 func (w *Writer) Send(kind Kind, id uint32, payload Payload, crowded bool) error {
+	return w.SendHeld(kind, id, payload, crowded, nil)
+}
+
+// SendHeld is Send, and ends held once the frame is written, or never will be.
+func (w *Writer) SendHeld(kind Kind, id uint32, payload Payload, crowded bool, held Held) error {
 	size := 0
 	if payload != nil {
 		size = payload.SizeVT()
@@ -59,8 +69,12 @@ func (w *Writer) Send(kind Kind, id uint32, payload Payload, crowded bool) error
 	}
 	err := w.queue(kind, id, payload, size)
 	lead := err == nil && !w.flushing
-	w.flushing = w.flushing || lead
-	w.mu.Unlock()
+	if w.flushing = w.flushing || lead; held != nil && err == nil {
+		w.held = append(w.held, held)
+	}
+	if w.mu.Unlock(); held != nil && err != nil {
+		held.End()
+	}
 	if !lead {
 		return err
 	}
@@ -108,17 +122,22 @@ func (w *Writer) flush(limitBytes int) bool {
 		w.mu.Unlock()
 		return true
 	}
-	w.queued, w.spare = w.spare[:0], nil
+	held := w.held
+	w.queued, w.spare, w.held, w.spareHeld = w.spare[:0], nil, w.spareHeld, nil
 	w.changed.Broadcast()
 	w.mu.Unlock()
 
 	_, err := w.out.Write(data)
+	endAll(held)
 
 	w.mu.Lock()
 	if cap(data) <= keptBytes {
 		w.spare = data
 	}
-	w.err = err
+	var unsent []Held
+	if w.err, w.spareHeld = err, held[:0]; err != nil {
+		unsent, w.held, w.queued = w.held, nil, nil
+	}
 	more := err == nil && len(w.queued) > 0
 	w.flushing = more
 	w.changed.Broadcast()
@@ -126,7 +145,15 @@ func (w *Writer) flush(limitBytes int) bool {
 	if err != nil {
 		w.broken(err)
 	}
+	endAll(unsent)
 	return more
+}
+
+func endAll(held []Held) {
+	for _, h := range held {
+		h.End()
+	}
+	clear(held)
 }
 
 // Drain waits until every queued frame is written, or a write has failed.

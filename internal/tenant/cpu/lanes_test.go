@@ -1,0 +1,66 @@
+package cpu
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func oneLane() *Lanes { return &Lanes{free: 1, served: credit} }
+
+func TestObjectsGetEqualTimeHoweverManyStatementsTheyRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const slice = 10 * time.Millisecond
+		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		defer cancel()
+		l, accounts, turns := oneLane(), make([]Account, 3), make([]int, 3)
+		var running sync.WaitGroup
+		for object, statements := range []int{2, 8, 64} {
+			for range statements {
+				running.Go(func() {
+					for ctx.Err() == nil && l.Enter(ctx, &accounts[object], false) {
+						turns[object]++
+						time.Sleep(slice)
+						l.Leave(&accounts[object], slice)
+					}
+				})
+			}
+		}
+		time.Sleep(10 * time.Second)
+		var newcomer Account
+		began := time.Now()
+		for range 5 {
+			l.Enter(ctx, &newcomer, false)
+			time.Sleep(slice)
+			l.Leave(&newcomer, slice)
+		}
+		if took := time.Since(began); took > 10*slice {
+			t.Errorf("five slices of an object that had rested took %v", took)
+		}
+		running.Wait()
+		for object, n := range turns {
+			if n < 990 || n > 1010 {
+				t.Errorf("object %d had %d of 3,000 turns", object, n)
+			}
+		}
+		if l.free != 1 || len(l.waiting) != 0 {
+			t.Errorf("%d lanes are free, and %d objects wait", l.free, len(l.waiting))
+		}
+	})
+}
+
+func TestStuckThreadsAreGivenProcessors(t *testing.T) {
+	before := runtime.GOMAXPROCS(0)
+	AddStuck(processorStep + 1)
+	Balance(false)
+	AddStuck(-processorStep - 1)
+	if Balance(false); runtime.GOMAXPROCS(0) != before+2*processorStep {
+		t.Errorf("GOMAXPROCS went from %d to %d", before, runtime.GOMAXPROCS(0))
+	}
+	if Balance(true); runtime.GOMAXPROCS(0) != before {
+		t.Errorf("GOMAXPROCS was %d, and is left at %d", before, runtime.GOMAXPROCS(0))
+	}
+}

@@ -1,0 +1,210 @@
+// Package share divides something that a node has only so much of between its objects:
+// memory, temporary disk, calls in flight.
+//
+// Whoever is about to use some takes a [Lease] on it first. While there is room, anyone
+// gets any amount. Once there is none, the object that holds the most loses its largest
+// lease to one that holds far less, and an object that holds about as much as any waits
+// or is refused. The last eighth is kept for small leases, so that they need not wait
+// for anyone to let go, and half of that for objects that hold next to nothing.
+package share
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/clock"
+)
+
+const (
+	// youth is how long a small lease of a modest object is safe from eviction.
+	youth = time.Second
+	// modestLeases is how many small leases a modest object's holding comes to.
+	modestLeases = 4
+)
+
+// Options describe a Pool. Amounts are in any one unit.
+type Options struct {
+	Limit int64
+	// Small is the most that a small lease holds.
+	Small int64
+	// Patience is how long Grow waits for room.
+	Patience time.Duration
+	// Exhausted says what has run out, and names its setting.
+	Exhausted string
+	// Clock is the real one by default.
+	Clock clock.Clock
+}
+
+// Pool is one resource. A nil Pool has no limit.
+type Pool struct {
+	Options
+	reclaim             atomic.Pointer[func() bool]
+	refusals, evictions atomic.Uint64
+
+	mu sync.Mutex
+	// leaving is the part of used that evicted leases have yet to give back.
+	used, leaving int64
+	byObject      map[string]*account
+	// accounts has the same in a fixed order, so that a seed replays.
+	accounts []*account
+	// freed, unless nil, is closed when anything is given back.
+	freed chan struct{}
+}
+
+// New returns a pool of which nothing is used.
+func New(options Options) *Pool {
+	if options.Clock == nil {
+		options.Clock = clock.Real
+	}
+	return &Pool{Options: options, byObject: map[string]*account{}}
+}
+
+// ReclaimWith gives the pool a cache to empty before it turns on anyone. Each
+// call of reclaim releases a lease, or reports that there is none to spare.
+func (p *Pool) ReclaimWith(reclaim func() bool) {
+	if p != nil {
+		p.reclaim.Store(&reclaim)
+	}
+}
+
+// Stats is a snapshot of a pool.
+type Stats struct {
+	Used, Limit         int64
+	Refusals, Evictions uint64
+}
+
+// Stats returns the current figures.
+func (p *Pool) Stats() Stats {
+	if p == nil {
+		return Stats{}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Stats{p.used, p.Limit, p.refusals.Load(), p.evictions.Load()}
+}
+
+// Held is the sum of an object's leases.
+func (p *Pool) Held(object string) int64 {
+	if p == nil {
+		return 0
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if a := p.byObject[object]; a != nil {
+		return a.held + a.leaving
+	}
+	return 0
+}
+
+// acquire grows a lease, and waits for room for as long as patience.
+func (p *Pool) acquire(ctx context.Context, l *Lease, amount int64, patience time.Duration) error {
+	var deadline time.Duration
+	for spare := true; ; {
+		p.mu.Lock()
+		if l.evicted {
+			p.mu.Unlock()
+			return p.eviction(l.object)
+		}
+		if p.used+amount <= p.ordinary() {
+			p.add(l, amount)
+			p.mu.Unlock()
+			return nil
+		}
+		hopeless := l.held+amount > p.ordinary()
+		if reclaim := p.reclaim.Load(); spare && !hopeless && reclaim != nil {
+			p.mu.Unlock()
+			spare = (*reclaim)()
+			continue
+		}
+		if hopeless {
+			p.mu.Unlock()
+			p.refusals.Add(1)
+			return call.Fail(call.CodeLimitExceeded, "the call needs more than all of %s", p.Exhausted)
+		}
+		victims, granted := p.contend(l, amount)
+		if !granted && p.freed == nil {
+			p.freed = make(chan struct{})
+		}
+		freed := p.freed
+		p.mu.Unlock()
+
+		for _, victim := range victims {
+			p.evictions.Add(1)
+			victim.holder.Evict(p.eviction(victim.object))
+		}
+		if granted {
+			return nil
+		}
+		if deadline == 0 {
+			deadline = p.Clock.Now() + patience
+		}
+		// Leases age, so what is safe from eviction now may not be shortly.
+		left := deadline - p.Clock.Now()
+		if err := ctx.Err(); err != nil {
+			return err
+		} else if left <= 0 {
+			p.refusals.Add(1)
+			return call.Fail(call.CodeUnavailable, "%s is used up, and %s is among its largest users; try again shortly", p.Exhausted, l.object)
+		}
+		p.Clock.WaitFor(ctx, min(left, youth/4), freed)
+		spare = true
+	}
+}
+
+func (p *Pool) eviction(object string) *call.Failure {
+	return call.Fail(call.CodeUnavailable, "%s is used up, and %s was its largest user, so this was ended to make room; try again shortly", p.Exhausted, object)
+}
+
+// ordinary is how much may be used without regard to who asks.
+func (p *Pool) ordinary() int64 { return p.Limit - p.Limit/8 }
+
+// contend decides a request that does not fit: who must leave, and whether it may go ahead meanwhile.
+func (p *Pool) contend(l *Lease, amount int64) (victims []*Lease, granted bool) {
+	now, own := p.Clock.Now(), p.byObject[l.object]
+	wanted := amount
+	if own != nil {
+		wanted += own.held
+	}
+	small := l.held+amount <= p.Small
+	light := small && wanted <= modestLeases*p.Small && own.onlyYoung(now)
+	// Equals would only take turns at ending each other's work.
+	above := 2 * wanted
+	if light {
+		above = wanted
+	}
+	for p.used-p.leaving+amount > p.ordinary() {
+		victim := p.victim(above, now)
+		if victim == nil {
+			break
+		}
+		p.condemn(victim)
+		victims = append(victims, victim)
+	}
+	room := p.ordinary()
+	switch covered := p.used-p.leaving+amount <= p.ordinary(); {
+	case light, small && (covered || len(victims) > 0):
+		room = p.Limit
+	case small:
+		room = p.Limit - p.Limit/16
+	}
+	if granted = p.used+amount <= room; granted {
+		p.add(l, amount)
+	}
+	return victims, granted
+}
+
+// victim returns the largest lease of the largest object that holds more than an amount.
+func (p *Pool) victim(above int64, now time.Duration) (victim *Lease) {
+	for _, a := range p.accounts {
+		if a.held <= above {
+			continue
+		}
+		if l := a.largest(p.Small, now); l != nil {
+			victim, above = l, a.held
+		}
+	}
+	return victim
+}
