@@ -23,6 +23,8 @@ const (
 	youth = time.Second
 	// modestLeases is how many small leases a modest object's holding comes to.
 	modestLeases = 4
+	// lightPatiences lets a small call outwait a pool that is full of young ones.
+	lightPatiences = 10
 )
 
 // Options describe a Pool. Amounts are in any one unit.
@@ -124,7 +126,7 @@ func (p *Pool) acquire(ctx context.Context, l *Lease, amount int64, patience tim
 			p.refusals.Add(1)
 			return call.Fail(call.CodeLimitExceeded, "the call needs more than all of %s", p.Exhausted)
 		}
-		victims, granted := p.contend(l, amount)
+		victims, granted, light := p.contend(l, amount)
 		if !granted && p.freed == nil {
 			p.freed = make(chan struct{})
 		}
@@ -138,7 +140,9 @@ func (p *Pool) acquire(ctx context.Context, l *Lease, amount int64, patience tim
 		if granted {
 			return nil
 		}
-		if deadline == 0 {
+		if deadline == 0 && light {
+			deadline = p.Clock.Now() + lightPatiences*patience
+		} else if deadline == 0 {
 			deadline = p.Clock.Now() + patience
 		}
 		// Leases age, so what is safe from eviction now may not be shortly.
@@ -162,14 +166,14 @@ func (p *Pool) eviction(object string) *call.Failure {
 func (p *Pool) ordinary() int64 { return p.Limit - p.Limit/8 }
 
 // contend decides a request that does not fit: who must leave, and whether it may go ahead meanwhile.
-func (p *Pool) contend(l *Lease, amount int64) (victims []*Lease, granted bool) {
+func (p *Pool) contend(l *Lease, amount int64) (victims []*Lease, granted, light bool) {
 	now, own := p.Clock.Now(), p.byObject[l.object]
 	wanted := amount
 	if own != nil {
 		wanted += own.held
 	}
 	small := l.held+amount <= p.Small
-	light := small && wanted <= modestLeases*p.Small && own.onlyYoung(now)
+	light = small && wanted <= modestLeases*p.Small && own.onlyYoung(now)
 	// Equals would only take turns at ending each other's work.
 	above := 2 * wanted
 	if light {
@@ -186,14 +190,15 @@ func (p *Pool) contend(l *Lease, amount int64) (victims []*Lease, granted bool) 
 	room := p.ordinary()
 	switch covered := p.used-p.leaving+amount <= p.ordinary(); {
 	case light, small && (covered || len(victims) > 0):
-		room = p.Limit
+		// The fuller the pool, the less an object may hold and still get more.
+		room = max(p.Limit-(wanted-amount), p.Limit-p.Limit/16)
 	case small:
 		room = p.Limit - p.Limit/16
 	}
 	if granted = p.used+amount <= room; granted {
 		p.add(l, amount)
 	}
-	return victims, granted
+	return victims, granted, light
 }
 
 // victim returns the largest lease of the largest object that holds more than an amount.

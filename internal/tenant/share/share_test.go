@@ -159,7 +159,7 @@ func TestAQuietObjectIsNeverRefusedOrEvicted(t *testing.T) {
 				}
 				quiet := new(user)
 				quiet.Lease = p.Lease("quiet", quiet)
-				err := quiet.GrowNow(small)
+				err := quiet.Grow(t.Context(), small/2)
 				time.Sleep(time.Duration(random.IntN(5)) * time.Millisecond)
 				if used := p.Stats().Used; err != nil || used > limit {
 					t.Fatalf("seed %d, step %d: %v, with %d used", seed, step, err, used)
