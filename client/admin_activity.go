@@ -10,9 +10,6 @@ import (
 	"github.com/coveydb/covey/internal/call"
 )
 
-// CodeCancelled means that an operator ended the call or its transaction, which was rolled back.
-const CodeCancelled = "CANCELLED"
-
 // SilentNode is a live node that did not answer, so that its work is missing from a list.
 type SilentNode struct {
 	Name    string `json:"name"`

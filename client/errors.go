@@ -35,6 +35,8 @@ const (
 	// CodeRateLimited means that the object stayed past its max_calls_per_sec until the
 	// retries ran out or the context ended. The call did not run.
 	CodeRateLimited = "RATE_LIMITED"
+	// CodeCancelled means that an operator ended the call or its transaction, which was rolled back.
+	CodeCancelled = "CANCELLED"
 	// CodeNotFound means that there is no such object.
 	CodeNotFound = "NOT_FOUND"
 	// CodeInvalidName means that no object can have the name.

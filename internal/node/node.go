@@ -29,6 +29,7 @@ import (
 	"github.com/coveydb/covey/internal/router"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/storage/store"
+	"github.com/coveydb/covey/internal/tenant/cpu"
 	"github.com/coveydb/covey/internal/tenant/share"
 )
 
@@ -132,9 +133,10 @@ func assemble(o Options) *Node {
 	})
 	n.archive.Archive = archive.NewAt(n.archive.bucket, o.Level)
 	n.archive.Packs.Keep = pack.KeepIn(o.Store.TempDir())
-	n.memory, n.temp = share.NewMemory(o.Settings.CallMemory()), share.NewTemp(o.Settings.Temp(o.Store.TempDir()))
+	lanes := cpu.NewLanes()
+	n.memory, n.temp = share.NewMemory(o.Settings.CallMemory(), lanes), share.NewTemp(o.Settings.Temp(o.Store.TempDir()))
 	n.engine = engine.New(engine.Options{
-		Node: string(n.id), Limits: o.Settings.Limits, Rules: o.Rules, Memory: n.memory, Temp: n.temp, TempDir: o.Store.TempDir(), Log: o.Log,
+		Node: string(n.id), Limits: o.Settings.Limits, Rules: o.Rules, Memory: n.memory, Temp: n.temp, Lanes: lanes, TempDir: o.Store.TempDir(), Log: o.Log,
 	})
 	n.network = peer.New(peer.Options{
 		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS, Silence: o.Settings.Silence(), Log: o.Log,

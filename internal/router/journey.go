@@ -151,11 +151,15 @@ func (j *journey) honest(f *call.Failure) *call.Failure {
 	switch {
 	case f.GetCode() == call.CodeOutcomeUnknown && j.harmless() && !j.emitted:
 		return &call.Failure{Code: call.CodeUnavailable, Message: f.GetMessage()}
-	case f.GetCode() == call.CodeUnavailable && j.mayHaveRun && !j.harmless():
+	case saysNotRun(f) && j.mayHaveRun && !j.harmless():
 		return call.Fail(call.CodeOutcomeUnknown, "an earlier try may have run; then %s", f.GetMessage())
 	default:
 		return f
 	}
+}
+
+func saysNotRun(f *call.Failure) bool {
+	return f.GetCode() == call.CodeUnavailable || f.GetCode() == call.CodeBlocked || f.GetCode() == call.CodeRateLimited
 }
 
 func (j *journey) try(ctx context.Context) (*call.Response, error) {

@@ -7,11 +7,14 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 const (
 	firstBufferBytes = 2048
+	maxPieceBytes    = 1 << 20
 	// maxPooledBytes is the most that a call can be given without its being charged.
 	maxPooledBytes = 2 * share.FreeBytes
 )
@@ -29,51 +32,102 @@ func (b *buffer) release() {
 	}
 }
 
-// fill reads all of a request, and charges the buffer as it grows. sizeBytes is negative if the client has not announced it.
+// fill reads all of a request, and charges for it first. sizeBytes is negative if the client has not announced it.
 func (b *buffer) fill(r io.Reader, sizeBytes, limitBytes int64, memory *share.Call) error {
-	var peak share.Peak
-	for {
+	// What has no size comes in pieces, which are joined once. A buffer that grew would be copied each time.
+	var pieces [][]byte
+	for totalBytes := int64(0); ; {
 		if len(b.bytes) == cap(b.bytes) {
-			room := min(2*int64(len(b.bytes)), limitBytes+1)
-			charge := room + int64(len(b.bytes))
-			if sizeBytes >= int64(len(b.bytes)) {
-				room, charge = sizeBytes+1, sizeBytes
+			room := min(2*totalBytes, maxPieceBytes)
+			if sizeBytes >= totalBytes {
+				room = sizeBytes + 1
 			}
-			if err := peak.Reach(memory, charge); err != nil {
+			if err := b.extend(&pieces, room, sizeBytes >= totalBytes, memory); err != nil {
 				return err
 			}
-			b.bytes = append(make([]byte, 0, room), b.bytes...)
 		}
 		n, err := r.Read(b.bytes[len(b.bytes):cap(b.bytes)])
-		b.bytes = b.bytes[:len(b.bytes)+n]
+		b.bytes, totalBytes = b.bytes[:len(b.bytes)+n], totalBytes+int64(n)
 		switch why := memory.Evicted(); {
-		case int64(len(b.bytes)) > limitBytes:
+		case totalBytes > limitBytes:
 			return &http.MaxBytesError{Limit: limitBytes}
 		case why != nil:
 			return why
 		case errors.Is(err, io.EOF):
-			return nil
+			return b.join(pieces, totalBytes, memory)
 		case err != nil:
 			return badRequest("the request did not arrive whole: %v", err)
 		}
 	}
 }
 
-// encode charges for an answer of up to sizeBytes, and has it written. The call is then charged
-// for that alone, so nothing else may keep the request or the results.
-func encode(c codec, memory *share.Call, sizeBytes int64, write func([]byte) []byte) (*buffer, error) {
-	large := sizeBytes > share.FreeBytes
-	if large {
-		if err := memory.Charge(sizeBytes * c.encodingCopies()); err != nil {
-			return nil, err
+// extend gives a full buffer room: for the whole request, or else for one more piece.
+func (b *buffer) extend(pieces *[][]byte, room int64, whole bool, memory *share.Call) error {
+	if room > share.FreeBytes {
+		if err := memory.Charge(room); err != nil {
+			return err
 		}
 	}
-	out := getBuffer()
-	if c.encodingCopies() == 1 {
-		out.bytes = slices.Grow(out.bytes, int(sizeBytes))
+	if whole {
+		return memory.Bulk(room, func() { b.bytes = append(make([]byte, 0, room), b.bytes...) })
 	}
-	if out.bytes = write(out.bytes); large {
+	*pieces = append(*pieces, b.bytes)
+	b.bytes = make([]byte, 0, room)
+	return nil
+}
+
+func (b *buffer) join(pieces [][]byte, totalBytes int64, memory *share.Call) error {
+	if len(pieces) == 0 {
+		return nil
+	}
+	extra := totalBytes - share.FreeBytes
+	if err := memory.Charge(extra); err != nil {
+		return err
+	}
+	defer memory.Shrink(extra)
+	return memory.Bulk(totalBytes, func() { b.bytes = slices.Concat(append(pieces, b.bytes)...) })
+}
+
+// decode charges for what the buffer will decode to, and decodes it. shape is its message in protobuf.
+func decode[T any](c codec, b *buffer, shape proto.Message, memory *share.Call, from func([]byte) (T, error)) (decoded T, err error) {
+	bytes := c.decodedBytes(b.bytes, shape)
+	if err := memory.Charge(bytes - share.FreeBytes); err != nil {
+		return decoded, err
+	}
+	if refusal := memory.Bulk(bytes, func() { decoded, err = from(b.bytes) }); refusal != nil {
+		return decoded, refusal
+	}
+	return decoded, err
+}
+
+// encode charges for an answer, and has it written. The call is then charged for that
+// alone, so nothing else may keep the request or the results.
+func encode(c codec, memory *share.Call, replies []reply, extraBytes int, write func([]byte) []byte) (*buffer, error) {
+	sizeBytes, content := int64(extraBytes), 0
+	for _, r := range replies {
+		content += r.contentBytes()
+	}
+	err := memory.Bulk(int64(content), func() {
+		for _, r := range replies {
+			sizeBytes += r.encodedBytes()
+		}
+	})
+	large := sizeBytes > share.FreeBytes
+	if err == nil && large {
+		err = memory.Charge(sizeBytes * c.encodingCopies())
+	}
+	if err != nil {
+		return nil, err
+	}
+	out := getBuffer()
+	err = memory.Bulk(sizeBytes, func() {
+		if c.encodingCopies() == 1 {
+			out.bytes = slices.Grow(out.bytes, int(sizeBytes))
+		}
+		out.bytes = write(out.bytes)
+	})
+	if large {
 		memory.Keep(share.CallBytes + int64(cap(out.bytes)))
 	}
-	return out, nil
+	return out, err
 }

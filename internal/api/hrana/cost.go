@@ -14,7 +14,10 @@ import (
 // framingBytes is more than JSON puts around any value, column or error.
 const framingBytes = 64
 
-func (jsonCodec) decodedBytes(body []byte, _ proto.Message) int64 {
+func (jsonCodec) decodedBytes(body []byte, shape proto.Message) int64 {
+	if shape == nil { // the plain route, whose arguments are no objects
+		return int64(len(body)) + int64(min(bytes.Count(body, []byte(",")), maxPlainArgs))*call.ValueBytes
+	}
 	// In a string, as of a JSON document that is an argument, a backslash follows the brace.
 	objects := bytes.Count(body, []byte("{")) - bytes.Count(body, []byte(`{\`))
 	return int64(len(body)) + int64(objects)*call.PartBytes
@@ -29,6 +32,15 @@ func (jsonCodec) encodingCopies() int64 { return 1 }
 
 // A protobuf answer is converted, and then marshalled.
 func (protoCodec) encodingCopies() int64 { return 3 }
+
+// contentBytes is a quick measure of how much there is to encode.
+func (r reply) contentBytes() int {
+	size := r.result.SizeVT()
+	for _, e := range r.entries {
+		size += (&call.Rows{Values: e.row}).SizeVT()
+	}
+	return size
+}
 
 // encodedBytes is at least the length of a reply in JSON, and so in protobuf.
 func (r reply) encodedBytes() int64 {

@@ -70,9 +70,9 @@ func (c *httpCursor) add(e entry) (err error) {
 	if err := c.peak.Reach(c.memory, 2*int64(len(c.held.bytes))+(1+c.codec.encodingCopies())*size); err != nil {
 		return err
 	}
-	c.held.bytes = slices.Grow(c.held.bytes, int(size))
-	if c.held.bytes = c.codec.appendCursorEntry(c.held.bytes, e); len(c.held.bytes) < cursorHoldBytes {
-		return nil
+	err = c.memory.Bulk(size, func() { c.held.bytes = c.codec.appendCursorEntry(slices.Grow(c.held.bytes, int(size)), e) })
+	if err != nil || len(c.held.bytes) < cursorHoldBytes {
+		return err
 	}
 	if c.direct {
 		err = c.send(c.state.Stream)

@@ -56,8 +56,8 @@ func (x exchange) newCall(stream *call.Stream) *call.Request {
 	return &call.Request{Object: x.object, Stream: stream, ReadOnly: x.readOnly, IdempotencyKey: x.key, SeesAutocommit: x.seesAutocommit()}
 }
 
-// decodeBody reads the body, and charges for it and for what it will decode to. shape is its message in protobuf.
-func decodeBody[T any](x exchange, shape proto.Message, decode func([]byte) (T, error)) (decoded T, err error) {
+// decodeBody reads and decodes the body. shape is its message in protobuf.
+func decodeBody[T any](x exchange, shape proto.Message, from func([]byte) (T, error)) (decoded T, err error) {
 	if x.r.ContentLength > x.options.MaxRequestBytes {
 		return decoded, &http.MaxBytesError{Limit: x.options.MaxRequestBytes}
 	}
@@ -66,10 +66,7 @@ func decodeBody[T any](x exchange, shape proto.Message, decode func([]byte) (T, 
 	if err := body.fill(x.r.Body, x.r.ContentLength, x.options.MaxRequestBytes, x.memory); err != nil {
 		return decoded, err
 	}
-	if err := x.memory.Charge(x.codec.decodedBytes(body.bytes, shape) - share.FreeBytes); err != nil {
-		return decoded, err
-	}
-	return decode(body.bytes)
+	return decode(x.codec, body, shape, x.memory, from)
 }
 
 // answer sends a whole body.

@@ -53,7 +53,7 @@ func TestOneObjectsLargeRequestsLeaveRoomForOthers(t *testing.T) {
 			<-finish
 		}
 		return nil, call.Fail(call.CodeNotFound, "the call ran")
-	})}, 12<<20)
+	})}, 10<<20)
 	large := `{"sql":"` + strings.Repeat(" ", 1<<20) + `"}`
 	var held sync.WaitGroup
 	for range 4 {

@@ -28,20 +28,18 @@ func (x exchange) pipeline() error {
 		return err
 	}
 	replies, results := make([]reply, len(p.requests)), response.GetResults()
-	var sizeBytes int64
 	for i := range p.requests {
 		replies[i].kind = p.requests[i].kind
 		if p.requests[i].op != nil {
 			replies[i].result, results = results[0], results[1:]
 		}
-		sizeBytes += replies[i].encodedBytes()
 	}
 	next := ""
 	if !request.Close {
 		next = x.nextBaton(state, response.GetStream())
 	}
 	httpx.SetServedBy(x.w, response)
-	out, err := encode(x.codec, x.memory, sizeBytes+int64(len(next)), func(dst []byte) []byte { return x.codec.appendPipeline(dst, next, replies) })
+	out, err := encode(x.codec, x.memory, replies, len(next), func(dst []byte) []byte { return x.codec.appendPipeline(dst, next, replies) })
 	if err != nil {
 		return call.AnswerLost(engine.OnlyReads(request), err)
 	}

@@ -208,11 +208,8 @@ func (s *socket) decode(m *received, reader io.Reader, limitBytes int64) (err er
 	if err := body.fill(reader, -1, limitBytes, m.memory); err != nil {
 		return err
 	}
-	if err := m.memory.Charge(s.codec.decodedBytes(body.bytes, (*pb.ClientMsg)(nil)) - share.FreeBytes); err != nil {
-		return err
-	}
 	m.sizeBytes = int64(len(body.bytes))
-	m.message, err = s.codec.decodeMessage(body.bytes)
+	m.message, err = decode(s.codec, body, (*pb.ClientMsg)(nil), m.memory, s.codec.decodeMessage)
 	return err
 }
 
@@ -263,7 +260,7 @@ func (s *socket) accept(m *received) error {
 }
 
 func (s *socket) answer(id int32, r reply, memory *share.Call) {
-	out, err := encode(s.codec, memory, r.encodedBytes(), func(dst []byte) []byte { return s.codec.appendResponse(dst, id, r) })
+	out, err := encode(s.codec, memory, []reply{r}, 0, func(dst []byte) []byte { return s.codec.appendResponse(dst, id, r) })
 	if err != nil && r.kind == kindFetchCursor {
 		s.closeFor(err) // the next fetch would go on as if no rows were missing
 	} else if err != nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/engine"
-	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // maxPlainArgs is SQLite's own limit. Here an argument takes only two bytes, so
@@ -18,7 +17,7 @@ const maxPlainArgs = 32766
 
 // sql serves POST /db/NAME/sql: one statement, with values as plain JSON.
 func (x exchange) sql() error {
-	statement, err := decodeBody(x, nil, x.decodePlain)
+	statement, err := decodeBody(x, nil, decodePlainStatement)
 	if err != nil {
 		return err
 	}
@@ -33,22 +32,13 @@ func (x exchange) sql() error {
 	if failure := result.GetFailure(); failure != nil {
 		return failure
 	}
-	out, err := encode(x.codec, x.memory, resultBytes(result), func(dst []byte) []byte { return appendPlainRows(dst, result.GetRows()) })
+	out, err := encode(x.codec, x.memory, []reply{{result: result}}, 0, func(dst []byte) []byte { return appendPlainRows(dst, result.GetRows()) })
 	if err != nil {
 		return call.AnswerLost(engine.OnlyReads(request), err)
 	}
 	defer out.release()
 	x.answer(httpx.ContentTypeJSON, out.bytes)
 	return nil
-}
-
-// decodePlain also charges for the arguments, which here are no JSON objects.
-func (x exchange) decodePlain(body []byte) (*call.Statement, error) {
-	args := min(bytes.Count(body, []byte(",")), maxPlainArgs)
-	if err := x.memory.Charge(int64(args)*call.ValueBytes - share.FreeBytes); err != nil {
-		return nil, err
-	}
-	return decodePlainStatement(body)
 }
 
 func decodePlainStatement(body []byte) (*call.Statement, error) {

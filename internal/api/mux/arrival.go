@@ -61,9 +61,13 @@ func (t *task) parse(payload []byte) error {
 	if err != nil {
 		return err
 	}
-	if t.readOnly, err = c.grant.Object(t.object); err != nil {
+	// Letting go needs no token: one that has ended must not keep a transaction open.
+	request := t.message.Request
+	onlyCloses := request.Close && len(request.Ops) == 0 && request.IdempotencyKey == "" && t.message.Baton != ""
+	if t.readOnly, err = c.grant.Object(t.object); err != nil && !onlyCloses {
 		return err
 	}
+	t.unauthorized = err
 	if c.arrival.memory != nil && c.arrival.object == t.object {
 		t.memory, c.arrival = c.arrival.memory, arrival{}
 		t.memory.CutOffWith(nil)

@@ -24,6 +24,7 @@ const (
 	// maxPinned bounds the streams that are remembered for rolling back. Any
 	// more are left to time out.
 	maxPinned       = 4096
+	stalledTime     = time.Second
 	maxNotices      = 256
 	rollbackTimeout = 15 * time.Second
 )
@@ -39,7 +40,9 @@ type conn struct {
 	// active is set by each call, for a drain to see.
 	active  atomic.Bool
 	dropped chan struct{}
-	hangUp  func()
+	// These end an evicted call that the client holds up. Other objects' calls end with it, so a small reply must be truly stuck.
+	hangUp, hangUpIfStalled func()
+	writingSince            atomic.Int64
 	// arrival belongs to the reader.
 	arrival arrival
 	notices notices
@@ -58,16 +61,22 @@ type sessionKey struct {
 }
 
 func newConn(server *Server, socket net.Conn, grant auth.Grant) *conn {
-	return &conn{
+	c := &conn{
 		server:  server,
 		socket:  socket,
-		writer:  wire.NewWriter(deadlineWriter{socket}, func(error) { socket.Close() }),
 		grant:   grant,
 		hangUp:  func() { go socket.Close() }, // closing TLS may wait
 		dropped: make(chan struct{}),
 		tasks:   map[uint32]*task{},
 		pinned:  map[sessionKey]*call.Stream{},
 	}
+	c.writer = wire.NewWriter(deadlineWriter{socket, &c.writingSince}, func(error) { socket.Close() })
+	c.hangUpIfStalled = func() {
+		if since := c.writingSince.Load(); since != 0 && time.Since(time.Unix(0, since)) > stalledTime {
+			c.hangUp()
+		}
+	}
+	return c
 }
 
 func (c *conn) serve(in io.Reader) {
@@ -170,7 +179,7 @@ func (c *conn) admit(t *task) error {
 }
 
 // finish sends a task's last reply, and takes back the stream that it leaves.
-func (c *conn) finish(t *task, reply *wire.Reply, left *call.Stream) {
+func (c *conn) finish(t *task, reply wire.Payload, left *call.Stream) {
 	c.mu.Lock()
 	switch {
 	case !isPinned(left):
@@ -184,7 +193,11 @@ func (c *conn) finish(t *task, reply *wire.Reply, left *call.Stream) {
 
 	// The task counts until its reply is queued, or a client that never read
 	// could pile up replies without bound.
-	t.memory.CutOffWith(c.hangUp)
+	if _, large := reply.(wire.Encoded); large {
+		t.memory.CutOffWith(c.hangUp)
+	} else {
+		t.memory.CutOffWith(c.hangUpIfStalled)
+	}
 	_ = c.writer.SendHeld(wire.KindReply, t.id, reply, crowded, t.memory)
 
 	c.mu.Lock()
@@ -270,6 +283,13 @@ func (c *conn) abort() {
 	for _, t := range c.tasks {
 		t.memory.Cancel()
 	}
+}
+
+// holds reports whether this connection left a stream open.
+func (c *conn) holds(object string, stream *call.Stream) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pinned[keyOf(object, stream)] != nil
 }
 
 func isPinned(stream *call.Stream) bool { return stream.GetNode() != "" }

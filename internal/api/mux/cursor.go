@@ -59,7 +59,7 @@ func (c *cursor) emit(entry *call.Entry) error {
 		return err
 	}
 	c.windowBytes.Add(-size)
-	c.task.memory.CutOffWith(c.task.conn.hangUp)
+	c.task.memory.CutOffWith(c.task.conn.hangUpIfStalled)
 	defer c.task.memory.CutOffWith(nil)
 	_ = c.task.conn.writer.Send(wire.KindReply, c.task.id, reply, false) // the reader sees a failure
 	return nil

@@ -299,3 +299,29 @@ func TestAPanicFailsOneCall(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestAnEndedTokenMayStillCloseItsOwnStream(t *testing.T) {
+	private, public, err := auth.GenerateKey()
+	keys := filepath.Join(t.TempDir(), "p")
+	if err = errors.Join(err, os.WriteFile(keys+".key", private, 0o600), os.WriteFile(keys, public, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	p := make(puppet)
+	n, token := muxtest.Start(t, mux.Options{Caller: p, Auth: must(auth.Load(keys))}), must(auth.Mint(must(auth.LoadPrivateKey(keys+".key")), auth.Scope{Object: "a"}))
+	own, other := dial(t, n, token), dial(t, n, token)
+	baton := p.begin(own, 7)
+	_, public, err = auth.GenerateKey()
+	if err = errors.Join(err, os.WriteFile(keys, public, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the key is withdrawn", func() bool {
+		return await(start(own, &call.Request{Object: "b"}, "")).Failure.GetCode() == call.CodeUnauthorized
+	})
+	for _, c := range []*link.Call{start(own, withSQL("a", 1), baton), start(other, &call.Request{Object: "a", Close: true}, baton)} {
+		if got := await(c).Failure; got.GetCode() != call.CodeUnauthorized {
+			t.Fatalf("got %v", got)
+		}
+	}
+	start(own, &call.Request{Object: "a", Close: true}, baton)
+	p.wantRollback(t, 7)
+}

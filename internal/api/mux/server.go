@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coveydb/covey/internal/api/auth"
@@ -141,7 +142,7 @@ func (s *Server) upgrade(socket net.Conn) error {
 	if err := socket.SetReadDeadline(time.Time{}); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(deadlineWriter{socket},
+	_, err := fmt.Fprintf(deadlineWriter{socket, new(atomic.Int64)},
 		"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s: %s\r\n%s: %d\r\n\r\n",
 		wire.Protocol, wire.NodeHeader, url.QueryEscape(s.options.Name), wire.MaxRequestHeader, s.options.MaxRequestBytes)
 	return err
@@ -202,12 +203,19 @@ func (s *Server) each(visit func(*conn)) {
 }
 
 // deadlineWriter asks for progress, not for speed: each part has its own deadline.
-type deadlineWriter struct{ socket net.Conn }
+type deadlineWriter struct {
+	socket net.Conn
+	// since is when the part that is being written began, or zero.
+	since *atomic.Int64
+}
 
 func (w deadlineWriter) Write(data []byte) (written int, err error) {
 	const partBytes = 256 << 10
+	defer w.since.Store(0)
 	for written < len(data) && err == nil {
-		if err = w.socket.SetWriteDeadline(time.Now().Add(writeTimeout)); err == nil {
+		now := time.Now()
+		w.since.Store(now.UnixNano())
+		if err = w.socket.SetWriteDeadline(now.Add(writeTimeout)); err == nil {
 			var n int
 			n, err = w.socket.Write(data[written:min(written+partBytes, len(data))])
 			written += n

@@ -13,6 +13,8 @@ import (
 	"github.com/coveydb/covey/internal/tenant/share"
 )
 
+const largeReplyBytes = 512 << 10
+
 // task is a call in flight.
 type task struct {
 	conn      *conn
@@ -24,6 +26,8 @@ type task struct {
 	stream       *call.Stream
 	outlivesConn bool
 	cursor       *cursor
+	// unauthorized is why the token no longer covers the object, for a call that only closes its stream.
+	unauthorized error
 	readOnly     bool
 	// memory is also the call's context.
 	memory *share.Call
@@ -41,6 +45,9 @@ func (t *task) prepare(payload []byte) (err error) {
 			return err
 		}
 		t.stream = state.Stream
+	}
+	if t.unauthorized != nil && !t.conn.holds(t.object, t.stream) {
+		return t.unauthorized
 	}
 	if t.message.Cursor {
 		if len(request.Ops) != 1 || request.Ops[0].Kind != call.Op_KIND_BATCH {
@@ -80,14 +87,31 @@ func (t *task) run() {
 		// A lost stream can only fail, so the client must not fall back on it.
 		reply.Pinned = isPinned(response.Stream) || response.Stream.Lost
 	}
-	if err := t.memory.Charge(int64(reply.SizeVT()) - share.FreeBytes); err != nil {
-		reply = &wire.Reply{Failure: call.AnswerLost(engine.OnlyReads(t.message.Request), err)}
+	payload, err := t.encode(reply)
+	if err != nil {
+		payload = &wire.Reply{Failure: call.AnswerLost(engine.OnlyReads(t.message.Request), err)}
 		if isPinned(response.Stream) {
 			t.conn.rollBack(t.object, response.Stream) // the client will not learn its name
 		}
 		response.Stream = nil
 	}
-	t.conn.finish(t, reply, response.Stream)
+	t.conn.finish(t, payload, response.Stream)
+}
+
+// encode charges for a reply. A large one is marshalled here, where it holds up no other call of the connection.
+func (t *task) encode(reply *wire.Reply) (wire.Payload, error) {
+	size := int64(reply.SizeVT())
+	if err := t.memory.Charge(size - share.FreeBytes); err != nil || size < largeReplyBytes {
+		return reply, err
+	}
+	var encoded wire.Encoded
+	// Marshalling into a buffer of the message's own size cannot fail.
+	if err := t.memory.Bulk(size, func() { encoded, _ = reply.MarshalVT() }); err != nil {
+		return nil, err
+	}
+	t.message.Request = nil
+	t.memory.Keep(share.CallBytes + size)
+	return encoded, nil
 }
 
 func (t *task) call() (response *call.Response, err error) {

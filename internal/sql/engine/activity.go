@@ -42,6 +42,8 @@ type doing struct {
 	sql          string
 	since, begun time.Time
 	holdsWriter  bool
+	// used is what the call's earlier statements have cost.
+	used call.Usage
 }
 
 func (d doing) activity(db *DB, id uint64) Activity {
@@ -130,7 +132,7 @@ type Load struct {
 	Object string
 	// Opening differs for each DB of a node, so that two readings can be compared.
 	Opening uint64
-	// Usage includes the time so far of statements that are running.
+	// Usage includes the pages and the time so far of calls that are under way.
 	Usage       call.Usage
 	Calls       int
 	Sessions    int
@@ -150,7 +152,8 @@ func (db *DB) load() Load {
 	defer db.mu.Unlock()
 	load := Load{Object: db.name, Opening: db.opening, Usage: db.usage, Calls: int(db.calls.Load()), Sessions: len(db.sessions), MemoryBytes: db.memoryBytes.Load()}
 	for a := range db.working {
-		if d := a.shown(); d.state == StateRunning {
+		d := a.shown()
+		if load.Usage = load.Usage.Plus(d.used); d.state == StateRunning {
 			load.Usage.Run += time.Since(d.since)
 		}
 	}

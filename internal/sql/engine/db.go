@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
 // phase is how far a DB is on its way to being closed. It changes under the DB's lock.
@@ -28,7 +27,6 @@ type DB struct {
 	memoryBytes, tempBytes atomic.Int64
 	// pace is about how long a statement takes, in nanoseconds.
 	pace       atomic.Int64
-	turns      cpu.Account
 	idle       []*conn // guarded by the pool
 	keysStored uint64  // guarded by the writer
 

@@ -28,6 +28,8 @@ type Options struct {
 	Rules func(object string) Rules
 	// Memory and Temp are what the node has of memory and temporary disk. Nil is no limit.
 	Memory, Temp *share.Pool
+	// Lanes may be nil, if nothing else is to take turns with statements.
+	Lanes *cpu.Lanes
 	// TempDir takes what does not fit in memory, in files that have no name.
 	TempDir string
 	Log     *slog.Logger
@@ -91,7 +93,7 @@ func New(options Options) *Engine {
 		memory:      options.Memory,
 		temp:        options.Temp,
 		connections: share.New(share.Options{Limit: maxConnections, Small: 1, Patience: connectionPatience, Exhausted: fmt.Sprintf("the node's limit of %d SQLite connections", maxConnections)}),
-		lanes:       cpu.NewLanes(),
+		lanes:       cmp.Or(options.Lanes, cpu.NewLanes()),
 		expiries:    expiries,
 		dbs:         map[*DB]struct{}{},
 	}

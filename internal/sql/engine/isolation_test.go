@@ -136,7 +136,7 @@ func TestLikeStillUsesAnIndex(t *testing.T) {
 }
 
 func TestCompiledPatternsCountAsMemory(t *testing.T) {
-	o := newShared(t, engine.Options{Limits: engine.Limits{ObjectMemoryBytes: 16 << 20}, Memory: share.NewMemory(1 << 30)}, "")
+	o := newShared(t, engine.Options{Limits: engine.Limits{ObjectMemoryBytes: 16 << 20}, Memory: share.NewMemory(1<<30, nil)}, "")
 	o.wantFailure(execute("SELECT 'x' REGEXP printf('(?:%.3000c0){1000}', 'a')"), "SQLITE_ERROR", "more than the limit of 100000")
 	const one = "'x' REGEXP '(?:aaaaaaaaaa){1000}'"
 	o.wantFailure(execute("SELECT "+one+strings.Repeat(", "+one, 20)), call.CodeLimitExceeded, "LIMIT_OBJECT_MEMORY_MB")

@@ -146,7 +146,7 @@ func (a *admission) suspend(h holding, txn transaction) {
 		return // still in use, so leave ends it
 	}
 	s.sequence++
-	s.doing = doing{StateIdle, shownSQL(a.shown().sql), time.Now(), txn.begun, h.writing}
+	s.doing = doing{StateIdle, shownSQL(a.shown().sql), time.Now(), txn.begun, h.writing, call.Usage{}}
 	s.inUse, a.session = false, nil
 	sequence := s.sequence
 	patience, why := h.patience(db.engine, txn.open)

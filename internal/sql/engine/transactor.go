@@ -56,7 +56,7 @@ type transactor struct {
 func (t *transactor) autocommit() bool { return !t.open && !t.rolledBack }
 
 func (t *transactor) show(state State, sql string) {
-	t.admission.show(doing{state, sql, time.Now(), t.begun, t.holder.writing})
+	t.admission.show(doing{state, sql, time.Now(), t.begun, t.holder.writing, t.used})
 }
 
 func (t *transactor) connect() *call.Failure { return t.holder.connect(t.settings, t.open) }
@@ -259,8 +259,8 @@ func (t *transactor) guarded(s *statement, writes bool, do func() error) *call.F
 	t.show(StateRunning, s.text)
 	c.takePagesRead() // those of the engine's own statements
 	ran, err := c.watch.over(t.holder.ctx, allowed, do)
-	t.show(StateWaiting, s.text)
 	t.used = t.used.Plus(call.Usage{PagesRead: c.takePagesRead(), Run: ran})
+	t.show(StateWaiting, s.text)
 	if ran >= e.limits.SlowStatement {
 		e.slowLog.note(t.holder.db, s.text, ran, err != nil)
 	}

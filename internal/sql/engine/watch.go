@@ -116,7 +116,7 @@ func (w *watch) awaitLane(starting bool) {
 	db, began := w.conn.db, time.Now()
 	ctx, cancel := context.WithDeadline(w.Context, w.started.Add(w.allowed+w.excused))
 	defer cancel()
-	entered := db.engine.lanes.Enter(ctx, &db.turns, starting)
+	entered := db.engine.lanes.Enter(ctx, db.name, starting)
 	now := time.Now()
 	w.waited += now.Sub(began)
 	if w.sliceEnd = now.Sub(w.started) + timeSlice; entered {
@@ -153,7 +153,7 @@ func (w *watch) suspend() {
 
 func (w *watch) leaveLaneLocked() {
 	if db := w.conn.db; !w.laneSince.IsZero() {
-		db.engine.lanes.Leave(&db.turns, time.Since(w.laneSince))
+		db.engine.lanes.Leave(db.name, time.Since(w.laneSince))
 		w.laneSince = time.Time{}
 	}
 }

@@ -4,15 +4,21 @@
 package cpu
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
 )
 
-// credit is how far an object that has rested may run ahead of the busy ones.
-const credit = 100 * time.Millisecond
+const (
+	// credit is how far an object that has rested may run ahead of the busy ones.
+	credit = 100 * time.Millisecond
+	// Past maxResting, objects that do not wait are forgotten, and so count as rested.
+	maxResting = 4096
+)
 
 // slowCores is all of the process's but one.
 var slowCores = max(1, runtime.GOMAXPROCS(0)-1)
@@ -21,25 +27,28 @@ var slowCores = max(1, runtime.GOMAXPROCS(0)-1)
 type Lanes struct {
 	mu   sync.Mutex
 	free int
-	// served is the use of the object whose turn began last.
-	served  time.Duration
-	waiting []*Account
+	// served is the most that an object had used when its turn began.
+	served   time.Duration
+	accounts map[string]*account
+	waiting  []*account
 }
 
-// NewLanes returns one lane fewer than there are cores.
-func NewLanes() *Lanes { return &Lanes{free: slowCores, served: credit} }
-
-// Account is one object's place in the lanes, whose lock guards it. The zero Account is ready.
-type Account struct {
+type account struct {
 	used  time.Duration
 	queue []chan struct{}
 }
 
+// NewLanes returns one lane fewer than there are cores.
+func NewLanes() *Lanes {
+	return &Lanes{free: slowCores, served: credit, accounts: map[string]*account{}}
+}
+
 // Enter waits for a lane, and reports false if ctx ended first. With first, the
 // work goes ahead of the object's own other work.
-func (l *Lanes) Enter(ctx context.Context, a *Account, first bool) bool {
+func (l *Lanes) Enter(ctx context.Context, object string, first bool) bool {
 	l.mu.Lock()
-	if a.used = max(a.used, l.served-credit); l.free > 0 {
+	a := l.account(object)
+	if l.free > 0 {
 		l.free--
 		l.served = max(l.served, a.used)
 		l.mu.Unlock()
@@ -71,11 +80,42 @@ func (l *Lanes) Enter(ctx context.Context, a *Account, first bool) bool {
 }
 
 // Leave ends a turn that took so long.
-func (l *Lanes) Leave(a *Account, took time.Duration) {
+func (l *Lanes) Leave(object string, took time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a.used += took
+	l.account(object).used += took
 	l.pass()
+}
+
+// Do runs work that neither pauses nor waits, in a lane. It does not run it if ctx ends first.
+func (l *Lanes) Do(ctx context.Context, object string, work func()) error {
+	if !l.Enter(ctx, object, true) {
+		return ctx.Err()
+	}
+	var thread Thread
+	began := time.Now()
+	if thread.Bind(); Stuck() > 0 {
+		thread.Confine()
+	}
+	defer func() {
+		thread.Unbind()
+		l.Leave(object, time.Since(began))
+	}()
+	work()
+	return nil
+}
+
+func (l *Lanes) account(object string) *account {
+	a := l.accounts[object]
+	if a == nil {
+		if len(l.accounts) > maxResting+len(l.waiting) {
+			maps.DeleteFunc(l.accounts, func(_ string, a *account) bool { return len(a.queue) == 0 })
+		}
+		a = new(account)
+		l.accounts[object] = a
+	}
+	a.used = max(a.used, l.served-credit)
+	return a
 }
 
 func (l *Lanes) pass() {
@@ -83,13 +123,13 @@ func (l *Lanes) pass() {
 		l.free++
 		return
 	}
-	next := slices.MinFunc(l.waiting, func(a, b *Account) int { return int(a.used - b.used) })
+	next := slices.MinFunc(l.waiting, func(a, b *account) int { return cmp.Compare(a.used, b.used) })
 	l.served = max(l.served, next.used)
 	close(next.queue[0])
 	l.dequeue(next, 0)
 }
 
-func (l *Lanes) dequeue(a *Account, place int) {
+func (l *Lanes) dequeue(a *account, place int) {
 	if a.queue = slices.Delete(a.queue, place, place+1); len(a.queue) == 0 {
 		i := slices.Index(l.waiting, a)
 		l.waiting = slices.Delete(l.waiting, i, i+1)

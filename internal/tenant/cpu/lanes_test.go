@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"sync"
 	"testing"
@@ -9,33 +10,31 @@ import (
 	"time"
 )
 
-func oneLane() *Lanes { return &Lanes{free: 1, served: credit} }
-
 func TestObjectsGetEqualTimeHoweverManyStatementsTheyRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const slice = 10 * time.Millisecond
 		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 		defer cancel()
-		l, accounts, turns := oneLane(), make([]Account, 3), make([]int, 3)
+		l, turns := NewLanes(), make([]int, 3)
+		l.free = 1
 		var running sync.WaitGroup
 		for object, statements := range []int{2, 8, 64} {
 			for range statements {
 				running.Go(func() {
-					for ctx.Err() == nil && l.Enter(ctx, &accounts[object], false) {
+					for ctx.Err() == nil && l.Enter(ctx, fmt.Sprint(object), false) {
 						turns[object]++
 						time.Sleep(slice)
-						l.Leave(&accounts[object], slice)
+						l.Leave(fmt.Sprint(object), slice)
 					}
 				})
 			}
 		}
 		time.Sleep(10 * time.Second)
-		var newcomer Account
 		began := time.Now()
 		for range 5 {
-			l.Enter(ctx, &newcomer, false)
+			l.Enter(ctx, "newcomer", false)
 			time.Sleep(slice)
-			l.Leave(&newcomer, slice)
+			l.Leave("newcomer", slice)
 		}
 		if took := time.Since(began); took > 10*slice {
 			t.Errorf("five slices of an object that had rested took %v", took)

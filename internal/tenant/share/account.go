@@ -93,7 +93,7 @@ func (p *Pool) subtract(l *Lease, amount int64) {
 		delete(p.byObject, l.object)
 	}
 	// Waking every waiter for each small call that ends would cost more than they could gain.
-	if p.freed != nil && p.used < p.ordinary() && (amount > p.Small/8 || p.used == 0) {
+	if p.freed != nil && p.used < p.Limit-p.Limit/16 && (amount > p.Small/8 || p.used == 0) {
 		close(p.freed)
 		p.freed = nil
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
 const (
@@ -18,13 +19,17 @@ const (
 	smallBytes = 4 << 20
 	// patience lets a burst of large calls take turns, and slows a client that repeats a refused one.
 	patience = time.Second
+	// bulkBytes takes about a millisecond to copy, decode or encode.
+	bulkBytes = 512 << 10
 	// cutOffTime is how long an evicted call has to end by itself.
 	cutOffTime = 250 * time.Millisecond
 )
 
-// NewMemory returns the pool of the memory that a node lends to calls.
-func NewMemory(bytes int64) *Pool {
-	return New(Options{Limit: bytes, Small: min(smallBytes, bytes/64), Patience: patience, Exhausted: "the node's memory for calls (NODE_MEMORY_MB)"})
+// NewMemory returns the pool of the memory that a node lends to calls. Their bulk work runs in lanes.
+func NewMemory(bytes int64, lanes *cpu.Lanes) *Pool {
+	p := New(Options{Limit: bytes, Small: min(smallBytes, bytes/64), Patience: patience, Exhausted: "the node's memory for calls (NODE_MEMORY_MB)"})
+	p.lanes = lanes
+	return p
 }
 
 // NewTemp returns the pool of a node's temporary disk.
@@ -42,6 +47,7 @@ type Call struct {
 
 	mu     sync.Mutex
 	cutOff func()
+	ended  bool
 }
 
 // Begin returns a call that holds nothing yet.
@@ -69,12 +75,23 @@ func (c *Call) Value(key any) any {
 }
 
 // Charge grows the lease, and may wait. Its errors are those of Grow.
-func (c *Call) Charge(bytes int64) error {
-	err := c.Grow(c, bytes)
+func (c *Call) Charge(bytes int64) error { return c.explain(c.Grow(c, bytes)) }
+
+func (c *Call) explain(err error) error {
 	if why := c.Evicted(); why != nil && err != nil {
 		return why
 	}
 	return err
+}
+
+// Bulk runs work on so many bytes, which must not wait. If that is much, it takes its turn among
+// the node's long work, and does not run if the call ends first.
+func (c *Call) Bulk(bytes int64, work func()) error {
+	if bytes < bulkBytes || c.Lease == nil || c.pool.lanes == nil {
+		work()
+		return nil
+	}
+	return c.explain(c.pool.lanes.Do(c, c.object, work))
 }
 
 // Evict implements Holder.
@@ -94,13 +111,11 @@ func (c *Call) Evicted() *call.Failure {
 }
 
 // CutOffWith says how to end a wait that the context cannot, as for a client that does not read.
-// It is called if an evicted call lingers, and never after the next CutOffWith or End.
+// It is called again and again while an evicted call lingers, and never after the next CutOffWith or End.
 func (c *Call) CutOffWith(cutOff func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.cutOff = cutOff; cutOff != nil && c.Evicted() != nil {
-		time.AfterFunc(cutOffTime, c.cut)
-	}
+	c.cutOff = cutOff
 }
 
 func (c *Call) cut() {
@@ -108,6 +123,9 @@ func (c *Call) cut() {
 	defer c.mu.Unlock()
 	if c.cutOff != nil {
 		c.cutOff()
+	}
+	if !c.ended {
+		time.AfterFunc(cutOffTime, c.cut)
 	}
 }
 
@@ -117,7 +135,9 @@ func (c *Call) Cancel() { c.cancel() }
 // End releases the lease.
 func (c *Call) End() {
 	c.cancel()
-	c.CutOffWith(nil)
+	c.mu.Lock()
+	c.cutOff, c.ended = nil, true
+	c.mu.Unlock()
 	c.Release()
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
 const (
@@ -43,6 +44,7 @@ type Options struct {
 // Pool is one resource. A nil Pool has no limit.
 type Pool struct {
 	Options
+	lanes               *cpu.Lanes
 	reclaim             atomic.Pointer[func() bool]
 	refusals, evictions atomic.Uint64
 
@@ -179,7 +181,12 @@ func (p *Pool) contend(l *Lease, amount int64) (victims []*Lease, granted, light
 	if light {
 		above = wanted
 	}
-	for p.used-p.leaving+amount > p.ordinary() {
+	// Evicting a large lease for a small one would waste its work.
+	room := p.ordinary()
+	if small {
+		room = p.Limit - p.Limit/16
+	}
+	for p.used-p.leaving+amount > room {
 		victim := p.victim(above, now)
 		if victim == nil {
 			break
@@ -187,13 +194,9 @@ func (p *Pool) contend(l *Lease, amount int64) (victims []*Lease, granted, light
 		p.condemn(victim)
 		victims = append(victims, victim)
 	}
-	room := p.ordinary()
-	switch covered := p.used-p.leaving+amount <= p.ordinary(); {
-	case light, small && (covered || len(victims) > 0):
+	if covered := p.used-p.leaving+amount <= room; light || small && covered {
 		// The fuller the pool, the less an object may hold and still get more.
-		room = max(p.Limit-(wanted-amount), p.Limit-p.Limit/16)
-	case small:
-		room = p.Limit - p.Limit/16
+		room = max(p.Limit-(wanted-amount), room)
 	}
 	if granted = p.used+amount <= room; granted {
 		p.add(l, amount)

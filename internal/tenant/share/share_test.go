@@ -134,6 +134,9 @@ func TestASmallCallNeedNotWaitForAnEvictedOne(t *testing.T) {
 		p := newPool()
 		hog := hold(t, p, "hog", ordinary)
 		hog.stubborn = true
+		for range 10 {
+			hold(t, p, "hog", small)
+		}
 		if err := p.Lease("quiet", nil).GrowNow(small); err != nil || hog.why == nil {
 			t.Fatalf("got %v, and the hog %v", err, hog.why)
 		}
@@ -183,7 +186,7 @@ func TestAnEvictedCallIsCutOffOnlyIfItLingers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		why := call.Fail(call.CodeUnavailable, "evicted")
 		for _, lingers := range []bool{false, true} {
-			c, cut := newPool().Begin(t.Context(), "a"), make(chan struct{}, 1)
+			c, cut := newPool().Begin(t.Context(), "a"), make(chan struct{}, 10)
 			c.CutOffWith(func() { cut <- struct{}{} })
 			if c.Evict(why); c.Err() == nil || share.CallOf(c).Evicted() != why {
 				t.Fatal("the context goes on")
@@ -194,6 +197,7 @@ func TestAnEvictedCallIsCutOffOnlyIfItLingers(t *testing.T) {
 			if time.Sleep(time.Second); (len(cut) > 0) != lingers {
 				t.Fatalf("lingers %v, cut off %d times", lingers, len(cut))
 			}
+			c.End()
 		}
 	})
 }

@@ -24,6 +24,15 @@ type Payload interface {
 	MarshalToSizedBufferVT(into []byte) (int, error)
 }
 
+// Encoded is a payload that has been marshalled already. The writer keeps it, and makes no copy.
+type Encoded []byte
+
+// SizeVT implements Payload.
+func (e Encoded) SizeVT() int { return len(e) }
+
+// MarshalToSizedBufferVT implements Payload.
+func (e Encoded) MarshalToSizedBufferVT(into []byte) (int, error) { return copy(into, e), nil }
+
 // Held is the memory of a frame.
 type Held interface{ End() }
 
@@ -38,6 +47,9 @@ type Writer struct {
 	changed sync.Cond
 	queued  []byte
 	spare   []byte
+	// ahead goes out before queued. It has the frames that were encoded already, which are not copied.
+	ahead      [][]byte
+	aheadBytes int
 	// held has what ends when queued is written.
 	held, spareHeld []Held
 	flushing        bool
@@ -64,7 +76,7 @@ func (w *Writer) SendHeld(kind Kind, id uint32, payload Payload, crowded bool, h
 		size = payload.SizeVT()
 	}
 	w.mu.Lock()
-	for len(w.queued) > maxQueuedBytes && w.err == nil {
+	for w.aheadBytes+len(w.queued) > maxQueuedBytes && w.err == nil {
 		w.changed.Wait()
 	}
 	err := w.queue(kind, id, payload, size)
@@ -93,8 +105,12 @@ func (w *Writer) queue(kind Kind, id uint32, payload Payload, size int) error {
 	if w.err != nil {
 		return w.err
 	}
-	start := len(w.queued)
-	grown := slices.Grow(w.queued, headerBytes+size)[:start+headerBytes+size]
+	encoded, isEncoded := payload.(Encoded)
+	start, copied := len(w.queued), size
+	if isEncoded {
+		payload, copied = nil, 0
+	}
+	grown := slices.Grow(w.queued, headerBytes+copied)[:start+headerBytes+copied]
 	frame := grown[start:]
 	binary.BigEndian.PutUint32(frame, uint32(size))
 	frame[4] = byte(kind)
@@ -104,7 +120,9 @@ func (w *Writer) queue(kind Kind, id uint32, payload Payload, size int) error {
 			return err
 		}
 	}
-	w.queued = grown
+	if w.queued = grown; isEncoded {
+		w.ahead, w.aheadBytes, w.queued = append(w.ahead, grown, encoded), w.aheadBytes+len(grown)+size, nil
+	}
 	return nil
 }
 
@@ -117,17 +135,23 @@ func (w *Writer) flushAll() {
 // whether the caller is still the one that must flush.
 func (w *Writer) flush(limitBytes int) bool {
 	w.mu.Lock()
-	data := w.queued
-	if limitBytes > 0 && len(data) > limitBytes {
+	ahead, data := w.ahead, w.queued
+	if limitBytes > 0 && w.aheadBytes+len(data) > limitBytes {
 		w.mu.Unlock()
 		return true
 	}
 	held := w.held
+	w.ahead, w.aheadBytes = nil, 0
 	w.queued, w.spare, w.held, w.spareHeld = w.spare[:0], nil, w.spareHeld, nil
 	w.changed.Broadcast()
 	w.mu.Unlock()
 
-	_, err := w.out.Write(data)
+	var err error
+	for _, part := range append(ahead, data) {
+		if err == nil && len(part) > 0 {
+			_, err = w.out.Write(part)
+		}
+	}
 	endAll(held)
 
 	w.mu.Lock()
@@ -136,9 +160,9 @@ func (w *Writer) flush(limitBytes int) bool {
 	}
 	var unsent []Held
 	if w.err, w.spareHeld = err, held[:0]; err != nil {
-		unsent, w.held, w.queued = w.held, nil, nil
+		unsent, w.held, w.queued, w.ahead = w.held, nil, nil, nil
 	}
-	more := err == nil && len(w.queued) > 0
+	more := err == nil && w.aheadBytes+len(w.queued) > 0
 	w.flushing = more
 	w.changed.Broadcast()
 	w.mu.Unlock()
