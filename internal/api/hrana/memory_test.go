@@ -81,7 +81,7 @@ func TestWhatAClientLeavesUnreadOrUnfinishedMakesRoom(t *testing.T) {
 		},
 		"a WebSocket frame": func(n *node) {
 			c := n.connect()
-			must(must(c.conn.Writer(c.ctx, websocket.MessageText)).Write(make([]byte, 20<<20)))
+			must(must(c.conn.Writer(c.ctx, websocket.MessageText)).Write(make([]byte, 30<<20)))
 		},
 		"stored SQL": func(n *node) {
 			for range 3 {
