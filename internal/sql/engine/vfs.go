@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -166,15 +165,10 @@ func (f *pageFile) stepIn(began time.Duration) {
 }
 
 func (f *pageFile) readPage(n uint32, page []byte) error {
-	if view, ok := f.view.(interruptibleView); ok {
+	if view, ok := f.view.(wal.Interruptible); ok {
 		return view.ReadPageUntil(f.conn.watch.Context, n, page)
 	}
 	return f.view.ReadPage(n, page)
-}
-
-// interruptibleView can give up its wait for a page that is being fetched.
-type interruptibleView interface {
-	ReadPageUntil(ctx context.Context, n uint32, page []byte) error
 }
 
 // storedBytes is the size of the database without the open transaction.
