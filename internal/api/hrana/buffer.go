@@ -4,11 +4,11 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/coveydb/covey/internal/tenant/cpu"
 	"github.com/coveydb/covey/internal/tenant/share"
 )
 
@@ -85,7 +85,13 @@ func (b *buffer) join(pieces [][]byte, totalBytes int64, memory *share.Call) err
 		return err
 	}
 	defer memory.Shrink(extra)
-	return memory.Bulk(totalBytes, func() { b.bytes = slices.Concat(append(pieces, b.bytes)...) })
+	return memory.Bulk(totalBytes, func() {
+		whole := cpu.Buffer(int(totalBytes))
+		for _, piece := range append(pieces, b.bytes) {
+			whole = append(whole, piece...)
+		}
+		b.bytes = whole
+	})
 }
 
 // decode charges for what the buffer will decode to, and decodes it. shape is its message in protobuf.
@@ -121,8 +127,8 @@ func encode(c codec, memory *share.Call, replies []reply, extraBytes int, write 
 	}
 	out := getBuffer()
 	err = memory.Bulk(sizeBytes, func() {
-		if c.encodingCopies() == 1 {
-			out.bytes = slices.Grow(out.bytes, int(sizeBytes))
+		if c.encodingCopies() == 1 && sizeBytes > int64(cap(out.bytes)) {
+			out.bytes = cpu.Buffer(int(sizeBytes))
 		}
 		out.bytes = write(out.bytes)
 	})

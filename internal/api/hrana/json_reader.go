@@ -12,6 +12,7 @@ import (
 	"github.com/go-faster/jx"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
 // jsonReader reads one JSON body straight into a call's messages.
@@ -26,7 +27,7 @@ type jsonReader struct {
 // readJSON calls field for each member of the object in body that is not null.
 func (r *jsonReader) readJSON(body []byte, field func(key []byte) error) error {
 	r.d.ResetBytes(body)
-	r.text = make([]byte, 0, len(body))
+	r.text = cpu.Buffer(len(body))
 	err := r.object(field)
 	if err == nil {
 		if !errors.Is(r.d.Skip(), io.EOF) {

@@ -47,13 +47,11 @@ type socket struct {
 	*Handler
 	protocol
 	conn   *websocket.Conn
+	wire   *wire
 	frames websocket.MessageType
 	object string
 	// open ends with the connection, and calls dropGrace later.
 	open, calls context.Context
-	// cutOff ends every read and write, and with them the connection.
-	cutOff context.CancelFunc
-	alive  context.Context
 	// pendingBytes makes the reader wait while too many requests are unanswered.
 	pendingBytes    *semaphore.Weighted
 	maxPendingBytes int64
@@ -79,14 +77,15 @@ func (h *Handler) serveSocket(w http.ResponseWriter, r *http.Request, name strin
 	}
 	defer h.sockets.Done()
 	// With tokens, any origin may connect, as allowOrigin explains.
-	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: subprotocols, InsecureSkipVerify: h.options.Auth != nil})
+	under := new(wire)
+	conn, err := websocket.Accept(hijacker{w, under}, r, &websocket.AcceptOptions{Subprotocols: subprotocols, InsecureSkipVerify: h.options.Auth != nil})
 	if err != nil {
 		return nil // Accept has answered.
 	}
 	// read applies the limit itself, so that it can name it.
 	conn.SetReadLimit(-1)
 	s := &socket{
-		Handler: h, conn: conn, object: object, headerToken: auth.Bearer(r),
+		Handler: h, conn: conn, wire: under, object: object, headerToken: auth.Bearer(r),
 		maxPendingBytes: max(minPendingBytes, 2*h.options.MaxRequestBytes),
 		stored:          newStoredSQL(nil, h.options.MaxRequestBytes),
 		streams:         map[int32]*socketStream{},
@@ -122,9 +121,7 @@ func (h *Handler) socketProtocol(subprotocol string) (protocol, websocket.Messag
 }
 
 func (s *socket) serve() {
-	s.alive, s.cutOff = context.WithCancel(s.aborted)
-	defer s.cutOff()
-	open, hangUp := context.WithCancel(s.alive)
+	open, hangUp := context.WithCancel(s.aborted)
 	calls, cancelCalls := context.WithCancel(s.aborted)
 	defer cancelCalls()
 	s.open, s.calls = open, calls
@@ -193,8 +190,6 @@ func (s *socket) begin(pool *share.Pool) *share.Call {
 	memory := pool.Begin(s.calls, s.object)
 	memory.CutOffWith(func() {
 		go s.closeFor(memory.Evicted())
-		// A client that does not read would drag the handshake out.
-		time.AfterFunc(lastWordsTime, s.cutOff)
 	})
 	return memory
 }
@@ -280,7 +275,7 @@ func (s *socket) failed(err error) reply {
 func (s *socket) write(data []byte) {
 	// A slow link gets a second more for each chunk.
 	timeout := stallTimeout + time.Duration(len(data)/writeChunkBytes)*time.Second
-	ctx, cancel := context.WithTimeout(s.alive, timeout)
+	ctx, cancel := context.WithTimeout(s.aborted, timeout)
 	defer cancel()
 	if s.conn.Write(ctx, s.frames, data) != nil {
 		_ = s.conn.CloseNow()
@@ -315,6 +310,9 @@ func (s *socket) closeFor(err error) {
 	default:
 		_ = s.conn.CloseNow()
 		return
+	}
+	if status == websocket.StatusTryAgainLater || status == websocket.StatusMessageTooBig {
+		s.wire.abandon()
 	}
 	reason := failure.GetMessage()
 	_ = s.conn.Close(status, strings.ToValidUTF8(reason[:min(len(reason), maxCloseReasonBytes)], ""))

@@ -10,6 +10,7 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/sql/sqltext"
+	"github.com/coveydb/covey/internal/tenant/cpu"
 	"github.com/coveydb/covey/internal/tenant/share"
 )
 
@@ -106,7 +107,10 @@ func (t *task) encode(reply *wire.Reply) (wire.Payload, error) {
 	}
 	var encoded wire.Encoded
 	// Marshalling into a buffer of the message's own size cannot fail.
-	if err := t.memory.Bulk(size, func() { encoded, _ = reply.MarshalVT() }); err != nil {
+	if err := t.memory.Bulk(size, func() {
+		encoded = cpu.Buffer(int(size))[:size]
+		_, _ = reply.MarshalToSizedBufferVT(encoded)
+	}); err != nil {
 		return nil, err
 	}
 	t.message.Request = nil

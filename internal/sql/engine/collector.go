@@ -1,11 +1,10 @@
 package engine
 
 import (
-	"bytes"
-
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
 const (
@@ -86,7 +85,7 @@ func (c *collector) keep(raw []byte) []byte {
 	case n == 0:
 		return nil
 	case n > maxSlabBytes/8:
-		return bytes.Clone(raw)
+		return append(cpu.Buffer(n), raw...)
 	case n > len(c.freeBytes):
 		c.freeBytes = make([]byte, max(int64(n), min(c.bytes, maxSlabBytes)/2))
 	}

@@ -56,7 +56,13 @@ func openConn(ctx context.Context, db *DB) (opened *conn, _ error) {
 	if err := c.takePlace(ctx); err != nil {
 		return nil, err
 	}
-	if err := c.start(); err != nil {
+	var err error
+	if start := func() { err = c.start() }; !db.mayBeHeavy() {
+		start()
+	} else if interrupted := db.engine.lanes.Do(ctx, db.name, start); interrupted != nil {
+		return nil, interrupted
+	}
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -100,6 +106,7 @@ func (c *conn) run(do func() error) error {
 	vm := c.vm // a cursor that stalls closes the connection under do
 	err := vm.Run(do)
 	if !vm.Spoilt() {
+		sqlitevm.CutMessage(err, maxMessageBytes)
 		return err
 	}
 	c.broken = true

@@ -25,10 +25,9 @@ type DB struct {
 	writers                writerQueue
 	readers                readSlots
 	memoryBytes, tempBytes atomic.Int64
-	// pace is about how long a statement takes, in nanoseconds.
-	pace       atomic.Int64
-	idle       []*conn // guarded by the pool
-	keysStored uint64  // guarded by the writer
+	pace                   pace
+	idle                   []*conn // guarded by the pool
+	keysStored             uint64  // guarded by the writer
 
 	// calls counts working ones, and those that only wait for their ticket.
 	calls atomic.Int64

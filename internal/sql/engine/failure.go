@@ -52,7 +52,7 @@ func manyStatements() *call.Failure {
 func withValidText(f *call.Failure) *call.Failure {
 	if f != stopped {
 		message := f.GetMessage()
-		if len(message) > maxMessageBytes {
+		if len(message) > maxMessageBytes+kibibyte { // else it has been cut already, if at all
 			message = message[:maxMessageBytes] + "... (cut short)"
 		}
 		if message = strings.ToValidUTF8(message, "\ufffd"); message != f.GetMessage() {

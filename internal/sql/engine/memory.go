@@ -124,7 +124,9 @@ func (c *conn) growMemory(bytes int64, grow func() bool) bool {
 	c.watch.stepOut()
 	defer c.watch.stepIn(0)
 	grew := grow()
-	if !grew {
+	if grew {
+		c.watch.vm.Warm(bytes, func() bool { return c.watch.Err() == nil })
+	} else {
 		c.unreserve(bytes)
 	}
 	return grew

@@ -14,6 +14,7 @@ const (
 	// A connection's memory never shrinks, so one that grew large is closed.
 	maxReusedBytes     = 16 * mebibyte
 	connectionIdle     = 15 * time.Second
+	spareTime          = time.Second
 	connectionPatience = time.Second
 )
 
@@ -133,12 +134,15 @@ func (p *pool) drop(c *conn) bool {
 	return idle
 }
 
-// closeOldest reports false if no connection is idle.
+// closeOldest reports false if no connection is to spare. One that has just been used is
+// not: its object would have to open another for each call.
 func (p *pool) closeOldest() bool {
 	p.mu.Lock()
 	c := p.oldest()
-	if c != nil {
+	if c != nil && time.Since(c.since) >= spareTime {
 		p.remove(c)
+	} else {
+		c = nil
 	}
 	if p.mu.Unlock(); c != nil {
 		c.close()

@@ -12,12 +12,8 @@ import (
 	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
-const (
-	// A statement that has run for a time slice goes on in a lane, a slice at a time.
-	timeSlice = 10 * time.Millisecond
-	// The statements of an object start in a lane if they take this long on average, and it has neighbours.
-	heavyStatement = time.Millisecond
-)
+// A statement that has run for a time slice goes on in a lane, a slice at a time.
+const timeSlice = 10 * time.Millisecond
 
 var errTimeUp = errors.New("time is up")
 
@@ -34,6 +30,11 @@ type watch struct {
 	sliceEnd time.Duration
 	// waited is the time in which the statement did not run.
 	waited time.Duration
+	// slow is set once it belongs in the lanes.
+	slow bool
+	// used is its processor time. Reading that costs a system call, so it is measured only on suspicion.
+	used      time.Duration
+	measuring bool
 
 	polls atomic.Uint64
 	// refusal ends the statement, whatever its context says.
@@ -49,8 +50,11 @@ type watch struct {
 	// running is set while the statement has its thread, and outside while Go code uses SQLite's memory.
 	running, outside bool
 	haltDue          bool
-	laneSince        time.Time
 	thread           cpu.Thread
+	// usedBefore is the thread's clock when measuring last began.
+	usedBefore time.Duration
+	// laneSince is zero outside a lane.
+	laneSince time.Time
 	sighting
 }
 
@@ -60,16 +64,18 @@ func (w *watch) over(ctx context.Context, allowed time.Duration, do func() error
 	w.mu.Lock()
 	w.Context, w.started, w.allowed, w.excused = ctx, time.Now(), allowed, 0
 	w.mu.Unlock()
-	w.armed, w.sliceEnd, w.waited = true, timeSlice, 0
+	w.armed, w.sliceEnd, w.waited, w.used = true, timeSlice, 0, 0
 	w.refusal.Store(nil)
-	if neighbours := db.engine.watchdog.noteStart(db, w.started); neighbours && db.heavy() {
+	neighbours := db.engine.watchdog.noteStart(db, w.started)
+	if w.slow = neighbours && db.pace.heavy() || db.mayBeHeavy(); w.slow {
 		w.awaitLane(true)
 	}
+	w.measuring = w.slow || db.pace.suspect()
 	w.resume()
 	defer func() {
 		w.disarm()
 		ran = time.Since(w.started) - w.waited
-		db.notePace(ran)
+		db.pace.note(ran, w.used)
 	}()
 	return 0, w.conn.run(do)
 }
@@ -87,18 +93,33 @@ func (w *watch) Err() error {
 	if !w.armed {
 		return nil
 	}
-	if w.polls.Add(1); w.isStuck.Load() {
-		w.sliceEnd = 0
-	}
+	w.polls.Add(1)
 	elapsed := time.Since(w.started)
-	if err := w.verdict(elapsed); err != nil || elapsed <= w.sliceEnd {
+	if err := w.verdict(elapsed); err != nil || elapsed <= w.sliceEnd && !w.isStuck.Load() {
 		return err
 	}
-	w.conn.db.notePace(timeSlice)
+	if !w.slow && !w.isStuck.Load() && !w.usedSlice() {
+		w.sliceEnd = elapsed + timeSlice/4
+		return nil
+	}
+	w.slow = true
+	w.conn.db.pace.noteSlow()
 	w.suspend()
+	w.measuring = true
 	w.awaitLane(false)
 	w.resume()
 	return w.Context.Err()
+}
+
+// usedSlice tells a slow statement from one that was kept waiting for a core.
+func (w *watch) usedSlice() bool {
+	now := w.thread.Used()
+	if !w.measuring {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.measuring, w.usedBefore = true, now
+	}
+	return w.used+now-w.usedBefore >= timeSlice/2
 }
 
 func (w *watch) verdict(elapsed time.Duration) error {
@@ -128,7 +149,9 @@ func (w *watch) awaitLane(starting bool) {
 
 func (w *watch) resume() {
 	w.mu.Lock()
-	w.thread.Bind()
+	if w.thread.Bind(); w.measuring {
+		w.usedBefore = w.thread.Used()
+	}
 	if w.running, w.sighting = true, (sighting{}); !w.laneSince.IsZero() && cpu.Stuck() > 0 {
 		w.thread.Confine() // else it would take the core that the stuck ones leave free
 	}
@@ -144,16 +167,20 @@ func (w *watch) suspend() {
 	w.conn.db.engine.watchdog.remove(w)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.running, w.haltDue = false, false
-	w.leaveLaneLocked()
+	if w.running, w.haltDue = false, false; w.measuring {
+		now := w.thread.Used()
+		w.used += now - w.usedBefore
+		w.leaveLaneLocked(now)
+	}
 	w.setStuckLocked(false)
 	w.thread.Unbind()
 	w.vm.Unhalt()
 }
 
-func (w *watch) leaveLaneLocked() {
+// leaveLaneLocked is given the thread's clock. A statement in a lane is always measured.
+func (w *watch) leaveLaneLocked(threadTime time.Duration) {
 	if db := w.conn.db; !w.laneSince.IsZero() {
-		db.engine.lanes.Leave(db.name, time.Since(w.laneSince))
+		db.engine.lanes.Leave(db.name, time.Since(w.laneSince), threadTime-w.usedBefore)
 		w.laneSince = time.Time{}
 	}
 }
@@ -165,17 +192,16 @@ func (w *watch) wait(excused bool, block func()) {
 		return
 	}
 	began := time.Now()
-	wasSlow := began.Sub(w.started)-w.waited > timeSlice
 	w.suspend()
 	block()
 	took := time.Since(began)
-	if w.waited, w.sliceEnd = w.waited+took, w.sliceEnd+took; wasSlow {
-		w.sliceEnd = 0
-	}
-	if excused {
+	if w.waited, w.sliceEnd = w.waited+took, w.sliceEnd+took; excused {
 		w.mu.Lock()
 		w.excused += took
 		w.mu.Unlock()
+	}
+	if w.slow {
+		w.awaitLane(false)
 	}
 	w.resume()
 }
@@ -204,13 +230,3 @@ func (w *watch) stepIn(stalled time.Duration) {
 		w.vm.Halt()
 	}
 }
-
-// notePace keeps a moving average of the time that the object's statements take. An update that is lost does no harm.
-func (db *DB) notePace(ran time.Duration) {
-	pace := db.pace.Load()
-	if next := pace + (int64(min(ran, timeSlice))-pace)/8; max(pace, next) > int64(heavyStatement/16) {
-		db.pace.Store(next)
-	}
-}
-
-func (db *DB) heavy() bool { return db.pace.Load() > int64(heavyStatement) }

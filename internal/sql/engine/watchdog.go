@@ -158,7 +158,7 @@ func (w *watch) inspect() (since time.Time, stuck bool) {
 	}
 	// One that waits for a page has no use for its lane either.
 	if stuck && cpu.Stuck() <= maxStuck/2 || !stuck && w.outside || now.Sub(w.seen) > stuckLaneTime {
-		w.leaveLaneLocked()
+		w.leaveLaneLocked(used)
 	}
 	return w.seen, stuck
 }
@@ -173,7 +173,7 @@ func (w *watch) haltLocked() {
 func (w *watch) setStuckLocked(stuck bool) {
 	switch was := w.isStuck.Swap(stuck); {
 	case stuck && !was:
-		w.conn.db.notePace(timeSlice)
+		w.conn.db.pace.noteSlow()
 		w.thread.Confine()
 		cpu.AddStuck(1)
 	case was && !stuck:

@@ -2,6 +2,7 @@ package sqlitevm
 
 import (
 	"reflect"
+	"slices"
 	"unsafe"
 )
 
@@ -32,10 +33,32 @@ func (m meteredMemory) Grow(pages, maxPages int64) (before int64) {
 	return before
 }
 
-// GrowThrough has every growth of the memory pass through grower. The library has
-// no call for that, so this replaces a private field, and the package's tests fail if that moves.
+// GrowThrough has every growth of the memory pass through grower.
 func (vm *VM) GrowThrough(grower Grower) {
-	field := reflect.ValueOf(vm.env.Module).Elem().FieldByName("memImp")
-	current := reflect.NewAt(field.Type(), unsafe.Pointer(field.UnsafeAddr())).Interface().(*memory)
+	current := privateField[memory](vm.env.Module, "memImp")
 	*current = meteredMemory{*current, grower}
+}
+
+// Warm has the kernel provide the last bytes of the memory, a piece at a time for as long as more allows. SQLite
+// fills a large value in one step that cannot be preempted. With a page fault for each page, that would hold up
+// Go's collector, and so every other call.
+func (vm *VM) Warm(bytes int64, more func() bool) {
+	const pieceBytes = 2 << 20
+	if bytes < pieceBytes {
+		return
+	}
+	fresh := vm.env.Buf[int64(len(vm.env.Buf))-bytes:]
+	preferHugePages(fresh)
+	for piece := range slices.Chunk(fresh, pieceBytes) {
+		if !more() {
+			return
+		}
+		populate(piece)
+	}
+}
+
+// privateField reaches what the library has no call for. If a release moves it, the package's tests fail.
+func privateField[T any](owner any, name string) *T {
+	field := reflect.ValueOf(owner).Elem().FieldByName(name)
+	return reflect.NewAt(field.Type(), unsafe.Pointer(field.UnsafeAddr())).Interface().(*T)
 }

@@ -10,12 +10,16 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	// credit is how far an object that has rested may run ahead of the busy ones.
 	credit = 100 * time.Millisecond
+	// The lanes are busy for busyTime after a long turn. That goes by the thread's
+	// clock, since on a crowded machine short work takes long too.
+	longTurn, busyTime = 5 * time.Millisecond, time.Second
 	// Past maxResting, objects that do not wait are forgotten, and so count as rested.
 	maxResting = 4096
 )
@@ -25,6 +29,8 @@ var slowCores = max(1, runtime.GOMAXPROCS(0)-1)
 
 // Lanes lets a few pieces of long work run at once. The object that has had the least goes next.
 type Lanes struct {
+	lastLong atomic.Int64
+
 	mu   sync.Mutex
 	free int
 	// served is the most that an object had used when its turn began.
@@ -79,12 +85,20 @@ func (l *Lanes) Enter(ctx context.Context, object string, first bool) bool {
 	return false
 }
 
-// Leave ends a turn that took so long.
-func (l *Lanes) Leave(object string, took time.Duration) {
+// Leave ends a turn that took so long, and used so much of its thread's time.
+func (l *Lanes) Leave(object string, took, used time.Duration) {
+	if used >= longTurn {
+		l.lastLong.Store(time.Now().UnixNano())
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.account(object).used += took
 	l.pass()
+}
+
+// Busy reports whether there has been long work lately.
+func (l *Lanes) Busy() bool {
+	return Stuck() > 0 || time.Now().UnixNano()-l.lastLong.Load() < int64(busyTime)
 }
 
 // Do runs work that neither pauses nor waits, in a lane. It does not run it if ctx ends first.
@@ -97,10 +111,9 @@ func (l *Lanes) Do(ctx context.Context, object string, work func()) error {
 	if thread.Bind(); Stuck() > 0 {
 		thread.Confine()
 	}
-	defer func() {
-		thread.Unbind()
-		l.Leave(object, time.Since(began))
-	}()
+	defer thread.Unbind()
+	before := thread.Used()
+	defer func() { l.Leave(object, time.Since(began), thread.Used()-before) }()
 	work()
 	return nil
 }

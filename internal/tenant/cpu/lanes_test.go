@@ -24,7 +24,7 @@ func TestObjectsGetEqualTimeHoweverManyStatementsTheyRun(t *testing.T) {
 					for ctx.Err() == nil && l.Enter(ctx, fmt.Sprint(object), false) {
 						turns[object]++
 						time.Sleep(slice)
-						l.Leave(fmt.Sprint(object), slice)
+						l.Leave(fmt.Sprint(object), slice, slice)
 					}
 				})
 			}
@@ -34,7 +34,7 @@ func TestObjectsGetEqualTimeHoweverManyStatementsTheyRun(t *testing.T) {
 		for range 5 {
 			l.Enter(ctx, "newcomer", false)
 			time.Sleep(slice)
-			l.Leave("newcomer", slice)
+			l.Leave("newcomer", slice, slice)
 		}
 		if took := time.Since(began); took > 10*slice {
 			t.Errorf("five slices of an object that had rested took %v", took)

@@ -9,7 +9,7 @@ import (
 
 // Go's scheduler is told of extra processors in steps, since each change stops every goroutine.
 const (
-	processorStep      = 8
+	processorStep      = 2
 	maxExtraProcessors = 96
 )
 

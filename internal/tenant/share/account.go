@@ -1,9 +1,13 @@
 package share
 
-import "time"
+import (
+	"maps"
+	"time"
+)
 
 // account is one object's leases. It exists while they hold anything. The pool's lock guards it.
 type account struct {
+	object string
 	// held leaves out what evicted leases have yet to give back, which is leaving.
 	held, leaving int64
 	// leases has those that are not evicted.
@@ -13,21 +17,8 @@ type account struct {
 	first [2]*Lease
 }
 
-func (a *account) onlyYoung(now time.Duration) bool {
-	if a == nil {
-		return true
-	}
-	for _, l := range a.leases {
-		if l.age(now) >= youth {
-			return false
-		}
-	}
-	return true
-}
-
 // largest returns the lease to evict: of equals the newest, which has done the least.
-func (a *account) largest(small int64, now time.Duration) (largest *Lease) {
-	modest := a.held <= modestLeases*small
+func (a *account) largest(small int64, modest bool, now time.Duration) (largest *Lease) {
 	for _, l := range a.leases {
 		switch {
 		case l.holder == nil, modest && l.held <= small && l.age(now) < youth:
@@ -45,11 +36,26 @@ func (a *account) remove(l *Lease) {
 	a.leases = a.leases[:last]
 }
 
+// modest reports whether an object that holds so much is no cause of the pressure.
+func (p *Pool) modest(object string, held int64, now time.Duration) bool {
+	return held <= max(p.Limit/16, p.Small) && now >= p.strained[object]
+}
+
+// strain notes that an object has been refused or evicted.
+func (p *Pool) strain(object string) {
+	now := p.Clock.Now()
+	if now >= p.forgiving {
+		maps.DeleteFunc(p.strained, func(_ string, until time.Duration) bool { return now >= until })
+		p.forgiving = now + strainTime
+	}
+	p.strained[object] = now + strainTime
+}
+
 func (p *Pool) add(l *Lease, amount int64) {
 	if l.account == nil {
 		a := p.byObject[l.object]
 		if a == nil {
-			a = &account{index: len(p.accounts)}
+			a = &account{object: l.object, index: len(p.accounts)}
 			a.leases = a.first[:0]
 			p.byObject[l.object], p.accounts = a, append(p.accounts, a)
 		}
@@ -64,6 +70,7 @@ func (p *Pool) add(l *Lease, amount int64) {
 func (p *Pool) condemn(l *Lease) {
 	a := l.account
 	a.remove(l)
+	p.strain(l.object)
 	l.evicted, a.held, a.leaving = true, a.held-l.held, a.leaving+l.held
 	p.leaving += l.held
 }
@@ -93,8 +100,5 @@ func (p *Pool) subtract(l *Lease, amount int64) {
 		delete(p.byObject, l.object)
 	}
 	// Waking every waiter for each small call that ends would cost more than they could gain.
-	if p.freed != nil && p.used < p.Limit-p.Limit/16 && (amount > p.Small/8 || p.used == 0) {
-		close(p.freed)
-		p.freed = nil
-	}
+	p.wake(amount > p.Small/8 || p.used == 0)
 }

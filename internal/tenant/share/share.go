@@ -5,10 +5,12 @@
 // gets any amount. Once there is none, the object that holds the most loses its largest
 // lease to one that holds far less, and an object that holds about as much as any waits
 // or is refused. The last eighth is kept for small leases, so that they need not wait
-// for anyone to let go, and half of that for objects that hold next to nothing.
+// for anyone to let go, and half of that for modest objects: those that hold little,
+// and have not just been refused or evicted.
 package share
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -22,8 +24,8 @@ import (
 const (
 	// youth is how long a small lease of a modest object is safe from eviction.
 	youth = time.Second
-	// modestLeases is how many small leases a modest object's holding comes to.
-	modestLeases = 4
+	// strainTime is how long an object is not modest after a refusal or an eviction.
+	strainTime = 5 * time.Second
 	// lightPatiences lets a small call outwait a pool that is full of young ones.
 	lightPatiences = 10
 )
@@ -54,8 +56,10 @@ type Pool struct {
 	byObject      map[string]*account
 	// accounts has the same in a fixed order, so that a seed replays.
 	accounts []*account
-	// freed, unless nil, is closed when anything is given back.
-	freed chan struct{}
+	// strained has when each object will count as modest again, and forgiving when that is next tidied.
+	strained              map[string]time.Duration
+	forgiving             time.Duration
+	waiters, lightWaiters []*waiter
 }
 
 // New returns a pool of which nothing is used.
@@ -63,7 +67,7 @@ func New(options Options) *Pool {
 	if options.Clock == nil {
 		options.Clock = clock.Real
 	}
-	return &Pool{Options: options, byObject: map[string]*account{}}
+	return &Pool{Options: options, byObject: map[string]*account{}, strained: map[string]time.Duration{}}
 }
 
 // ReclaimWith gives the pool a cache to empty before it turns on anyone. Each
@@ -105,58 +109,60 @@ func (p *Pool) Held(object string) int64 {
 
 // acquire grows a lease, and waits for room for as long as patience.
 func (p *Pool) acquire(ctx context.Context, l *Lease, amount int64, patience time.Duration) error {
-	var deadline time.Duration
-	for spare := true; ; {
-		p.mu.Lock()
-		if l.evicted {
-			p.mu.Unlock()
-			return p.eviction(l.object)
+	for began := time.Duration(0); ; {
+		if done, err := p.lockIfShort(l, amount); done {
+			return err
 		}
-		if p.used+amount <= p.ordinary() {
-			p.add(l, amount)
-			p.mu.Unlock()
-			return nil
+		began = cmp.Or(began, p.Clock.Now())
+		victims, granted, light := p.contend(l, amount)
+		evict := func() {
+			for _, victim := range victims {
+				p.evictions.Add(1)
+				victim.holder.Evict(p.eviction(victim.object))
+			}
 		}
-		hopeless := l.held+amount > p.ordinary()
-		if reclaim := p.reclaim.Load(); spare && !hopeless && reclaim != nil {
-			p.mu.Unlock()
-			spare = (*reclaim)()
+		left := began + patience - p.Clock.Now()
+		if light {
+			left += (lightPatiences - 1) * patience
+		}
+		if !granted && left > 0 && ctx.Err() == nil {
+			// Leases age, so what is safe from eviction now may not be shortly.
+			p.await(ctx, light, min(left, youth/2), evict)
 			continue
 		}
-		if hopeless {
-			p.mu.Unlock()
-			p.refusals.Add(1)
-			return call.Fail(call.CodeLimitExceeded, "the call needs more than all of %s", p.Exhausted)
-		}
-		victims, granted, light := p.contend(l, amount)
-		if !granted && p.freed == nil {
-			p.freed = make(chan struct{})
-		}
-		freed := p.freed
 		p.mu.Unlock()
-
-		for _, victim := range victims {
-			p.evictions.Add(1)
-			victim.holder.Evict(p.eviction(victim.object))
-		}
-		if granted {
+		if evict(); granted {
 			return nil
-		}
-		if deadline == 0 && light {
-			deadline = p.Clock.Now() + lightPatiences*patience
-		} else if deadline == 0 {
-			deadline = p.Clock.Now() + patience
-		}
-		// Leases age, so what is safe from eviction now may not be shortly.
-		left := deadline - p.Clock.Now()
-		if err := ctx.Err(); err != nil {
+		} else if err := ctx.Err(); err != nil {
 			return err
-		} else if left <= 0 {
-			p.refusals.Add(1)
-			return call.Fail(call.CodeUnavailable, "%s is used up, and %s is among its largest users; try again shortly", p.Exhausted, l.object)
 		}
-		p.Clock.WaitFor(ctx, min(left, youth/4), freed)
-		spare = true
+		p.refusals.Add(1)
+		return call.Fail(call.CodeUnavailable, "%s is used up, and %s is among its largest users; try again shortly", p.Exhausted, l.object)
+	}
+}
+
+// lockIfShort deals with a request that is at nobody's cost, or is hopeless. Otherwise it returns with the lock held.
+func (p *Pool) lockIfShort(l *Lease, amount int64) (done bool, err error) {
+	for reclaim := p.reclaim.Load(); ; {
+		p.mu.Lock()
+		switch {
+		case l.evicted:
+			done, err = true, p.eviction(l.object)
+		case p.used+amount <= p.ordinary():
+			p.add(l, amount)
+			done = true
+		case l.held+amount > p.ordinary():
+			p.refusals.Add(1)
+			done, err = true, call.Fail(call.CodeLimitExceeded, "the call needs more than all of %s", p.Exhausted)
+		case reclaim == nil:
+			return false, nil
+		}
+		if p.mu.Unlock(); done {
+			return true, err
+		}
+		if !(*reclaim)() {
+			reclaim = nil
+		}
 	}
 }
 
@@ -175,7 +181,7 @@ func (p *Pool) contend(l *Lease, amount int64) (victims []*Lease, granted, light
 		wanted += own.held
 	}
 	small := l.held+amount <= p.Small
-	light = small && wanted <= modestLeases*p.Small && own.onlyYoung(now)
+	light = small && p.modest(l.object, wanted, now)
 	// Equals would only take turns at ending each other's work.
 	above := 2 * wanted
 	if light {
@@ -200,6 +206,8 @@ func (p *Pool) contend(l *Lease, amount int64) (victims []*Lease, granted, light
 	}
 	if granted = p.used+amount <= room; granted {
 		p.add(l, amount)
+	} else if !light && len(victims) == 0 {
+		p.strain(l.object)
 	}
 	return victims, granted, light
 }
@@ -210,7 +218,7 @@ func (p *Pool) victim(above int64, now time.Duration) (victim *Lease) {
 		if a.held <= above {
 			continue
 		}
-		if l := a.largest(p.Small, now); l != nil {
+		if l := a.largest(p.Small, p.modest(a.object, a.held, now), now); l != nil {
 			victim, above = l, a.held
 		}
 	}

@@ -1,0 +1,4 @@
+package sqlitevm
+
+func preferHugePages([]byte) {}
+func populate([]byte)        {}
