@@ -8,7 +8,12 @@ import (
 	"github.com/coveydb/covey/internal/tenant/share"
 )
 
-// Nothing here waits for memory: the connection's reader serves other objects too, and the driver repeats a refused call.
+// A connection's reader serves many objects, and so never waits for memory. The driver repeats a
+// call that is refused. A few small ones are let in, to wait on goroutines of their own.
+const (
+	maxOwing     = 128
+	maxOwedBytes = 2 * share.CallBytes
+)
 
 // arrival is a large frame that is being read.
 type arrival struct {
@@ -74,5 +79,32 @@ func (t *task) parse(payload []byte) error {
 		return nil
 	}
 	t.memory = c.server.options.Memory.Begin(context.Background(), t.object)
-	return t.memory.GrowNow(share.CallBytes + max(0, 2*int64(len(payload))+bytes-share.FreeBytes))
+	bytes = share.CallBytes + max(0, 2*int64(len(payload))+bytes-share.FreeBytes)
+	switch {
+	case t.memory.GrowIfRoom(bytes):
+	case bytes > maxOwedBytes:
+		return t.memory.GrowNow(bytes)
+	case c.owing.Add(1) > maxOwing:
+		c.owing.Add(-1)
+		return t.memory.GrowNow(bytes)
+	default:
+		t.owedBytes = bytes
+	}
+	return nil
+}
+
+// pay waits for the memory that a small call was let in without.
+func (t *task) pay() error {
+	if t.owedBytes == 0 {
+		return nil
+	}
+	defer t.forgive()
+	return t.memory.Charge(t.owedBytes)
+}
+
+func (t *task) forgive() {
+	if t.owedBytes > 0 {
+		t.owedBytes = 0
+		t.conn.owing.Add(-1)
+	}
 }

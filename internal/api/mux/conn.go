@@ -46,6 +46,8 @@ type conn struct {
 	// arrival belongs to the reader.
 	arrival arrival
 	notices notices
+	// owing counts the tasks that have not been charged yet.
+	owing atomic.Int32
 
 	mu        sync.Mutex
 	tasks     map[uint32]*task
@@ -150,6 +152,7 @@ func (c *conn) start(frame wire.Frame) error {
 	if err == nil {
 		c.server.workers.run(t)
 	} else if t.memory != nil {
+		t.forgive()
 		t.memory.End()
 	}
 	return err

@@ -30,6 +30,8 @@ type task struct {
 	// unauthorized is why the token no longer covers the object, for a call that only closes its stream.
 	unauthorized error
 	readOnly     bool
+	// owedBytes has yet to be charged.
+	owedBytes int64
 	// memory is also the call's context.
 	memory *share.Call
 }
@@ -126,6 +128,9 @@ func (t *task) call() (response *call.Response, err error) {
 			err = call.Fail(call.CodeInternal, "the call broke down: see the node's log")
 		}
 	}()
+	if err := t.pay(); err != nil {
+		return nil, err
+	}
 	var emit call.Emit
 	if t.cursor != nil {
 		emit = t.cursor.emit

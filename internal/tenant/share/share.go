@@ -200,9 +200,11 @@ func (p *Pool) contend(l *Lease, amount int64) (victims []*Lease, granted, light
 		p.condemn(victim)
 		victims = append(victims, victim)
 	}
-	if covered := p.used-p.leaving+amount <= room; light || small && covered {
+	if light {
 		// The fuller the pool, the less an object may hold and still get more.
 		room = max(p.Limit-(wanted-amount), room)
+	} else if small && p.used-p.leaving+amount <= room {
+		room = p.Limit - p.Limit/24
 	}
 	if granted = p.used+amount <= room; granted {
 		p.add(l, amount)
