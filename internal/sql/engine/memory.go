@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -16,7 +17,8 @@ const (
 	guaranteedMemoryBytes = 4 * mebibyte
 	// openingBytes covers a connection before its growth can be watched: SQLite's first
 	// pages, the stack that ordinary statements touch, and what Go holds for it.
-	openingBytes = 512 * kibibyte
+	openingBytes   = 512 * kibibyte
+	objectPatience = time.Second
 )
 
 // footprint is what a connection holds of the node, and of its object's limits.
@@ -85,17 +87,35 @@ func (c *conn) reserve(bytes int64) *call.Failure {
 }
 
 func (c *conn) charge(bytes int64) *call.Failure {
-	e := c.db.engine
-	if c.memoryBytes+bytes > guaranteedMemoryBytes && c.db.memoryBytes.Load()+bytes > e.limits.ObjectMemoryBytes {
-		if e.pool.closeIdle(c.db); c.db.memoryBytes.Load()+bytes > e.limits.ObjectMemoryBytes {
-			return e.objectOutOfMemory()
-		}
+	if !c.fitsObject(bytes) && !c.awaitObject(bytes) {
+		return c.db.engine.objectOutOfMemory()
 	}
 	if f := c.borrow(c.memory, bytes); f != nil {
 		return f
 	}
 	c.count(bytes)
 	return nil
+}
+
+func (c *conn) fitsObject(bytes int64) bool {
+	return c.memoryBytes+bytes <= guaranteedMemoryBytes || c.db.memoryBytes.Load()+bytes <= c.db.engine.limits.ObjectMemoryBytes
+}
+
+// awaitObject gives the object's other statements a while to end, and so to make room. A
+// client that repeats a refused statement would else have it fill its memory again and again.
+func (c *conn) awaitObject(bytes int64) bool {
+	db := c.db
+	db.engine.pool.closeIdle(db)
+	if c.fitsObject(bytes) || c.memoryBytes+bytes > db.engine.limits.ObjectMemoryBytes {
+		return c.fitsObject(bytes)
+	}
+	c.watch.wait(false, func() {
+		ctx, cancel := context.WithTimeout(c.watch.Context, objectPatience)
+		defer cancel()
+		db.await(ctx, func() bool { return c.fitsObject(bytes) || len(db.working) <= 1 })
+	})
+	db.engine.pool.closeIdle(db)
+	return c.fitsObject(bytes)
 }
 
 func (c *conn) unreserve(bytes int64) {

@@ -43,13 +43,11 @@ func (vm *VM) GrowThrough(grower Grower) {
 // fills a large value in one step that cannot be preempted. With a page fault for each page, that would hold up
 // Go's collector, and so every other call.
 func (vm *VM) Warm(bytes int64, more func() bool) {
-	const pieceBytes = 2 << 20
+	const pieceBytes = 1 << 20
 	if bytes < pieceBytes {
 		return
 	}
-	fresh := vm.env.Buf[int64(len(vm.env.Buf))-bytes:]
-	preferHugePages(fresh)
-	for piece := range slices.Chunk(fresh, pieceBytes) {
+	for piece := range slices.Chunk(vm.env.Buf[int64(len(vm.env.Buf))-bytes:], pieceBytes) {
 		if !more() {
 			return
 		}

@@ -1,4 +1,3 @@
 package sqlitevm
 
-func preferHugePages([]byte) {}
-func populate([]byte)        {}
+func populate([]byte) {}

@@ -2,7 +2,5 @@ package sqlitevm
 
 import "golang.org/x/sys/unix"
 
-// Older kernels refuse this advice, and the pages then come when they are first used.
-
-func preferHugePages(memory []byte) { _ = unix.Madvise(memory, unix.MADV_HUGEPAGE) }
-func populate(memory []byte)        { _ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE) }
+// populate is refused by older kernels, and the pages then come when they are first used.
+func populate(memory []byte) { _ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE) }
