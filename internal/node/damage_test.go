@@ -129,3 +129,31 @@ func TestM3ClaimantWithDamagedOldWALKeepsItsLastWrite(t *testing.T) {
 		})
 	}
 }
+
+// The dead owner is still registered, and so is in the claimant's set: the next vote needs both of the others.
+func TestM3ClaimantWithDamagedOldWALStillVotes(t *testing.T) {
+	t.Parallel()
+	cluster := nodetest.New(t, 3, nil)
+	stopOwnerOfOneRow(t, cluster)
+	for _, n := range cluster.Running() {
+		n.Stop()
+	}
+	for _, n := range cluster.Nodes {
+		n.Start()
+	}
+	owner, claimant := cluster.Nodes[0], cluster.Nodes[2]
+	cluster.Eventually("the owner knows every node", func() bool { return len(owner.Nodes()) == 3 })
+	owner.Exec("db", insert)
+	cluster.AwaitReplicated("db", 3)
+	files, _ := filepath.Glob(filepath.Join(claimant.Dir, "store", "wal", "db@*"))
+	if len(files) != 1 {
+		t.Fatalf("the WAL is in %q, want one file", files)
+	}
+	flipBit(t, files[0], 20)
+	owner.Kill()
+	claimant.Exec("db", insert)
+	claimant.Want("db", count, "3")
+	if claimant.Metric("covey_damaged_copies_total") == 0 {
+		t.Error("the damage was not found")
+	}
+}

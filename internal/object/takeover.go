@@ -305,6 +305,10 @@ func (t *takeover) install(e protocol.Activated) error {
 	if err == nil {
 		t.pages = view.Pages()
 		view.Release()
+	} else if errors.Is(err, wal.ErrDamaged) {
+		// The manifest that has just landed covers the copy (M1). Kept, it would abstain from the next vote.
+		_, forgetting := copy.Forget(t.writer.Current().Position())
+		t.o.Failures.Note("drop a damaged copy", t.o.name, forgetting)
 	}
 	return err
 }

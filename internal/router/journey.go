@@ -159,7 +159,11 @@ func (j *journey) honest(f *call.Failure) *call.Failure {
 }
 
 func saysNotRun(f *call.Failure) bool {
-	return f.GetCode() == call.CodeUnavailable || f.GetCode() == call.CodeBlocked || f.GetCode() == call.CodeRateLimited
+	switch f.GetCode() {
+	case call.CodeUnavailable, call.CodeBlocked, call.CodeRateLimited, call.CodeCancelled, call.CodeLimitExceeded:
+		return true
+	}
+	return false
 }
 
 func (j *journey) try(ctx context.Context) (*call.Response, error) {

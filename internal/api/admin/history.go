@@ -93,6 +93,7 @@ func (h *handler) verify(w http.ResponseWriter, r *http.Request) (any, error) {
 	err := h.turns.run(r.Context(), func() (err error) {
 		report, err = history.Verify(r.Context(), h.Cluster.Archive(), options)
 		if err == nil && body.Prefix == "" {
+			_ = h.Policy.Mend(r.Context()) // what it cannot mend is reported next
 			err = policy.Verify(r.Context(), h.Bucket, &report)
 		}
 		return err

@@ -69,7 +69,7 @@ func (b *buffer) extend(pieces *[][]byte, room int64, whole bool, memory *share.
 		}
 	}
 	if whole {
-		return memory.Bulk(room, func() { b.bytes = append(make([]byte, 0, room), b.bytes...) })
+		return memory.Bulk(room, func() { b.bytes = append(cpu.Buffer(int(room)), b.bytes...) })
 	}
 	*pieces = append(*pieces, b.bytes)
 	b.bytes = make([]byte, 0, room)

@@ -162,6 +162,12 @@ func (n *Node) Crash() {
 	})
 }
 
+// Kill is Crash, but the node stays registered until that lapses.
+func (n *Node) Kill() {
+	n.Placement.Close()
+	n.Crash()
+}
+
 // Stop drains a node, and stops it.
 func (n *Node) Stop() {
 	n.cluster.t.Helper()

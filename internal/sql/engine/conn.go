@@ -85,7 +85,8 @@ func (c *conn) start() error {
 		sql.Limit(sqlite3.LIMIT_ATTACHED, 1) // for VACUUM
 		sql.SetInterrupt(&c.watch)
 		_, err := sql.Config(sqlite3.DBCONFIG_DEFENSIVE, true)
-		return errors.Join(err, register(sql, c), sql.SetAuthorizer(c.authorize))
+		// SQLite seeds its random numbers once, through code that a halt would be fatal to.
+		return errors.Join(err, register(sql, c), sql.Exec("SELECT random()"), sql.SetAuthorizer(c.authorize))
 	})
 }
 

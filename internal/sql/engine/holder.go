@@ -208,6 +208,9 @@ func (h *holder) connect(settings map[string]string, inTransaction bool) *call.F
 	}
 	if err := h.conn.ready(h.view, h.writing, settings, inTransaction); err != nil {
 		h.conn.broken = true
+		if h.outcome.committed { // a refusal would pass for that of the whole call
+			return h.outcome.abort(h.explain(err))
+		}
 		return h.outcome.refuse(h.explain(err))
 	}
 	return nil

@@ -277,3 +277,19 @@ func TestSlowStatementsAreLoggedWithoutTheirValues(t *testing.T) {
 		t.Fatal(line)
 	}
 }
+
+func TestAWriteThatCommittedIsNeverSaidNotToHave(t *testing.T) {
+	var blocked atomic.Bool
+	o := newShared(t, engine.Options{Rules: func(string) engine.Rules { return engine.Rules{BlockWrites: blocked.Load()} }}, "CREATE TABLE t(x)")
+	refuse := func(*call.Entry) error { return call.Fail(call.CodeUnavailable, "there is no room for the answer") }
+	for _, blocked := range []func(){func() {}, func() { blocked.Store(true) }} {
+		blocked()
+		o.wantOf(keyed("one", request("INSERT INTO t VALUES (1)")), "ok")
+		o.wantOf(keyed("batch", transaction("INSERT INTO t VALUES (2)")), "ok; ok; ok; -")
+		wantEqual(t, show(o.db.Call(t.Context(), keyed("cursor", cursorOver("INSERT INTO t VALUES (3) RETURNING x")), refuse)), "call OUTCOME_UNKNOWN")
+	}
+	o.wantOf(keyed("new", request("INSERT INTO t VALUES (4)")), "BLOCKED")
+	o.want("SELECT x FROM t", "1|2|3")
+	blocked.Store(false)
+	o.wantOf(keyed("new", request("INSERT INTO t VALUES (4)")), "ok")
+}

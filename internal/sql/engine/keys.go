@@ -92,6 +92,7 @@ func (k *key) check(settings map[string]string, inTransaction bool) *call.Failur
 		return o.refuse(call.Fail(call.CodeDamaged, "the answer for this idempotency key cannot be read: %v", err))
 	}
 	h.db.engine.replays.Add(1)
+	o.committed = true // should this answer be lost too
 	return o.refuse(errReplayed)
 }
 

@@ -104,6 +104,10 @@ func (r *run) mayGroup() bool {
 
 // perform runs the ops, and leaves a response or a fatal error.
 func (r *run) perform() {
+	// A write that committed before its object was blocked still gets its answer, which takes the writer to find.
+	if r.txn.blocked && r.key.given() && !r.outcome.resumed && !r.plan.onlyReads && r.txn.takeWriter() != nil {
+		return
+	}
 	if (r.holder.writing || !r.outcome.resumed && r.plan.onlyReads) && r.key.check(r.txn.settings, r.txn.open) != nil {
 		return
 	}

@@ -21,7 +21,7 @@ const (
 	stuckLaneTime = 250 * time.Millisecond
 	// neighbourTime is how long after another object's statement this one has neighbours.
 	neighbourTime = time.Second
-	// calmPatrols without a stuck statement end the extra processors.
+	// calmPatrols without long work end the extra processors.
 	calmPatrols = 100
 )
 
@@ -87,10 +87,11 @@ func (d *watchdog) patrol() {
 		}
 	}
 	d.thin(stuck)
-	if d.calm++; len(stuck) > 0 {
+	busy := d.engine.lanes.Busy()
+	if d.calm++; busy {
 		d.calm = 0
 	}
-	extra := cpu.Balance(d.calm >= calmPatrols)
+	extra := cpu.Balance(busy, d.calm >= calmPatrols)
 
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -54,12 +54,12 @@ func TestObjectsGetEqualTimeHoweverManyStatementsTheyRun(t *testing.T) {
 func TestStuckThreadsAreGivenProcessors(t *testing.T) {
 	before := runtime.GOMAXPROCS(0)
 	AddStuck(processorStep + 1)
-	Balance(false)
+	Balance(false, false)
 	AddStuck(-processorStep - 1)
-	if Balance(false); runtime.GOMAXPROCS(0) != before+2*processorStep {
+	if Balance(false, false); runtime.GOMAXPROCS(0) != before+2*processorStep {
 		t.Errorf("GOMAXPROCS went from %d to %d", before, runtime.GOMAXPROCS(0))
 	}
-	if Balance(true); runtime.GOMAXPROCS(0) != before {
+	if Balance(false, true); runtime.GOMAXPROCS(0) != before {
 		t.Errorf("GOMAXPROCS was %d, and is left at %d", before, runtime.GOMAXPROCS(0))
 	}
 }

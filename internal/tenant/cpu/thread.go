@@ -64,13 +64,17 @@ func Stuck() int { return int(processors.stuck.Load()) }
 // AddStuck counts threads in or out. Call Balance soon after.
 func AddStuck(threads int) { processors.stuck.Add(int64(threads)) }
 
-// Balance gives Go's scheduler a processor for each stuck thread. Goroutines would
-// else queue behind those threads, although a core is idle. With shrink it also takes back spare ones.
-func Balance(shrink bool) (extra int) {
+// Balance gives Go's scheduler a processor for each stuck thread, and a few more while the lanes are busy. Short
+// work would else queue behind long copies, which the kernel can preempt and Go cannot. With shrink it also takes back spare ones.
+func Balance(busy, shrink bool) (extra int) {
 	p := &processors
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	wanted := min((Stuck()+processorStep-1)/processorStep*processorStep, maxExtraProcessors)
+	wanted := (Stuck() + processorStep - 1) / processorStep * processorStep
+	if busy {
+		wanted += processorStep
+	}
+	wanted = min(wanted, maxExtraProcessors)
 	if wanted > p.extra || shrink && wanted < p.extra {
 		if p.extra == 0 {
 			p.base = runtime.GOMAXPROCS(0)

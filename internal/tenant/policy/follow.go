@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,7 +23,8 @@ const (
 	// pollInterval is how often it lists the shards while a notice could not reach it.
 	pollInterval = 500 * time.Millisecond
 	// retryInterval spaces out the tries at a bucket or a node that has failed.
-	retryInterval = 500 * time.Millisecond
+	retryInterval  = 500 * time.Millisecond
+	partingTimeout = 2 * time.Second
 	// frozenTime is a delay of the tick after which the others may have taken this node for dead.
 	frozenTime = time.Second
 )
@@ -71,6 +73,18 @@ func (s *Store) Run(ctx context.Context) {
 	every(meterLifetime, s.forgetIdleMeters)
 	s.follow(ctx, n)
 	loops.Wait()
+	// This may be the last copy of a shard whose key was deleted.
+	if slices.ContainsFunc(everyShard(), func(i int) bool { return s.shards[i].Load().Serial > 0 }) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTimeout)
+		defer cancel()
+		n.Failures.Note("check the settings before stopping", "", s.Mend(ctx))
+	}
+}
+
+// Mend writes again each shard whose key is missing, or has gone back. One that is damaged is
+// watched from now on, and is written once its key has been deleted.
+func (s *Store) Mend(ctx context.Context) error {
+	return errors.Join(s.readAll(ctx, true), s.rewrite(ctx))
 }
 
 // follow reads the bucket whenever a change may have been made whose notice will not come.

@@ -140,7 +140,7 @@ func unreadable(err error) *call.Failure {
 		return call.Fail(call.CodeDamaged, "the settings and revocations cannot be read: %v: upgrade this node", err)
 	case errors.Is(err, wal.ErrDamaged):
 		return call.Fail(call.CodeDamaged, "the settings and revocations cannot be read: %v. Put a good copy of that key back, or delete it: "+
-			"a node that is running then writes it again, and if none is, what it held is lost", err)
+			"`covey verify` then has a running node write it again, and if none is running, what it held is lost", err)
 	}
 	return call.Fail(call.CodeUnavailable, "the settings and revocations cannot be read from the bucket: %v", err)
 }

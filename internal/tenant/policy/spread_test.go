@@ -34,7 +34,7 @@ func TestAChangeHoldsEverywhereOnReturnAndIdlingIsFree(t *testing.T) {
 		w.count()
 		m[1].leave()
 		pass(time.Second)
-		w.want("a change of membership, with shards that are known to be old", w.count(), "list:1")
+		w.want("a change of membership, with shards that are known to be old, and the last look of the node that left", w.count(), "list:2")
 	})
 }
 

@@ -138,7 +138,7 @@ func (c *Call) End() {
 	c.mu.Lock()
 	c.cutOff, c.ended = nil, true
 	c.mu.Unlock()
-	c.Release()
+	c.close()
 }
 
 // Peak charges a call for the most that something has come to, such as a buffer that is reused.

@@ -30,10 +30,10 @@ type Lease struct {
 	since  atomic.Int64
 
 	// The pool's lock guards these.
-	account *account
-	index   int
-	held    int64
-	evicted bool
+	account         *account
+	index           int
+	held            int64
+	evicted, closed bool
 }
 
 // Lease returns a lease that holds nothing yet. With a nil holder it is never evicted.
@@ -69,7 +69,7 @@ func (l *Lease) GrowIfRoom(amount int64) bool {
 	p := l.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	fits := !l.evicted && p.used+amount <= p.ordinary()
+	fits := !l.evicted && !l.closed && p.used+amount <= p.ordinary()
 	if fits {
 		p.add(l, amount)
 	}
@@ -98,6 +98,17 @@ func (l *Lease) Keep(amount int64) {
 
 // Release gives everything back. The lease may grow again, unless it was evicted.
 func (l *Lease) Release() { l.Shrink(math.MaxInt64) }
+
+// close is Release for good: what is still waiting to grow the lease must not.
+func (l *Lease) close() {
+	if l == nil {
+		return
+	}
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	l.closed = true
+	l.pool.subtract(l, l.held)
+}
 
 // Renew makes the lease as young as a new one, for when it passes to another call.
 func (l *Lease) Renew() {

@@ -146,6 +146,8 @@ func (p *Pool) lockIfShort(l *Lease, amount int64) (done bool, err error) {
 	for reclaim := p.reclaim.Load(); ; {
 		p.mu.Lock()
 		switch {
+		case l.closed:
+			done, err = true, context.Canceled
 		case l.evicted:
 			done, err = true, p.eviction(l.object)
 		case p.used+amount <= p.ordinary():

@@ -201,3 +201,18 @@ func TestAnEvictedCallIsCutOffOnlyIfItLingers(t *testing.T) {
 		}
 	})
 }
+
+func TestACallThatEndsWhileItWaitsIsNotCharged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool()
+		c := p.Begin(t.Context(), "a")
+		hold(t, p, "a", 700)
+		if err := c.Charge(500); err != nil {
+			t.Fatal(err)
+		}
+		time.AfterFunc(time.Millisecond, c.End)
+		if err := c.Grow(t.Context(), 500); err == nil || p.Stats().Used != 700 {
+			t.Fatalf("got %v, with %d used", err, p.Stats().Used)
+		}
+	})
+}
