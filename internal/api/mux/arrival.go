@@ -32,7 +32,7 @@ func (c *conn) admitLarge(start wire.Frame, sizeBytes int64) bool {
 		object = ""
 	}
 	memory := c.server.options.Memory.Begin(context.Background(), object)
-	// The frame, and the copy that decoding makes.
+	// The frame, and the copy that forwarding it or storing its key makes.
 	if err := memory.GrowNow(2 * sizeBytes); err != nil {
 		memory.End()
 		c.refuse(start.ID, err)

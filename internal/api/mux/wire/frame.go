@@ -84,7 +84,7 @@ func ParseCredit(payload []byte) (Credit, error) {
 	return Credit(binary.BigEndian.Uint32(payload)), nil
 }
 
-// Frame is a frame as read. Its payload is valid until the next read.
+// Frame is a frame as read. A small payload is valid until the next read.
 type Frame struct {
 	Kind    Kind
 	ID      uint32

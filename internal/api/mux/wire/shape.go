@@ -1,6 +1,8 @@
 package wire
 
 import (
+"strings"
+
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/coveydb/covey/internal/call"
@@ -36,19 +38,26 @@ func PeekObject(start []byte) string {
 	return name
 }
 
-// ParseCall reads the payload of a call frame. An error is a *call.Failure.
+// ParseCall reads the payload of a call frame. An error is a *call.Failure. The call
+// refers to the payload if that is large, as a Reader then gives it memory of its own.
 func ParseCall(payload []byte, into *Call) error {
 	if len(payload) > harmlessBytes {
 		if err := call.CheckShape(payload, into, maxParts); err != nil {
 			return err
 		}
 	}
-	if err := into.UnmarshalVT(payload); err != nil {
+	unmarshal := into.UnmarshalVT
+	if len(payload) > bufferBytes {
+		// Go cannot preempt a copy, and one of many megabytes into fresh memory would hold up the node.
+		unmarshal = into.UnmarshalVTUnsafe
+	}
+	if err := unmarshal(payload); err != nil {
 		return call.Fail(call.CodeBadRequest, "the call is malformed: %v", err)
 	}
 	if into.Request == nil {
 		return call.Fail(call.CodeBadRequest, "the call has no request")
 	}
+	into.Request.Object = strings.Clone(into.Request.Object) // it outlives the call
 	if into.Request.Stream != nil {
 		return call.Fail(call.CodeBadRequest, "a stream's state travels only as a baton")
 	}
