@@ -26,7 +26,8 @@ import (
 const (
 	bucketStartTimeout = 30 * time.Second
 	drainTimeout       = 60 * time.Second
-	facesTimeout       = 10 * time.Second
+	// Calls that are still running have until facesTimeout after the stop began, and at least the shorter time.
+	facesTimeout = 12 * time.Second
 	// With no node to forward to, a call that waits will get no answer.
 	lastNodeFacesTimeout = 2 * time.Second
 )
@@ -178,11 +179,12 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 func (s *Server) Stop() {
 	s.log.Info("draining")
 	s.front.leaving.Store(true)
+	began := time.Now()
 	if s.hasHeir() {
 		s.drain()
-		s.stopFaces()
+		s.stopFaces(facesTimeout - time.Since(began))
 	} else {
-		s.stopFaces()
+		s.stopFaces(0)
 		s.drain()
 	}
 	s.close()
@@ -203,9 +205,8 @@ func (s *Server) drain() {
 	}
 }
 
-func (s *Server) stopFaces() {
-	timeout := facesTimeout
-	if !s.hasHeir() {
+func (s *Server) stopFaces(timeout time.Duration) {
+	if timeout < lastNodeFacesTimeout || !s.hasHeir() {
 		timeout = lastNodeFacesTimeout
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)

@@ -36,18 +36,25 @@ func (b *buffer) release() {
 func (b *buffer) fill(r io.Reader, sizeBytes, limitBytes int64, memory *share.Call) error {
 	// What has no size comes in pieces, which are joined once. A buffer that grew would be copied each time.
 	var pieces [][]byte
-	for totalBytes := int64(0); ; {
+	for totalBytes, turnBytes := int64(0), 0; ; {
 		if len(b.bytes) == cap(b.bytes) {
-			room := min(2*totalBytes, maxPieceBytes)
-			if sizeBytes >= totalBytes {
+			room, whole := min(2*totalBytes, maxPieceBytes), sizeBytes >= totalBytes
+			if whole {
 				room = sizeBytes + 1
 			}
-			if err := b.extend(&pieces, room, sizeBytes >= totalBytes, memory); err != nil {
+			if err := b.extend(&pieces, room, whole, memory); err != nil {
 				return err
 			}
 		}
-		n, err := r.Read(b.bytes[len(b.bytes):cap(b.bytes)])
-		b.bytes, totalBytes = b.bytes[:len(b.bytes)+n], totalBytes+int64(n)
+		// Receiving is bulk work too, but a read may wait, and so cannot hold a lane. It takes a turn for each piece.
+		if turnBytes >= maxPieceBytes {
+			if err := memory.Bulk(maxPieceBytes, func() { cpu.Warm(b.spare()) }); err != nil {
+				return err
+			}
+			turnBytes = 0
+		}
+		n, err := r.Read(b.spare())
+		b.bytes, totalBytes, turnBytes = b.bytes[:len(b.bytes)+n], totalBytes+int64(n), turnBytes+n
 		switch why := memory.Evicted(); {
 		case totalBytes > limitBytes:
 			return &http.MaxBytesError{Limit: limitBytes}
@@ -61,6 +68,11 @@ func (b *buffer) fill(r io.Reader, sizeBytes, limitBytes int64, memory *share.Ca
 	}
 }
 
+// spare is the room for the next piece.
+func (b *buffer) spare() []byte {
+	return b.bytes[len(b.bytes):min(cap(b.bytes), len(b.bytes)+maxPieceBytes)]
+}
+
 // extend gives a full buffer room: for the whole request, or else for one more piece.
 func (b *buffer) extend(pieces *[][]byte, room int64, whole bool, memory *share.Call) error {
 	if room > share.FreeBytes {
@@ -69,7 +81,7 @@ func (b *buffer) extend(pieces *[][]byte, room int64, whole bool, memory *share.
 		}
 	}
 	if whole {
-		return memory.Bulk(room, func() { b.bytes = append(cpu.Buffer(int(room)), b.bytes...) })
+		return memory.Bulk(room, func() { b.bytes = append(make([]byte, 0, room), b.bytes...) })
 	}
 	*pieces = append(*pieces, b.bytes)
 	b.bytes = make([]byte, 0, room)

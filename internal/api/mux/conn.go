@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,7 @@ const (
 	// maxPinned bounds the streams that are remembered for rolling back. Any
 	// more are left to time out.
 	maxPinned       = 4096
+	floodCalls      = 256
 	stalledTime     = time.Second
 	maxNotices      = 256
 	rollbackTimeout = 15 * time.Second
@@ -116,7 +118,7 @@ func (c *conn) handle(frame wire.Frame) error {
 		return nil
 	}
 	c.mu.Lock()
-	t := c.tasks[frame.ID]
+	t, flooded := c.tasks[frame.ID], len(c.tasks) > floodCalls
 	c.mu.Unlock()
 	switch frame.Kind {
 	case wire.KindCall:
@@ -125,6 +127,9 @@ func (c *conn) handle(frame wire.Frame) error {
 		}
 		if err := c.start(frame); err != nil {
 			c.refuse(frame.ID, err)
+		}
+		if flooded {
+			runtime.Gosched() // else thousands of new goroutines would queue ahead of other connections' calls
 		}
 	case wire.KindCancel:
 		if t != nil {

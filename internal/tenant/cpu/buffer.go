@@ -10,9 +10,14 @@ const warmBytes = 1 << 20
 func Buffer(size int) []byte {
 	b := make([]byte, size)
 	if size > warmBytes {
-		for i, step := 0, os.Getpagesize(); i < size; i += step {
-			b[i] = 0
-		}
+		Warm(b)
 	}
 	return b[:0]
+}
+
+// Warm touches each page of a slice that holds nothing yet.
+func Warm(b []byte) {
+	for i, step := 0, os.Getpagesize(); i < len(b); i += step {
+		b[i] = 0
+	}
 }

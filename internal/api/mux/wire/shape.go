@@ -1,7 +1,7 @@
 package wire
 
 import (
-"strings"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
