@@ -79,6 +79,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} is refusing calls or connections"}
+      - alert: CoveyMemoryShort
+        expr: rate(covey_call_memory_refusals_total[5m]) + rate(covey_call_memory_evictions_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} is refusing or ending calls for want of memory"}
       - alert: CoveyCertificateExpiring
         expr: covey_certificate_expiry_timestamp_seconds - time() < 21 * 86400
         labels: {severity: warning}

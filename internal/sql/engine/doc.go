@@ -14,11 +14,14 @@
 //	cursor      emits rows before the call has ended
 //	executor    runs the ops, statement by statement
 //
+// A conn's footprint is what it is charged for, and its watch times and stops its statement.
+// The Engine's watchdog deals with statements that have ceased to look at their watch.
+//
 // A group runs queued calls in one transaction, with a holder and an outcome of its own.
 //
 // An object runs one writer and up to concurrentReads reads at once. A run has no
 // lock, because one goroutine has it at a time: its caller's, its group's while it
 // waits in the queue, or the one that abandons its stalled cursor. The Engine, the
 // pool, a DB and its writerQueue each have a lock, never held across SQLite or the
-// Host. Only the queue's is taken inside another, the DB's.
+// Host. Only the queue's, and those of a call's admission, are taken inside another, the DB's.
 package engine

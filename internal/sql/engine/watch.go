@@ -152,8 +152,8 @@ func (w *watch) resume() {
 	if w.thread.Bind(); w.measuring {
 		w.usedBefore = w.thread.Used()
 	}
-	if w.running, w.sighting = true, (sighting{}); !w.laneSince.IsZero() && cpu.Stuck() > 0 {
-		w.thread.Confine() // else it would take the core that the stuck ones leave free
+	if w.running, w.sighting = true, (sighting{}); !w.laneSince.IsZero() {
+		w.thread.EnterLane()
 	}
 	w.mu.Unlock()
 	w.conn.db.engine.watchdog.add(w)

@@ -108,9 +108,8 @@ func (l *Lanes) Do(ctx context.Context, object string, work func()) error {
 	}
 	var thread Thread
 	began := time.Now()
-	if thread.Bind(); Stuck() > 0 {
-		thread.Confine()
-	}
+	thread.Bind()
+	thread.EnterLane()
 	defer thread.Unbind()
 	before := thread.Used()
 	defer func() { l.Leave(object, time.Since(began), thread.Used()-before) }()

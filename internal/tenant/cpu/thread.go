@@ -42,6 +42,13 @@ func (t *Thread) Confine() {
 	}
 }
 
+// EnterLane confines a thread whose work can pause, where that leaves short work a core of its own.
+func (t *Thread) EnterLane() {
+	if ownsCores || Stuck() > 0 {
+		t.Confine()
+	}
+}
+
 // Free undoes Confine.
 func (t *Thread) Free() {
 	if t.confined {

@@ -1,21 +1,31 @@
 package cpu
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-var allowedCores, confinedCores = coreSets()
+var allowedCores, confinedCores, ownsCores = coreSets()
 
-// coreSets returns the cores that the process may use, and the last slowCores of them.
-func coreSets() (allowed, confined unix.CPUSet) {
+// coreSets returns the cores that the process may use, and slowCores of them. It owns them unless
+// a quota gives it only a share of a larger machine, where processes must not all pick the same.
+func coreSets() (allowed, confined unix.CPUSet, owned bool) {
 	_ = unix.SchedGetaffinity(0, &allowed) // with empty sets, setCores fails and changes nothing
-	confined = allowed
-	for core := 0; confined.Count() > slowCores; core++ {
-		confined.Clear(core)
+	var cores []int
+	for core := 0; len(cores) < allowed.Count(); core++ {
+		if allowed.IsSet(core) {
+			cores = append(cores, core)
+		}
 	}
-	return allowed, confined
+	if owned = len(cores) <= slowCores+1; !owned {
+		rand.Shuffle(len(cores), func(i, j int) { cores[i], cores[j] = cores[j], cores[i] })
+	}
+	for _, core := range cores[:min(slowCores, len(cores))] {
+		confined.Set(core)
+	}
+	return allowed, confined, owned
 }
 
 func threadID() int { return unix.Gettid() }
