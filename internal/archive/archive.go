@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/coveydb/covey/internal/archive/blob"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/clock"
@@ -44,6 +45,11 @@ func New(b bucket.Bucket) *Archive { return NewAt(b, format.At(format.First)) }
 // NewAt returns the archive in b, which writes the formats of the cluster's level.
 func NewAt(b bucket.Bucket, level *format.Current) *Archive {
 	return &Archive{Packs: pack.NewStore(b, clock.Real), bucket: b, level: level, shipping: semaphore.NewWeighted(maxShippingBytes)}
+}
+
+// ShipWithin lowers the bound on the WAL that swaps hold in memory. Call it before the first.
+func (a *Archive) ShipWithin(bytes int64) {
+	a.shipping = semaphore.NewWeighted(min(max(bytes, 2*blob.MaxBytes), maxShippingBytes))
 }
 
 // Manifest reads an object's manifest. That of an object that has never

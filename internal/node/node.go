@@ -132,6 +132,7 @@ func assemble(o Options) *Node {
 		n.archive.answered(op, err)
 	})
 	n.archive.Archive = archive.NewAt(n.archive.bucket, o.Level)
+	n.archive.ShipWithin(o.Settings.Memory() / 8)
 	n.archive.Packs.Keep = pack.KeepIn(o.Store.TempDir())
 	lanes := cpu.NewLanes()
 	n.memory, n.temp = share.NewMemory(o.Settings.CallMemory(), lanes), share.NewTemp(o.Settings.Temp(o.Store.TempDir()))

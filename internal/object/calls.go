@@ -16,6 +16,12 @@ func (r *Residency) Call(ctx context.Context, request *call.Request, emit call.E
 	return r.sql.Call(ctx, request, emit)
 }
 
+// Epoch is the residency's.
+func (r *Residency) Epoch() protocol.Epoch { return r.epoch }
+
+// DeletedSince reports whether the object of an epoch is gone, and this is another of its name.
+func (r *Residency) DeletedSince(epoch protocol.Epoch) bool { return r.lastDeletion > epoch }
+
 // Flush returns once the bucket holds every write that was acknowledged before the call.
 func (r *Residency) Flush(ctx context.Context) error {
 	o := r.o

@@ -45,8 +45,8 @@ type voucher struct {
 }
 
 // Read serves a request from the node's own copy, with owner vouching (R2). If it
-// cannot, the error is engine.Rerouted.
-func (o *Object) Read(ctx context.Context, owner protocol.NodeID, request *call.Request, emit call.Emit) (*call.Response, error) {
+// cannot, the error is engine.Rerouted. The epoch is the copy's, or zero.
+func (o *Object) Read(ctx context.Context, owner protocol.NodeID, request *call.Request, emit call.Emit) (*call.Response, protocol.Epoch, error) {
 	var rd *reader
 	var op *opening
 	var running *atomic.Int32
@@ -61,10 +61,11 @@ func (o *Object) Read(ctx context.Context, owner protocol.NodeID, request *call.
 		o.handle(choose)
 	}
 	if rd == nil {
-		return nil, engine.CopyBehind{}
+		return nil, 0, engine.CopyBehind{}
 	}
 	defer running.Add(-1)
-	return rd.sql.Call(ctx, request, emit)
+	response, err := rd.sql.Call(ctx, request, emit)
+	return response, rd.epoch, err
 }
 
 // Resume serves the next request of a read transaction that this node holds as

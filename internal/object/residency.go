@@ -18,8 +18,10 @@ type Residency struct {
 	o     *Object
 	claim *claim
 	epoch protocol.Epoch
-	began time.Duration
-	sql   SQL
+	// lastDeletion is the manifest's.
+	lastDeletion protocol.Epoch
+	began        time.Duration
+	sql          SQL
 	// ctx ends with the residency.
 	ctx  context.Context
 	stop context.CancelFunc
@@ -53,6 +55,7 @@ type Residency struct {
 func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
 	o, writer, settings := c.o, t.writer, c.o.protocolSettings()
 	r := &Residency{o: o, claim: c, epoch: activated.Manifest.Epoch, began: o.Clock.Now(), mayPack: settings.Packed, pages: t.pages}
+	r.lastDeletion = writer.Current().LastDeletion
 	r.feed = o.packer.Feed(o.name, &packSource{r: r})
 	r.ctx, r.stop = context.WithCancel(bucket.For(context.Background(), bucket.Shipping))
 	r.shipper, r.tickets = shipper{r: r, writer: writer}, tickets{o: o}

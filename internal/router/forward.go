@@ -43,6 +43,7 @@ func (j *journey) forward(ctx context.Context, to protocol.NodeID) (*call.Respon
 	}
 	routes.set(j.name, "")
 	elsewhere := outcome.GetElsewhere()
+	j.setCut(protocol.Epoch(elsewhere.GetCutAt()))
 	if to == j.claimant && (elsewhere == nil || elsewhere.GetCannotTake()) {
 		j.claimant = ""
 	}
@@ -75,7 +76,7 @@ func (j *journey) send(ctx context.Context, to protocol.NodeID) (*pb.Forwarded, 
 	})
 	defer watcher.Stop()
 
-	forward := &pb.Forward{Object: j.name, Call: j.request, Flush: j.request == nil}
+	forward := &pb.Forward{Object: j.name, Call: j.request, Flush: j.request == nil, CutAt: uint64(j.cutAt)}
 	if forward.Flush {
 		forward.AcceptLoss, forward.AcceptDamage = j.wants.AcceptLoss, j.wants.AcceptDamage
 	}
@@ -135,6 +136,7 @@ func (r *Router) serve(ctx *share.Call, forward *pb.Forward, emit call.Emit) *pb
 	j := r.newJourney(name, request, emit)
 	j.wants.AcceptLoss = j.wants.AcceptLoss || forward.GetAcceptLoss()
 	j.wants.AcceptDamage = forward.GetAcceptDamage()
+	j.setCut(protocol.Epoch(forward.GetCutAt()))
 
 	response, at, err := j.lastHop(ctx)
 	if failure, ok := errors.AsType[*call.Failure](err); ok && at.Declined == nil {
@@ -144,7 +146,7 @@ func (r *Router) serve(ctx *share.Call, forward *pb.Forward, emit call.Emit) *pb
 		return failed(why)
 	}
 	if response == nil {
-		return &pb.Forwarded{Outcome: &pb.Forwarded_Elsewhere{Elsewhere: &pb.Elsewhere{Node: string(at.Node), CannotTake: at.Declined != nil}}}
+		return &pb.Forwarded{Outcome: &pb.Forwarded_Elsewhere{Elsewhere: &pb.Elsewhere{Node: string(at.Node), CannotTake: at.Declined != nil, CutAt: uint64(j.cutAt)}}}
 	}
 	return &pb.Forwarded{Outcome: &pb.Forwarded_Response{Response: response}}
 }

@@ -54,6 +54,8 @@ type journey struct {
 	emitted    bool
 	// mayHaveRun is set once a try has ended with no answer.
 	mayHaveRun bool
+	// cutAt is the epoch under which a try was cut short, or zero.
+	cutAt protocol.Epoch
 	// onlyReads is worked out when it is first needed.
 	onlyReads, knowsIfOnlyReads bool
 }
@@ -198,10 +200,13 @@ func (j *journey) try(ctx context.Context) (*call.Response, error) {
 	if !j.lookedHere && j.request != nil && j.pinnedTo() == "" && j.harmless() && !j.router.objects.Draining() && !j.router.Policy.Metered(j.name) {
 		j.lookedHere = true
 		// NeedsWriter and CopyBehind both mean that the owner can do what this node cannot.
-		if response, err := j.object.Read(ctx, to, j.request, j.emit); !engine.IsRerouted(err) {
+		began := w.Clock.Now()
+		response, epoch, err := j.object.Read(ctx, to, j.request, j.emit)
+		if !engine.IsRerouted(err) {
 			routes.set(j.name, to)
 			return j.served(response, err, true)
 		}
+		j.noteCut(epoch, began)
 	}
 	return j.forward(ctx, to)
 }
@@ -231,6 +236,8 @@ func (j *journey) locate(ctx context.Context, trustRoutes bool) (object.Location
 			continue
 		case timedOut:
 			err = errStillOpening
+		case call.HasCode(err, call.CodeNotFound):
+			err = j.explainAbsence(err)
 		}
 		return at, err
 	}
@@ -248,9 +255,12 @@ func (j *journey) resume(ctx context.Context) (*call.Response, error) {
 
 // runHere runs on a residency. If that is ending, it waits for the end.
 func (j *journey) runHere(ctx context.Context, residency *object.Residency) (response *call.Response, err error) {
+	began := j.world.Clock.Now()
 	switch request := j.request; {
 	case request == nil:
 		response, err = new(call.Response), residency.Flush(ctx)
+	case j.cutAt != 0 && residency.DeletedSince(j.cutAt):
+		return nil, j.deleted()
 	case j.pinnedTo() != "" && j.pinnedTo() != j.world.Self:
 		// Its session is lost. The original stays as it is, since an earlier try may still be sending it.
 		request = proto.CloneOf(request)
@@ -262,6 +272,7 @@ func (j *journey) runHere(ctx context.Context, residency *object.Residency) (res
 		}
 	}
 	if errors.Is(err, engine.NotOwner{}) {
+		j.noteCut(residency.Epoch(), began)
 		gated, cancel := j.gated(ctx)
 		defer cancel()
 		_ = residency.AwaitEnd(gated)

@@ -120,7 +120,8 @@ func TestAnOperatorSeesAndCancelsThroughAnyNode(t *testing.T) {
 
 	// After a takeover the transaction is gone with its node, and the new owner's work is seen.
 	first.Kill()
-	run(t, s.Nodes[1], "acme", "INSERT INTO t VALUES ('after')")
+	// The driver has a key, since the write may be sent on before the death is noticed.
+	must(s.driverAt(s.Nodes[1]).Object("acme").Exec(ctx, "INSERT INTO t VALUES ('after')"))
 	owner := s.owner("acme")
 	s.awaitQueries(owner)
 	s.cancelWriter(owner, s.other(owner))

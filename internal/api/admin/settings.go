@@ -14,6 +14,9 @@ func readChange(r *http.Request) (change policy.Change, err error) {
 	if err := readBody(r, &change); err != nil {
 		return nil, err
 	}
+	if change == nil {
+		return nil, badRequest(`the body must be a JSON object of settings, such as {"block": "writes"}`)
+	}
 	return change, change.Check()
 }
 

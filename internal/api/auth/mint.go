@@ -2,6 +2,7 @@ package auth
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"errors"
 	"slices"
 	"time"
@@ -29,7 +30,8 @@ func Mint(key ed25519.PrivateKey, scope Scope) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	c.IssuedAt = jwt.NewNumericDate(time.Now())
+	// Without an id, tokens of one second would be the same, and one could not be revoked alone.
+	c.IssuedAt, c.ID = jwt.NewNumericDate(time.Now()), rand.Text()
 	if !scope.Expires.IsZero() {
 		c.ExpiresAt = jwt.NewNumericDate(scope.Expires)
 	}

@@ -28,6 +28,7 @@ type exchange struct {
 	w        http.ResponseWriter
 	r        *http.Request
 	object   string
+	grant    auth.Grant
 	readOnly bool
 	key      string
 	memory   *share.Call
@@ -43,6 +44,7 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, name string, p p
 	if x.object, err = objectName(name); err != nil {
 		return x, err
 	}
+	x.grant = grant
 	if x.readOnly, err = grant.Object(x.object); err != nil {
 		return x, err
 	}
@@ -64,6 +66,10 @@ func decodeBody[T any](x exchange, shape proto.Message, from func([]byte) (T, er
 	body := getBuffer()
 	defer body.release()
 	if err := body.fill(x.r.Body, x.r.ContentLength, x.options.MaxRequestBytes, x.memory); err != nil {
+		return decoded, err
+	}
+	// A body can take as long as its sender likes, and the token may have ended meanwhile.
+	if _, err := x.grant.Object(x.object); err != nil {
 		return decoded, err
 	}
 	return decode(x.codec, body, shape, x.memory, from)

@@ -47,7 +47,7 @@ type socket struct {
 	*Handler
 	protocol
 	conn   *websocket.Conn
-	wire   *wire
+	wire   *underlay
 	frames websocket.MessageType
 	object string
 	// open ends with the connection, and calls dropGrace later.
@@ -77,7 +77,7 @@ func (h *Handler) serveSocket(w http.ResponseWriter, r *http.Request, name strin
 	}
 	defer h.sockets.Done()
 	// With tokens, any origin may connect, as allowOrigin explains.
-	under := new(wire)
+	under := new(underlay)
 	conn, err := websocket.Accept(hijacker{w, under}, r, &websocket.AcceptOptions{Subprotocols: subprotocols, InsecureSkipVerify: h.options.Auth != nil})
 	if err != nil {
 		return nil // Accept has answered.

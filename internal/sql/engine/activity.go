@@ -94,7 +94,7 @@ func (db *DB) appendActivities(all []Activity) []Activity {
 
 // Cancel ends an activity, and rolls back its transaction. It reports whether it found one.
 func (e *Engine) Cancel(id uint64) bool {
-	why := call.Fail(call.CodeCancelled, "an operator cancelled the call, and its open transaction was rolled back")
+	why := call.Fail(call.CodeCancelled, "an operator ended the call, by a cancel or a block, and rolled back any open transaction")
 	for _, db := range e.open() {
 		if db.end(id, why) {
 			return true

@@ -166,8 +166,14 @@ func (c *conn) worthKeeping(maxBytes int64) bool {
 	}
 	// Measuring walks the whole schema.
 	if cookie := c.file.first.field(cookieOffset); c.schema.ofBytes != c.memoryBytes || c.schema.cookie != cookie {
-		used, _, _ := c.sql.Status(sqlite3.DBSTATUS_SCHEMA_USED, false)
-		c.schema = schemaSize{int64(used), c.memoryBytes, cookie}
+		err := c.run(func() error {
+			used, _, err := c.sql.Status(sqlite3.DBSTATUS_SCHEMA_USED, false)
+			c.schema = schemaSize{int64(used), c.memoryBytes, cookie}
+			return err
+		})
+		if err != nil {
+			return false
+		}
 	}
 	// The allocator needs more than SQLite counts.
 	return c.memoryBytes-2*c.schema.bytes <= maxBytes

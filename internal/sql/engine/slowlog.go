@@ -29,7 +29,7 @@ func (l *slowLog) note(db *DB, text string, ran time.Duration, failed bool) {
 		return
 	}
 	sql := strings.ToValidUTF8(sqltext.Redact(text, maxLoggedSQLBytes), "\ufffd")
-	db.engine.log.Warn("slow statement", "object", db.name, "seconds", ran.Round(time.Millisecond).Seconds(), "failed", failed, "sql", sql, "not_logged_before", omitted)
+	db.engine.log.Warn("slow statement", "object", db.name, "seconds", float64(ran.Milliseconds())/1000, "failed", failed, "sql", sql, "not_logged_before", omitted)
 }
 
 func (l *slowLog) admit(object string) (omitted int, admitted bool) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -150,7 +151,8 @@ func (w *watch) inspect() (since time.Time, stuck bool) {
 		return since, false
 	}
 	stuck = used-w.seenUsed >= stuckTime
-	if stuck && w.verdict(now.Sub(w.started)) != nil {
+	// A wait for a page is excused only once it is over.
+	if why := w.verdict(now.Sub(w.started)); stuck && why != nil && (!w.outside || !errors.Is(why, errTimeUp)) {
 		w.haltLocked()
 		return since, false
 	}

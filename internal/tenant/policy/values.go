@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -87,7 +88,7 @@ func (c Change) applyTo(v values) (_ values, err error) {
 			v.MaxCallsPerSec, err = limit(key, raw, maxCallsPerSec)
 		case "protected":
 			if v.Protected = nil; json.Unmarshal(raw, &v.Protected) != nil {
-				err = refuse("protected is true or false, not %.40q", raw)
+				err = refuse("protected is true or false, not %s", describe(raw))
 			}
 		case "labels":
 			v.Labels, err = mergeLabels(v.Labels, raw)
@@ -111,7 +112,7 @@ func word(key string, raw json.RawMessage, words ...string) (value *string, err 
 
 func limit(key string, raw json.RawMessage, most int64) (value *int64, err error) {
 	if json.Unmarshal(raw, &value) != nil || value != nil && (*value < 0 || *value > most) {
-		return nil, refuse("%s is a whole number from 1 to %d, or 0 for no limit, not %.40q", key, most, raw)
+		return nil, refuse("%s is a whole number from 1 to %d, or 0 for no limit, not %s", key, most, describe(raw))
 	}
 	return value, nil
 }
@@ -147,3 +148,12 @@ func mergeLabels(old map[string]string, raw json.RawMessage) (map[string]string,
 }
 
 func refuse(format string, args ...any) error { return call.Fail(call.CodeBadRequest, format, args...) }
+
+// describe quotes a JSON value for an error.
+func describe(raw json.RawMessage) string {
+	var text string
+	if json.Unmarshal(raw, &text) == nil {
+		return fmt.Sprintf("the text %.40q", text)
+	}
+	return fmt.Sprintf("%.40q", raw)
+}

@@ -155,7 +155,7 @@ func (p *Pool) lockIfShort(l *Lease, amount int64) (done bool, err error) {
 			done = true
 		case l.held+amount > p.ordinary():
 			p.refusals.Add(1)
-			done, err = true, call.Fail(call.CodeLimitExceeded, "the call needs more than all of %s", p.Exhausted)
+			done, err = true, call.Fail(call.CodeLimitExceeded, "the call needs more than the %d MB that one can have of %s: send, compute or ask for less at once", p.ordinary()>>20, p.Exhausted)
 		case reclaim == nil:
 			return false, nil
 		}

@@ -1351,7 +1351,9 @@ type Forward struct {
 	// The sender can collect a large answer. The first release leaves it out.
 	Collects bool `protobuf:"varint,6,opt,name=collects,proto3" json:"collects,omitempty"`
 	// Only to Cursor, and alone: send the answer that is parked under this id.
-	Collect       uint64 `protobuf:"varint,7,opt,name=collect,proto3" json:"collect,omitempty"`
+	Collect uint64 `protobuf:"varint,7,opt,name=collect,proto3" json:"collect,omitempty"`
+	// The epoch under which the call was cut short, if it was. It must not run after a later deletion.
+	CutAt         uint64 `protobuf:"varint,8,opt,name=cut_at,json=cutAt,proto3" json:"cut_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1431,6 +1433,13 @@ func (x *Forward) GetCollects() bool {
 func (x *Forward) GetCollect() uint64 {
 	if x != nil {
 		return x.Collect
+	}
+	return 0
+}
+
+func (x *Forward) GetCutAt() uint64 {
+	if x != nil {
+		return x.CutAt
 	}
 	return 0
 }
@@ -1626,7 +1635,9 @@ type Elsewhere struct {
 	// The node to try, if the sender knows one.
 	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// The sender would not claim the object.
-	CannotTake    bool `protobuf:"varint,2,opt,name=cannot_take,json=cannotTake,proto3" json:"cannot_take,omitempty"`
+	CannotTake bool `protobuf:"varint,2,opt,name=cannot_take,json=cannotTake,proto3" json:"cannot_take,omitempty"`
+	// As in Forward.
+	CutAt         uint64 `protobuf:"varint,3,opt,name=cut_at,json=cutAt,proto3" json:"cut_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1673,6 +1684,13 @@ func (x *Elsewhere) GetCannotTake() bool {
 		return x.CannotTake
 	}
 	return false
+}
+
+func (x *Elsewhere) GetCutAt() uint64 {
+	if x != nil {
+		return x.CutAt
+	}
+	return 0
 }
 
 // Cancel gives up the request that the message names.
@@ -2282,7 +2300,7 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\babstains\x18\x03 \x01(\bR\babstains\x12+\n" +
 	"\alineage\x18\x04 \x01(\v2\x11.covey.v1.LineageR\alineage\x12\x1c\n" +
 	"\tsignature\x18\x05 \x01(\fR\tsignature\x12%\n" +
-	"\x05usage\x18\x06 \x01(\v2\x0f.covey.v1.UsageR\x05usage\"\xda\x01\n" +
+	"\x05usage\x18\x06 \x01(\v2\x0f.covey.v1.UsageR\x05usage\"\xf1\x01\n" +
 	"\aForward\x12%\n" +
 	"\x04call\x18\x01 \x01(\v2\x11.covey.v1.RequestR\x04call\x12\x14\n" +
 	"\x05flush\x18\x02 \x01(\bR\x05flush\x12\x16\n" +
@@ -2291,7 +2309,8 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"acceptLoss\x12#\n" +
 	"\raccept_damage\x18\x05 \x01(\bR\facceptDamage\x12\x1a\n" +
 	"\bcollects\x18\x06 \x01(\bR\bcollects\x12\x18\n" +
-	"\acollect\x18\a \x01(\x04R\acollect\"\x81\x02\n" +
+	"\acollect\x18\a \x01(\x04R\acollect\x12\x15\n" +
+	"\x06cut_at\x18\b \x01(\x04R\x05cutAt\"\x81\x02\n" +
 	"\tForwarded\x120\n" +
 	"\bresponse\x18\x01 \x01(\v2\x12.covey.v1.ResponseH\x00R\bresponse\x12-\n" +
 	"\afailure\x18\x02 \x01(\v2\x11.covey.v1.FailureH\x00R\afailure\x123\n" +
@@ -2301,11 +2320,12 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\aoutcome\".\n" +
 	"\x06Parked\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"@\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"W\n" +
 	"\tElsewhere\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1f\n" +
 	"\vcannot_take\x18\x02 \x01(\bR\n" +
-	"cannotTake\"\b\n" +
+	"cannotTake\x12\x15\n" +
+	"\x06cut_at\x18\x03 \x01(\x04R\x05cutAt\"\b\n" +
 	"\x06Cancel\"\x8f\x03\n" +
 	"\aControl\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.covey.v1.Control.KindR\x04kind\x12\x14\n" +

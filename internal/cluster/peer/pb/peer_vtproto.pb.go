@@ -1322,6 +1322,11 @@ func (m *Forward) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.CutAt != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.CutAt))
+		i--
+		dAtA[i] = 0x40
+	}
 	if m.Collect != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Collect))
 		i--
@@ -1616,6 +1621,11 @@ func (m *Elsewhere) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.CutAt != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.CutAt))
+		i--
+		dAtA[i] = 0x18
 	}
 	if m.CannotTake {
 		i--
@@ -2686,6 +2696,9 @@ func (m *Forward) SizeVT() (n int) {
 	if m.Collect != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Collect))
 	}
+	if m.CutAt != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.CutAt))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -2801,6 +2814,9 @@ func (m *Elsewhere) SizeVT() (n int) {
 	}
 	if m.CannotTake {
 		n += 2
+	}
+	if m.CutAt != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.CutAt))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -5798,6 +5814,25 @@ func (m *Forward) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CutAt", wireType)
+			}
+			m.CutAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.CutAt |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -6246,6 +6281,25 @@ func (m *Elsewhere) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.CannotTake = bool(v != 0)
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CutAt", wireType)
+			}
+			m.CutAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.CutAt |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -10245,6 +10299,25 @@ func (m *Forward) UnmarshalVTUnsafe(dAtA []byte) error {
 					break
 				}
 			}
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CutAt", wireType)
+			}
+			m.CutAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.CutAt |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -10697,6 +10770,25 @@ func (m *Elsewhere) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.CannotTake = bool(v != 0)
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CutAt", wireType)
+			}
+			m.CutAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.CutAt |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -9,21 +9,21 @@ import (
 	"time"
 )
 
-// wire is the connection under a WebSocket. The library's closing handshake reads the
+// underlay is the connection under a WebSocket. The library's closing handshake reads the
 // rest of a message a byte at a time, and cannot be cut short, so that is done here.
-type wire struct {
+type underlay struct {
 	net.Conn
 	deaf atomic.Bool
 }
 
 // abandon reads no more, and leaves a moment for the reason to reach the client.
-func (w *wire) abandon() {
+func (w *underlay) abandon() {
 	if !w.deaf.Swap(true) {
 		time.AfterFunc(lastWordsTime, func() { _ = w.Close() })
 	}
 }
 
-func (w *wire) Read(p []byte) (int, error) {
+func (w *underlay) Read(p []byte) (int, error) {
 	if w.deaf.Load() {
 		time.Sleep(lastWordsTime)
 		return 0, os.ErrDeadlineExceeded
@@ -31,10 +31,10 @@ func (w *wire) Read(p []byte) (int, error) {
 	return w.Conn.Read(p)
 }
 
-// hijacker puts a wire around the connection that the library takes.
+// hijacker puts an underlay around the connection that the library takes.
 type hijacker struct {
 	http.ResponseWriter
-	wire *wire
+	wire *underlay
 }
 
 func (h hijacker) Hijack() (_ net.Conn, buffered *bufio.ReadWriter, err error) {
