@@ -39,6 +39,9 @@ func (h *handler) revokeToken(ctx context.Context, token string) (revoked client
 	if token == "" {
 		return revoked, badRequest("the token to revoke is empty")
 	}
+	if !strings.Contains(token, ".") {
+		return revoked, badRequest("that is not a token: to revoke those of an object, give --object NAME, or {\"object\": NAME}")
+	}
 	identity, err := h.Auth.Identify(token)
 	if err != nil {
 		return revoked, err

@@ -38,11 +38,10 @@ func newBoundedNode(t *testing.T, options Options, bytes int64) (*node, *share.P
 }
 
 // raw sends the start of a request, and reads nothing.
-func (n *node) raw(path string, announcedBytes int, body string) net.Conn {
+func (n *node) raw(path string, announcedBytes int, body string) {
 	conn := must(net.Dial("tcp", strings.TrimPrefix(n.url, "http://")))
 	n.t.Cleanup(func() { conn.Close() })
 	must(fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s", path, announcedBytes, body))
-	return conn
 }
 
 func TestOneObjectsLargeRequestsLeaveRoomForOthers(t *testing.T) {

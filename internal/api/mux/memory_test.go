@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"runtime"
 	"strings"
 	"testing"
@@ -67,7 +66,7 @@ func TestWhatADriverLeavesUnreadOrUnfinishedMakesRoom(t *testing.T) {
 			conn := must(net.Dial("tcp", n.Listener.Addr().String()))
 			defer conn.Close()
 			must(fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", wire.Path, wire.Protocol))
-			must(http.ReadResponse(bufio.NewReader(conn), nil)).Body.Close()
+			must(bufio.NewReader(conn).ReadString('\n')) // the upgrade has been taken
 			var frame strings.Builder
 			w := wire.NewWriter(&frame, nil)
 			_ = w.Send(wire.KindCall, 1, &wire.Call{Request: sent.request}, false)

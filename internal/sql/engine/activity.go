@@ -59,13 +59,14 @@ func shownSQL(text string) string {
 }
 
 func firstSQL(request *call.Request) string {
-	for _, op := range request.GetOps() {
-		for _, step := range op.GetSteps() {
-			return asString(step.GetStatement().GetSql())
-		}
-		return asString(op.GetStatement().GetSql())
+	if len(request.GetOps()) == 0 {
+		return ""
 	}
-	return ""
+	op := request.GetOps()[0]
+	if steps := op.GetSteps(); len(steps) > 0 {
+		return asString(steps[0].GetStatement().GetSql())
+	}
+	return asString(op.GetStatement().GetSql())
 }
 
 // Activities lists what is under way on one object, or on all if the name is empty.

@@ -168,7 +168,7 @@ func (c *conn) worthKeeping(maxBytes int64) bool {
 	if cookie := c.file.first.field(cookieOffset); c.schema.ofBytes != c.memoryBytes || c.schema.cookie != cookie {
 		err := c.run(func() error {
 			used, _, err := c.sql.Status(sqlite3.DBSTATUS_SCHEMA_USED, false)
-			c.schema = schemaSize{int64(used), c.memoryBytes, cookie}
+			c.schema = schemaSize{used, c.memoryBytes, cookie}
 			return err
 		})
 		if err != nil {

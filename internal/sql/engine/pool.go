@@ -127,7 +127,7 @@ func (p *pool) sweep() {
 func (p *pool) drop(c *conn) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	idle := c.pooled.conn != nil
+	idle := c.older != nil
 	if idle {
 		p.remove(c)
 	}
