@@ -79,7 +79,8 @@ func (c *conn) start() error {
 		return err
 	}
 	c.sql, c.watch.vm = sql, c.vm
-	c.vm.GrowThrough(c.growMemory)
+	// Only afterwards: opening is paid for, and may hold a lane, in which it must not wait for memory.
+	defer c.vm.GrowThrough(c.growMemory)
 	return c.run(func() error {
 		sql.Limit(sqlite3.LIMIT_LENGTH, int(c.db.engine.limits.ValueBytes))
 		sql.Limit(sqlite3.LIMIT_ATTACHED, 1) // for VACUUM

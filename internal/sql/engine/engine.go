@@ -100,7 +100,7 @@ func New(options Options) *Engine {
 	if e.rules = options.Rules; e.rules == nil {
 		e.rules = func(string) Rules { return Rules{} }
 	}
-	e.watchdog.engine = e
+	e.watchdog.engine, e.watchdog.maxStuck = e, maxStuck
 	e.memory.ReclaimWith(e.pool.closeOldest)
 	e.connections.ReclaimWith(e.pool.closeOldest)
 	e.pool.ring.older, e.pool.ring.newer = &e.pool.ring, &e.pool.ring

@@ -6,3 +6,6 @@ func (db *DB) QueuedWriters() int {
 	defer db.writers.mu.Unlock()
 	return len(db.writers.waiters)
 }
+
+// LimitStuck lowers the bound on stuck statements. Call it before the first statement.
+func (e *Engine) LimitStuck(statements int) { e.watchdog.maxStuck = statements }

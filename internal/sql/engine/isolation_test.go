@@ -293,3 +293,24 @@ func TestAWriteThatCommittedIsNeverSaidNotToHave(t *testing.T) {
 	blocked.Store(false)
 	o.wantOf(keyed("new", request("INSERT INTO t VALUES (4)")), "ok")
 }
+
+func TestTheObjectWithTheMostStuckStatementsLosesOne(t *testing.T) {
+	o := newOn(t, engine.Limits{}, enginetest.NewHost())
+	o.engine.LimitStuck(3)
+	const stuck = "SELECT instr(printf('%.6000000c', 'a'), printf('%.3000000c', 'a') || 'b')"
+	type ending struct{ object, message string }
+	ended := make(chan ending, 4)
+	for i, statements := range []int{1, 2, 1} {
+		name := fmt.Sprint("tenant", i)
+		db := o.neighbour(name).db
+		for range statements {
+			go func() {
+				response, _ := db.Call(t.Context(), request(stuck), nil)
+				ended <- ending{name, fmt.Sprint(response.GetResults())}
+			}()
+		}
+	}
+	if first := <-ended; first.object != "tenant1" || !strings.Contains(first.message, "at most 3 at once") {
+		t.Fatalf("%+v", first)
+	}
+}

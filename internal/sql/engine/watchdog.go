@@ -30,7 +30,8 @@ const (
 // One that is stuck cannot pause or end by itself, so it is confined to the
 // lanes' cores, and halted when it must stop.
 type watchdog struct {
-	engine *Engine
+	engine   *Engine
+	maxStuck int
 	// last is the DB that began a statement last, and changed is when that was another one.
 	last    atomic.Uint64
 	changed atomic.Int64
@@ -108,7 +109,7 @@ type stuckStatement struct {
 
 // thin ends the oldest stuck statement of the object that has the most, while there are too many.
 func (d *watchdog) thin(stuck []stuckStatement) {
-	for len(stuck) > maxStuck {
+	for len(stuck) > d.maxStuck {
 		counts := map[*DB]int{}
 		for _, s := range stuck {
 			counts[s.conn.db]++
@@ -119,10 +120,10 @@ func (d *watchdog) thin(stuck []stuckStatement) {
 			}
 			return b.since.Compare(a.since)
 		})
-		if len(stuck) <= 2*maxStuck && time.Since(worst.since) < stuckGrace {
+		if len(stuck) <= 2*d.maxStuck && time.Since(worst.since) < stuckGrace {
 			return
 		}
-		worst.refuse(worst.since, d.engine.overLimit("the statement was ended: the node runs at most %d at once that are inside one long function call, such as instr or LIKE on megabytes", maxStuck))
+		worst.refuse(worst.since, d.engine.overLimit("the statement was ended: the node runs at most %d at once that are inside one long function call, such as instr or LIKE on megabytes", d.maxStuck))
 		stuck = slices.DeleteFunc(stuck, func(s stuckStatement) bool { return s == worst })
 	}
 }
