@@ -175,11 +175,18 @@ func TestTheLastMemberTakesWhatOnlyItHolds(t *testing.T) {
 		c.AwaitReplicated(name, 3)
 	}
 	wipe(c, c.Nodes[0], c.Nodes[1])
-	wantCounts(t, must(rescue.All(t.Context(), c.Nodes[0].Node, usual)), 0, 0, len(names), 0)
+	n, last := c.Nodes[0], c.Nodes[2]
+	wantCounts(t, must(rescue.All(t.Context(), intercepted{n.Node, func(ctx context.Context, name string, how router.Recovery) error {
+		if how.Claimant != last.ID() {
+			t.Errorf("%s was offered to %s", name, n.NodeName(how.Claimant))
+		}
+		return n.Recover(ctx, name, how)
+	}}, usual)), 0, 0, len(names), 0)
 	for _, name := range names {
 		c.Nodes[1].Want(name, "SELECT a FROM t", "kept")
-		if owner := c.Owner(name); owner != c.Nodes[2] {
-			t.Errorf("%s went to %s", name, owner.Name)
+		// Its owner is the last member, unless a new node was already trying to adopt it, and so had its lease.
+		if took := n.Archive().Transitions(t.Context(), c.Status(name).Manifest, 1)[0].Transition; took.Source != last.ID() {
+			t.Errorf("%s was taken from %q", name, took.Source)
 		}
 	}
 }
