@@ -30,6 +30,8 @@ type reader struct {
 	lastCall time.Duration
 	// booked is the part of sql's usage that the node's book has been given.
 	booked call.Usage
+	// vouches counts the reads that the owner has vouched for.
+	vouches atomic.Uint64
 
 	// asking is set while a question to the owner is under way. Reads that
 	// arrive meanwhile share the next one, since the answer to this one may predate them (R3).
@@ -64,7 +66,11 @@ func (o *Object) Read(ctx context.Context, owner protocol.NodeID, request *call.
 		return nil, 0, engine.CopyBehind{}
 	}
 	defer running.Add(-1)
+	vouches := rd.vouches.Load()
 	response, err := rd.sql.Call(ctx, request, emit)
+	if rd.vouches.Load() == vouches {
+		return response, 0, err // the copy may be of an object that was deleted long ago
+	}
 	return response, rd.epoch, err
 }
 
@@ -137,6 +143,7 @@ func (rd *reader) Released(ctx context.Context) (wal.View, engine.Ticket, error)
 	if v.watermark.Epoch != rd.epoch {
 		return nil, nil, engine.CopyBehind{}
 	}
+	rd.vouches.Add(1)
 	rd.awaitCopy(ctx, v.watermark)
 	view, err := rd.o.viewAt(v.watermark, engine.CopyBehind{})
 	if err != nil {

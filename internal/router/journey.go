@@ -162,7 +162,7 @@ func (j *journey) honest(f *call.Failure) *call.Failure {
 
 func saysNotRun(f *call.Failure) bool {
 	switch f.GetCode() {
-	case call.CodeUnavailable, call.CodeBlocked, call.CodeRateLimited, call.CodeCancelled, call.CodeLimitExceeded:
+	case call.CodeUnavailable, call.CodeBlocked, call.CodeRateLimited, call.CodeCancelled, call.CodeLimitExceeded, call.CodeNotFound:
 		return true
 	}
 	return false
