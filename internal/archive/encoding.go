@@ -3,10 +3,8 @@ package archive
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 
 	"github.com/coveydb/covey/internal/archive/blob"
 	"github.com/coveydb/covey/internal/archive/bucket"
@@ -17,43 +15,17 @@ import (
 // ErrNewerFormat marks data that a later release wrote.
 var ErrNewerFormat = blob.ErrNewerFormat
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// envelope wraps every record: whatever is not a blob. Its version is the format
-// level that the cluster had when it was written.
-type envelope struct {
-	Version int             `json:"version"`
-	CRC32C  uint32          `json:"crc32c"`
-	Record  json.RawMessage `json:"record"`
-}
-
 // writeLevel is never below that of a record that was read, which must not be written back as an older one (U4).
 func (a *Archive) writeLevel() format.Level { return max(a.level.Level(), a.newestRead.Level()) }
 
 func (a *Archive) encodeRecord(record any) ([]byte, error) {
-	body, err := json.Marshal(record)
-	if err != nil {
-		return nil, err
-	}
-	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"record":%s}`, a.writeLevel(), crc32.Checksum(body, castagnoli), body), nil
+	return blob.EncodeRecord(a.writeLevel(), record)
 }
 
 func (a *Archive) decodeRecord(data []byte, record any) error {
-	var e envelope
-	if err := json.Unmarshal(data, &e); err != nil {
-		return fmt.Errorf("%w: %w", wal.ErrDamaged, err)
-	}
-	if err := blob.CheckVersion(e.Version, int(format.Newest)); err != nil {
-		return err
-	}
-	if crc32.Checksum(e.Record, castagnoli) != e.CRC32C {
-		return fmt.Errorf("%w: the checksum does not match", wal.ErrDamaged)
-	}
-	if err := json.Unmarshal(e.Record, record); err != nil {
-		return fmt.Errorf("%w: %w", wal.ErrDamaged, err)
-	}
-	a.newestRead.Raise(format.Level(e.Version))
-	return nil
+	level, err := blob.DecodeRecord(data, record)
+	a.newestRead.Raise(level)
+	return err
 }
 
 // decodeBlob returns the bytes of a chunk or a segment.

@@ -15,6 +15,13 @@ import (
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+type envelope struct {
+	Version int
+	Record  json.RawMessage
+}
+
 // wrap gives any record a checksum that holds, so that a fuzzer gets past it.
 func wrap(version format.Level, record []byte) []byte {
 	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"record":%s}`, version, crc32.Checksum(record, castagnoli), record)

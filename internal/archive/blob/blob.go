@@ -1,4 +1,4 @@
-// Package blob compresses and checksums the bytes that go into the bucket.
+// Package blob compresses and checksums the bytes that go into the bucket. A blob is:
 //
 //	+---------+------------+-----------------------------+
 //	| version | zstd frame | CRC32C of all before it, LE |

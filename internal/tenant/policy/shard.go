@@ -1,9 +1,7 @@
 package policy
 
 import (
-	"encoding/json"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"slices"
 
@@ -22,8 +20,6 @@ const (
 	prefixShard = hashedShards
 	shardCount  = hashedShards + 1
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func shardOf(name string) int { return int(xxhash.Sum64String(name) % hashedShards) }
 
@@ -84,31 +80,16 @@ func (s *shard) prefixesOf(name string, yield func(prefix string, v values)) {
 	}
 }
 
-// encode wraps a shard as the bucket's other records are.
 func (s *shard) encode(level format.Level) []byte {
-	body, _ := json.Marshal(s) // Nothing in it can fail to encode.
-	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"record":%s}`, level, crc32.Checksum(body, castagnoli), body)
+	data, _ := blob.EncodeRecord(level, s) // Nothing in it can fail to encode.
+	return data
 }
 
 // decodeShard fails with wal.ErrDamaged or blob.ErrNewerFormat.
 func decodeShard(key string, data []byte) (*shard, error) {
-	var envelope struct {
-		Version int             `json:"version"`
-		CRC32C  uint32          `json:"crc32c"`
-		Record  json.RawMessage `json:"record"`
-	}
-	if err := json.Unmarshal(data, &envelope); err != nil {
-		return nil, fmt.Errorf("%w: %w", wal.ErrDamaged, err)
-	}
-	if err := blob.CheckVersion(envelope.Version, int(format.Newest)); err != nil {
-		return nil, err
-	}
-	if crc32.Checksum(envelope.Record, castagnoli) != envelope.CRC32C {
-		return nil, fmt.Errorf("%w: the checksum does not match", wal.ErrDamaged)
-	}
 	s := new(shard)
-	if err := json.Unmarshal(envelope.Record, s); err != nil {
-		return nil, fmt.Errorf("%w: %w", wal.ErrDamaged, err)
+	if _, err := blob.DecodeRecord(data, s); err != nil {
+		return nil, err
 	}
 	if s.Key != key {
 		return nil, fmt.Errorf("%w: it was written as %.40q", wal.ErrDamaged, s.Key)
