@@ -37,6 +37,7 @@ const (
 type pool struct {
 	config   clientv3.Config
 	inFlight *semaphore.Weighted
+	progress progress
 
 	mu        sync.Mutex
 	endpoints []*endpoint
@@ -137,7 +138,7 @@ func ask[T any](ctx context.Context, p *pool, call func(context.Context, *client
 	answers := make(chan outcome[T], 1)
 	for attempt := 0; ; attempt++ {
 		e, client, unreachable := p.pick()
-		failed := make(chan error, 1)
+		failed, number := make(chan error, 1), p.progress.attempts.Add(1)
 		go func() {
 			o := outcome[T]{err: unreachable}
 			if o.err == nil {
@@ -148,23 +149,46 @@ func ask[T any](ctx context.Context, p *pool, call func(context.Context, *client
 				failed <- o.err
 				return
 			}
+			p.progress.noteAnswer(number)
 			select {
 			case answers <- o:
 			default:
 			}
 		}()
-		select {
-		case o := <-answers:
-			return o.value, o.err
-		case err = <-failed:
-		case <-time.After(firstAttemptTimeout << min(attempt/3, 4)):
-			err = context.DeadlineExceeded
+		for queued := true; queued; {
+			answersBefore := p.progress.answers.Load()
+			select {
+			case o := <-answers:
+				return o.value, o.err
+			case err = <-failed:
+				queued = false
+			case <-time.After(firstAttemptTimeout << min(attempt/3, 4)):
+				err, queued = context.DeadlineExceeded, ctx.Err() == nil && p.progress.isQueued(number, answersBefore)
+			}
 		}
 		if ctx.Err() != nil {
 			return none, fmt.Errorf("placement store: %w (%s)", ctx.Err(), e.explain(err))
 		}
 		p.moveOn(e)
 	}
+}
+
+// progress tells an attempt that is in a long queue from one that is lost. To repeat
+// the first kind would lengthen the queue, until no call were answered in time.
+type progress struct {
+	attempts, answers, newestAnswered atomic.Uint64
+}
+
+func (p *progress) noteAnswer(attempt uint64) {
+	p.answers.Add(1)
+	for newest := p.newestAnswered.Load(); newest < attempt && !p.newestAnswered.CompareAndSwap(newest, attempt); {
+		newest = p.newestAnswered.Load()
+	}
+}
+
+// isQueued reports whether etcd has been answering, and only attempts that came before this one.
+func (p *progress) isQueued(attempt, answersBefore uint64) bool {
+	return p.answers.Load() > answersBefore && p.newestAnswered.Load() < attempt
 }
 
 // answered tells etcd's own verdicts from its failures to give one.
