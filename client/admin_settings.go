@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
+
+	"github.com/coveydb/covey/internal/call"
 )
 
 // The values of [Settings.Block] and [Settings.Begin].
@@ -133,9 +135,7 @@ func (a Admin) Prefixes(ctx context.Context) ([]Prefix, error) {
 	return answer.Prefixes, err
 }
 
-// aboutPrefix relies on every prefix being a name too.
 func aboutPrefix(method, prefix string) adminRequest {
-	request := about(method, prefix, "")
-	request.object, request.path = "", "/prefixes/"+request.object
-	return request
+	folded, err := call.NamePrefix(prefix)
+	return adminRequest{method: method, path: "/prefixes/" + folded, nameErr: public(err)}
 }

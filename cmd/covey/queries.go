@@ -43,6 +43,9 @@ that has the WRITER. SQL is shown without its arguments.`,
 		if err != nil {
 			return err
 		}
+		if options.Object != "" && queries.Total == 0 {
+			c.noteIfAbsent(ctx, admin, options.Object)
+		}
 		return c.print(inertJSON{queries}, func(w io.Writer) { printQueries(w, queries, *full) })
 	})
 }

@@ -53,12 +53,16 @@ func (c *adminCommand) revokeObject(ctx context.Context, admin client.Admin, nam
 	if err != nil {
 		return err
 	}
-	// A mistyped name must not pass for the real one.
-	if _, err := admin.Inspect(ctx, name); client.ErrorCode(err) == client.CodeNotFound {
-		fmt.Fprintf(c.ErrOrStderr(), "Note: no object is named %s now.\n", revoked.Object)
-	}
+	c.noteIfAbsent(ctx, admin, revoked.Object)
 	c.warnOfPending(revoked.Pending)
 	return c.say(revoked, "Revoked the tokens that name %s and were issued before %s.", revoked.Object, revoked.IssuedBefore.Format(time.RFC3339))
+}
+
+// noteIfAbsent keeps a mistyped name from passing for the real one.
+func (c *adminCommand) noteIfAbsent(ctx context.Context, admin client.Admin, name string) {
+	if _, err := admin.Inspect(ctx, name); client.ErrorCode(err) == client.CodeNotFound {
+		fmt.Fprintf(c.ErrOrStderr(), "Note: no object is named %s now.\n", name)
+	}
 }
 
 func (c *adminCommand) revokeToken(ctx context.Context, admin client.Admin, token string) error {

@@ -100,7 +100,7 @@ func (h *handler) routes() map[string]methods {
 		"objects/{name}/fork":    {http.MethodPost: named(h.fork)},
 		"objects/{name}/restore": {http.MethodPost: named(h.restore)},
 		"prefixes":               {http.MethodGet: h.prefixes},
-		"prefixes/{name}":        {http.MethodGet: named(h.prefix), http.MethodPatch: named(h.setPrefix)},
+		"prefixes/{name}":        {http.MethodGet: checked(call.NamePrefix, h.prefix), http.MethodPatch: checked(call.NamePrefix, h.setPrefix)},
 		revokeRoute:              {http.MethodPost: h.revoke},
 		"collect":                {http.MethodPost: h.collect},
 		"recover":                {http.MethodPost: h.recoverAll},
@@ -159,9 +159,13 @@ func (h *handler) audit(r *http.Request, err error) {
 }
 
 // named gives an action the object that its path names.
-func named(act func(w http.ResponseWriter, r *http.Request, name string) (any, error)) action {
+func named(act namedAction) action { return checked(call.ObjectName, act) }
+
+type namedAction func(w http.ResponseWriter, r *http.Request, name string) (any, error)
+
+func checked(fold func(string) (string, error), act namedAction) action {
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {
-		name, err := call.ObjectName(r.PathValue("name"))
+		name, err := fold(r.PathValue("name"))
 		if err != nil {
 			return nil, err
 		}
