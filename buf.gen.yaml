@@ -9,4 +9,4 @@ plugins:
     opt: module=github.com/coveydb/covey
   - local: [go, tool, protoc-gen-go-vtproto]
     out: .
-    opt: [module=github.com/coveydb/covey, features=marshal+unmarshal+unmarshal_unsafe+size]
+    opt: [module=github.com/coveydb/covey, features=marshal+unmarshal+size]

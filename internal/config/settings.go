@@ -45,6 +45,8 @@ type Settings struct {
 	RotateFraction                    float64
 	MaxSegments                       int
 	BacklogBytes                      uint64
+	// SealGrace is how long a seal that can wait does so for running calls and open transactions. It has no variable.
+	SealGrace time.Duration
 
 	NodeTTL, Suspect      time.Duration
 	MaxResident, MaxCalls int
@@ -79,6 +81,7 @@ func Default() *Settings {
 		Replicas:        3,
 		ReplicaFsync:    true,
 		AckGate:         15 * time.Second,
+		SealGrace:       5 * time.Second,
 		ShipInterval:    5 * time.Second,
 		Idle:            5 * time.Minute,
 		ReplicaIdle:     30 * time.Minute,

@@ -61,6 +61,8 @@ func (s *script) Handle(_ peer.Sender, m *pb.Message) {
 	}
 }
 
+func (s *script) Unpark(context.Context, uint64, func([]byte) error) error { return nil }
+
 func (s *script) Reconnected(protocol.NodeID) {}
 
 func (s *script) Serve(context.Context, *pb.Forward, call.Emit) *pb.Forwarded { return nil }

@@ -151,7 +151,7 @@ func assemble(o Options) *Node {
 		Random:  rand.Uint64, Metrics: n.metrics.objects, Failures: n.failures, Log: o.Log,
 	})
 	n.router = router.New(n.objects, router.Options{
-		Cursor: n.network.Cursor, Load: func() any { return n.load() }, Policy: o.Policy, Memory: n.memory, Metrics: n.metrics.calls,
+		Cursor: n.network.Cursor, Collect: n.network.Collect, Load: func() any { return n.load() }, Policy: o.Policy, Memory: n.memory, Metrics: n.metrics.calls,
 	})
 	if o.Metrics != nil {
 		o.Metrics.MustRegister(stateCollector{n})

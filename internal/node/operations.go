@@ -70,7 +70,7 @@ func (n *Node) Discard(ctx context.Context, name string, epoch protocol.Epoch) {
 
 // Purge has every node take off its disk what the object held before the epoch of its purge.
 func (n *Node) Purge(ctx context.Context, name string, epoch protocol.Epoch) {
-	n.objects.Purge(ctx, name, epoch)
+	n.objects.Purger.Announce(ctx, name, epoch)
 }
 
 // Drain hands every object over, and stops the node from claiming more. It goes on forwarding calls.

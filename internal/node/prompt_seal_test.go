@@ -16,8 +16,11 @@ import (
 	"github.com/coveydb/covey/internal/node/nodetest"
 )
 
-// wellWithinGrace is what a starved machine may take over a seal that waits for nothing.
-const wellWithinGrace = 3 * time.Second
+// endlessGrace lets nothing but the story end a statement or a transaction.
+func endlessGrace(s *config.Settings) {
+	s.SealGrace, s.AckGate = time.Hour, 2*time.Hour
+	s.Limits.StatementTime, s.Limits.TransactionTime, s.Limits.TransactionIdle = time.Hour, time.Hour, time.Hour
+}
 
 func leaveOpen(t *testing.T, n *nodetest.Node, object string, statements ...string) *call.Response {
 	t.Helper()
@@ -34,20 +37,27 @@ func finish(t *testing.T, n *nodetest.Node, object string, open *call.Response, 
 	return n.Send(t.Context(), request)
 }
 
-func wantWithin(t *testing.T, limit time.Duration, what string, do func()) {
+// sealAtOnce fails the test, where a seal that waited would hang it.
+func sealAtOnce(t *testing.T, n *nodetest.Node, object string) {
 	t.Helper()
-	began := time.Now()
-	if do(); time.Since(began) > limit {
-		t.Fatalf("%s took %v, want at most %v", what, time.Since(began), limit)
+	sealed := make(chan error, 1)
+	go func() { sealed <- n.WhileSealed(t.Context(), object, func(*archive.Manifest) error { return nil }) }()
+	select {
+	case err := <-sealed:
+		if err != nil {
+			t.Fatal(err)
+		}
+	case <-time.After(time.Minute):
+		t.Fatalf("the seal of %s waits", object)
 	}
 }
 
 func TestT10_SealForAReplacementEndsOpenTransactionsAtOnce(t *testing.T) {
-	_, a, b, _ := three(t, nil)
+	_, a, b, _ := three(t, endlessGrace)
 	for object, through := range map[string]*nodetest.Node{"here": a, "there": b} {
 		a.Exec(object, create)
 		open := leaveOpen(t, a, object, "BEGIN", insert)
-		wantWithin(t, wellWithinGrace, "the seal", func() { seal(t, through, object) })
+		sealAtOnce(t, through, object)
 		if _, err := finish(t, a, object, open, "COMMIT"); !call.HasCode(err, call.CodeStreamExpired) {
 			t.Fatalf("the commit got %v", err)
 		}
@@ -56,7 +66,7 @@ func TestT10_SealForAReplacementEndsOpenTransactionsAtOnce(t *testing.T) {
 }
 
 func TestT10_SealForAReplacementEndsARunningStatementAtOnce(t *testing.T) {
-	cluster, a, b, _ := three(t, nil)
+	cluster, a, b, _ := three(t, endlessGrace)
 	a.Exec("db", create)
 	commits, failed := a.Engine().Stats().Commits, make(chan error)
 	go func() {
@@ -64,7 +74,7 @@ func TestT10_SealForAReplacementEndsARunningStatementAtOnce(t *testing.T) {
 		failed <- err
 	}()
 	cluster.Eventually("the call is past its first write", func() bool { return a.Engine().Stats().Commits > commits })
-	wantWithin(t, wellWithinGrace, "the seal", func() { seal(t, b, "db") })
+	sealAtOnce(t, b, "db")
 	if err := <-failed; !call.HasCode(err, call.CodeOutcomeUnknown) {
 		t.Fatalf("the call got %v", err)
 	}
@@ -72,18 +82,16 @@ func TestT10_SealForAReplacementEndsARunningStatementAtOnce(t *testing.T) {
 }
 
 func TestT10_SealForAReplacementCutsADrainsGraceShort(t *testing.T) {
-	cluster, a, b, _ := three(t, nil)
+	cluster, a, b, _ := three(t, endlessGrace)
 	a.Exec("db", create)
 	a.Exec("idle", create)
 	leaveOpen(t, a, "db", "BEGIN", insert)
 	drained := make(chan error)
-	wantWithin(t, wellWithinGrace, "the drain", func() {
-		go func() { drained <- a.Drain(t.Context()) }()
-		cluster.Eventually("the drain is under way", func() bool { return cluster.Status("idle").Manifest.Sealed })
-		if seal(t, b, "db"); <-drained != nil {
-			t.Fatal("the drain failed")
-		}
-	})
+	go func() { drained <- a.Drain(t.Context()) }()
+	cluster.Eventually("the drain is under way", func() bool { return cluster.Status("idle").Manifest.Sealed })
+	if sealAtOnce(t, b, "db"); <-drained != nil {
+		t.Fatal("the drain failed")
+	}
 }
 
 func TestT10_WriteThatWaitsForItsTicketIsAnsweredByAPromptSeal(t *testing.T) {
@@ -111,40 +119,66 @@ func TestT10_WriteThatWaitsForItsTicketIsAnsweredByAPromptSeal(t *testing.T) {
 	a.Want("db", count, "1")
 }
 
-func TestT10_DrainGivesAllObjectsAndReplicaReadsOneGrace(t *testing.T) {
-	const objects, grace = 260, 2 * time.Second
-	cluster, a, b, _ := three(t, func(s *config.Settings) {
-		s.AckGate, s.ReplicaFsync, s.Limits.TransactionIdle = 2*grace, false, time.Minute
-	})
+func TestT10_DrainWaitsForAllObjectsTogether(t *testing.T) {
+	// More than can be sealed at once.
+	const objects = 130
+	cluster, a, b, _ := three(t, func(s *config.Settings) { endlessGrace(s); s.ReplicaFsync = false })
+	open := make([]*call.Response, objects)
+	for i := range open {
+		open[i] = leaveOpen(t, a, fmt.Sprint("db", i), create, "BEGIN", insert)
+	}
+	a.Exec("idle", create)
+	drained := make(chan error)
+	go func() { drained <- a.Drain(context.Background()) }()
+	cluster.Eventually("the last object is sealed", func() bool { return cluster.Status("idle").Manifest.Sealed })
+	for i := range open {
+		if _, err := finish(t, a, fmt.Sprint("db", i), open[i], "COMMIT"); err != nil {
+			t.Fatalf("within the grace, a commit got %v", err)
+		}
+	}
+	if err := <-drained; err != nil {
+		t.Fatal(err)
+	}
+	b.Want("db0", count, "1")
+}
+
+func TestT10_DrainEndsTransactionsAndReplicaReadsAfterItsGrace(t *testing.T) {
+	cluster, a, b, _ := three(t, func(s *config.Settings) { endlessGrace(s); s.SealGrace = time.Millisecond })
 	b.Exec("theirs", create)
 	cluster.AwaitReplicated("theirs", 3)
 	reading := leaveOpen(t, a, "theirs", "BEGIN TRANSACTION READONLY", count)
 	if !reading.GetByReplica() {
 		t.Fatal("the replica did not take the transaction")
 	}
-	var open *call.Response
-	for i := range objects {
-		open = leaveOpen(t, a, fmt.Sprint("db", i), create, "BEGIN", insert)
+	leaveOpen(t, a, "db", create, "BEGIN", insert)
+	if err := a.Drain(t.Context()); err != nil {
+		t.Fatal(err)
 	}
-	a.Exec("idle", create)
-
-	drained := make(chan error)
-	// Five batches, one after another, would take five times the grace.
-	wantWithin(t, 3*grace, "the drain", func() {
-		go func() { drained <- a.Drain(context.Background()) }()
-		cluster.Eventually("the last object is sealed", func() bool { return cluster.Status("idle").Manifest.Sealed })
-		if _, err := finish(t, a, fmt.Sprint("db", objects-1), open, "COMMIT"); err != nil {
-			t.Fatalf("within the grace, a commit got %v", err)
-		}
-		if err := <-drained; err != nil {
-			t.Fatal(err)
-		}
-	})
-	b.Want(fmt.Sprint("db", objects-1), count, "1")
-	b.Want("db0", count, "0")
+	b.Want("db", count, "0")
 	if _, err := finish(t, a, "theirs", reading, count); !call.HasCode(err, call.CodeStreamExpired) {
 		t.Fatalf("after the drain, the replica's transaction got %v", err)
 	}
+}
+
+func TestAStaleCopyOfADeletedObjectFailsNoReadOfItsSuccessor(t *testing.T) {
+	cluster, a, b, _ := three(t, nil)
+	a.Exec("db", create)
+	cluster.AwaitReplicated("db", 3)
+	b.Stop()
+	cluster.Add()
+	if err := historyOn(t, a).Delete(t.Context(), "db", false); err != nil {
+		t.Fatal(err)
+	}
+	a.Exec("db", create, insert)
+	cluster.AwaitReplicated("db", 3)
+	b.Start()
+	if !hasCopy(t, b, "db") {
+		t.Fatal("the node has lost its stale copy")
+	}
+	// The owner is slow to say that it cannot vouch, so that the read counts as under way.
+	a.Inbound.Shut()
+	time.AfterFunc(300*time.Millisecond, a.Inbound.Open)
+	b.Want("db", count, "1")
 }
 
 func TestReplacementEndsAReplicasReadTransaction(t *testing.T) {

@@ -38,9 +38,17 @@ func TestOneObjectsQueueLeavesCallsForOthers(t *testing.T) {
 	}
 }
 
+func unequalPair(t *testing.T, ownerBytes, entryBytes int64) (c *nodetest.Cluster, owner, entry *nodetest.Node) {
+	c = nodetest.New(t, 2, func(s *config.Settings) { s.Replicas, s.MemoryBytes = 1, ownerBytes })
+	owner, entry = c.Nodes[0], c.Nodes[1]
+	entry.Stop()
+	entry.Settings.MemoryBytes = entryBytes
+	entry.Start()
+	return c, owner, entry
+}
+
 func TestALargeForwardedAnswerIsChargedOnBothNodes(t *testing.T) {
-	c := nodetest.New(t, 2, func(s *config.Settings) { s.Replicas, s.MemoryBytes = 1, 256<<20 })
-	owner, entry := c.Running()[0], c.Running()[1]
+	c, owner, entry := unequalPair(t, 1<<30, 96<<20)
 	owner.Exec("a", "CREATE TABLE t(x)")
 	const rows = "SELECT zeroblob(1000000) FROM generate_series(1, %d)"
 	if got := entry.Exec("a", fmt.Sprintf(rows, 5)); got.GetServedBy() != owner.Name || len(got.GetResults()[0].GetRows().GetValues()) != 5 {
@@ -55,4 +63,40 @@ func TestALargeForwardedAnswerIsChargedOnBothNodes(t *testing.T) {
 	}
 	entry.Want("a", "SELECT count(*) FROM t", "1")
 	c.Eventually("no answer is charged", func() bool { return entry.Memory().Held("a") == 0 && owner.Memory().Held("a") < 8<<20 })
+}
+
+func TestALargeForwardedCallIsChargedBeforeItArrives(t *testing.T) {
+	c, owner, entry := unequalPair(t, 128<<20, 1<<30)
+	owner.Exec("a", "CREATE TABLE t(x)")
+	insert := func(bytes int, emit call.Emit) (*call.Response, error) {
+		statement := &call.Statement{Sql: []byte("INSERT INTO t VALUES (length(?))"), Args: []*call.Value{{Type: call.Value_TYPE_BLOB, Bytes: make([]byte, bytes)}}}
+		op := &call.Op{Kind: call.Op_KIND_BATCH, Steps: []*call.Step{{Statement: statement}}}
+		return entry.Call(t.Context(), &call.Request{Object: "a", Ops: []*call.Op{op}, Close: true}, emit)
+	}
+	for _, emit := range []call.Emit{nil, func(*call.Entry) error { return nil }} {
+		if got, err := insert(3_000_000, emit); err != nil || got.GetServedBy() != owner.Name {
+			t.Fatal(got, err)
+		}
+		// The sender has room for this, and the owner does not.
+		if _, err := insert(60_000_000, emit); !call.HasCode(err, call.CodeLimitExceeded) || !strings.Contains(err.Error(), "NODE_MEMORY_MB") {
+			t.Fatal(err)
+		}
+	}
+	entry.Want("a", "SELECT sum(x) FROM t", "6000000")
+	if refusals := owner.Memory().Stats().Refusals; refusals != 2 {
+		t.Fatalf("the owner refused %d", refusals)
+	}
+	c.Eventually("no call is charged", func() bool { return entry.Memory().Held("a") == 0 && owner.Memory().Held("a") < 8<<20 })
+}
+
+func TestF8_ALargeCallThatAFrozenOwnerNeverCollectedRunsOnTheNext(t *testing.T) {
+	cluster, a, b, _ := three(t, func(s *config.Settings) { s.Suspect = config.Default().Suspect })
+	a.Exec("db", create)
+	cluster.AwaitReplicated("db", 3)
+	b.Exec("db", insert)
+	a.Inbound.Shut()
+	// A small write with no key would be in doubt.
+	b.Exec("db", insert+" -- "+strings.Repeat("x", 1<<20))
+	a.Inbound.Open()
+	b.Want("db", count, "2")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/node/nodetest"
 )
 
@@ -213,9 +214,13 @@ func TestA4_UsageOutlivesARestoreButNotTheObject(t *testing.T) {
 	wantUsage(t, b, 0, 0)
 }
 
-func TestA2_FrozenReplicaHoldsUpASealOnlyBriefly(t *testing.T) {
-	_, a, b, _ := used(t)
+func TestA2_FrozenReplicaDoesNotKeepASealFromItsGate(t *testing.T) {
+	cluster, a, b, _ := three(t, func(s *config.Settings) { s.AckGate = 5 * time.Second })
+	a.Exec("db", create)
+	cluster.AwaitReplicated("db", 3)
 	readOnReplica(b, 1)
 	b.Inbound.Shut()
-	wantWithin(t, wellWithinGrace, "the seal", func() { seal(t, a, "db") })
+	if err := a.Drain(t.Context()); err != nil {
+		t.Fatal(err)
+	}
 }

@@ -35,8 +35,8 @@
 //     It feeds the node's packs, and fills its copy if that has a lazy base.
 //   - upkeep and scanner are the node's chores: the first seals and hands over
 //     resident objects, the second adopts orphans and drops idle copies.
-//   - account is a residency's count of usage, and accountant carries usage between nodes.
-//   - purger takes purged objects off the disk, and passes the word on.
+//   - account is a residency's count of usage. Packages usage and purge carry
+//     totals and purges between nodes, and the table runs them as chores.
 //
 // # What runs at once
 //

@@ -69,7 +69,7 @@ func (t *Table) Drain(ctx context.Context) error {
 	}
 	tidying, cancel := t.Clock.WithTimeout(ctx, placementTimeout)
 	defer cancel()
-	t.accountant.postAll(tidying)
+	t.Accountant.PostAll(tidying)
 	t.packer.AwaitTidy(tidying)
 	if count := d.unsealed.Load(); count > 0 {
 		return call.Fail(call.CodeUnavailable, "%d objects could not be sealed; their next owners will hold a vote", count)

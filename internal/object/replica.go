@@ -46,7 +46,7 @@ func (r *replica) receive(o *Object, m message) {
 	case *pb.Message_Ask:
 		o.promise(protocol.Epoch(body.Ask.GetEpoch()), func(answer protocol.Answer, signature []byte) {
 			body := pb.NewAnswer(answer, signature)
-			body.Answer.Usage = o.accountant.Total(o.name).Message()
+			body.Answer.Usage = o.Accountant.Total(o.name).Message()
 			m.from.Answer(m.Message, &pb.Message{Body: body})
 		})
 	case *pb.Message_Fold:

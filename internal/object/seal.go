@@ -16,15 +16,13 @@ import (
 )
 
 const (
-	// transactionGrace is how long a seal that can wait does so for running calls and open transactions.
-	transactionGrace = 5 * time.Second
 	// confirmGrace is how long any seal waits for the reads that have run to be confirmed.
 	confirmGrace   = 500 * time.Millisecond
 	settleInterval = 100 * time.Millisecond
 )
 
 // fullGrace leaves the bucket its share of the gate, which bounds the whole seal.
-func (s *shared) fullGrace() time.Duration { return min(transactionGrace, s.Settings.AckGate/2) }
+func (s *shared) fullGrace() time.Duration { return min(s.Settings.SealGrace, s.Settings.AckGate/2) }
 
 // seal ends the residency with everything in the bucket (T10), and reports
 // whether it did. If that has not happened when ctx ends, or within the gate,

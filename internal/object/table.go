@@ -15,6 +15,8 @@ import (
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/disk"
+	"github.com/coveydb/covey/internal/tenant/purge"
+	"github.com/coveydb/covey/internal/tenant/usage"
 )
 
 // Bounds on what all of a node's objects do at once.
@@ -48,8 +50,8 @@ type shared struct {
 	// An owner's fold includes its upload, which a replica's must not wait for.
 	ownerFolds, replicaFolds clock.Slots
 	packer                   *pack.Writer
-	accountant               *accountant
-	purger                   *purger
+	Accountant               *usage.Accountant
+	Purger                   *purge.Purger
 
 	claims, tasks atomic.Int64
 	draining      atomic.Bool
@@ -93,8 +95,12 @@ func NewTable(w World) *Table {
 	}}
 	t.packer = w.Packs.NewWriter(w.Self, w.Random(), w.Failures, func() { t.tellResidencies(protocol.Noticed{}) })
 	t.scanner = &scanner{table: t, wanted: make(chan struct{}, 1)}
-	t.accountant = newAccountant(t)
-	t.purger = &purger{table: t, wake: make(chan struct{}, 1), known: map[string]protocol.Epoch{}, told: map[nodeRun]uint64{}}
+	t.Accountant = usage.NewAccountant(ctx, usage.Options{
+		Self: w.Self, Clock: w.Clock, Disk: w.Disk, Members: w.Members, Peers: w.Peers, Failures: w.Failures, Patience: patience, Credit: t.credit, Start: t.chore,
+	})
+	t.Purger = purge.New(purge.Options{
+		Self: w.Self, Clock: w.Clock, Members: w.Members, Peers: w.Peers, Packs: w.Packs, Lifetime: w.Settings.ReplicaIdle + 2*maxScanInterval, Erase: t.erase,
+	})
 	return t
 }
 
@@ -102,8 +108,8 @@ func NewTable(w World) *Table {
 func (t *Table) Start() {
 	t.chore((&upkeep{table: t}).run)
 	t.chore(t.scanner.run)
-	t.chore(t.accountant.run)
-	t.chore(t.purger.run)
+	t.chore(t.Accountant.Run)
+	t.chore(func() { t.Purger.Run(t.ctx) })
 	t.chore(func() { t.packer.Run(t.ctx) })
 }
 
@@ -131,7 +137,7 @@ func (t *Table) Close() {
 	for _, o := range t.all() {
 		o.handle(o.releaseCopy)
 	}
-	t.accountant.save(true)
+	t.Accountant.Close()
 }
 
 // Hold returns the object of a valid name, which stays in the table until it is released.

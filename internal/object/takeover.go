@@ -222,7 +222,7 @@ func (t *takeover) ask(e protocol.Ask) {
 		m, _ := o.Peers.Request(t.watch.ctx, e.To, peer.ProtocolLane, question)
 		if answer := m.GetAnswer(); answer.GetEpoch() == uint64(e.Epoch) {
 			if told := answer.GetUsage(); told != nil {
-				o.accountant.Hear(o.Clock.Now(), "", usage.EntryOf(told))
+				o.Accountant.Hear(o.Clock.Now(), "", usage.EntryOf(told))
 			}
 			heard(answer.Value(e.To), answer.GetSignature())
 		} else {

@@ -54,7 +54,7 @@ func (u *upkeep) run() {
 	for clock.Sleep(t.ctx, t.Clock, upkeepInterval) {
 		u.noticeDeaths()
 		found := u.look()
-		t.accountant.postDue()
+		t.Accountant.PostDue()
 		due := found.expired
 		if surplus := len(found.active) - t.Settings.MaxResident; surplus > 0 {
 			slices.SortStableFunc(found.active, func(a, b idleResidency) int { return cmp.Compare(b.idle, a.idle) })

@@ -44,10 +44,19 @@ func (o *Object) inherited(m *archive.Manifest) call.Usage {
 	if !m.Exists() {
 		return call.Usage{}
 	}
-	if told := o.accountant.Total(o.name); !m.Sealed && told.Epoch > m.LastDeletion {
+	if told := o.Accountant.Total(o.name); !m.Sealed && told.Epoch > m.LastDeletion {
 		return usage.Highest(m.Usage, told.Usage)
 	}
 	return m.Usage
+}
+
+// credit is the accountant's Credit.
+func (t *Table) credit(e usage.Entry) (taken bool) {
+	if o := t.find(e.Object); o != nil {
+		defer o.Release()
+		o.handle(func() { taken = o.residency != nil && o.residency.addServed(e) })
+	}
+	return taken
 }
 
 // addServed counts a replica's reads, or reports that they are for another owner.
@@ -74,10 +83,10 @@ func (r *Residency) tellUsage() {
 	o, m := r.o, r.machine.Manifest()
 	total := usage.Entry{Object: o.name, Epoch: r.epoch, Usage: r.used(), Sealed: m.Sealed}
 	r.account.told, r.account.toldAt = total.Usage, o.Clock.Now()
-	o.accountant.Hear(o.Clock.Now(), o.Self, total)
+	o.Accountant.Hear(o.Clock.Now(), o.Self, total)
 	for _, id := range m.Set.Members {
 		if id != o.Self {
-			o.accountant.Tell(id, total)
+			o.Accountant.Tell(id, total)
 		}
 	}
 }
@@ -87,14 +96,14 @@ func (r *Residency) closeAccount() {
 	o := r.o
 	var readers []protocol.NodeID
 	o.handle(func() { readers, r.account.readers = r.account.readers, nil })
-	if readers = slices.DeleteFunc(readers, o.accountant.slow); len(readers) > 0 {
+	if readers = slices.DeleteFunc(readers, o.Accountant.Slow); len(readers) > 0 {
 		ctx, cancel := o.Clock.WithTimeout(r.ctx, collectTime)
 		defer cancel()
 		clock.Each(o.Clock, len(readers), readers, func(id protocol.NodeID) {
 			letter := usage.Letter{Totals: []usage.Entry{{Object: o.name, Epoch: r.epoch}}}
 			_, err := o.Order(ctx, id, &pb.Control{Kind: pb.Control_KIND_COLLECT, Letter: letter.Message(o.Self)}, o.name)
 			if err != nil && ctx.Err() != nil && r.ctx.Err() == nil {
-				o.accountant.markSlow(id)
+				o.Accountant.MarkSlow(id)
 			}
 		})
 	}
@@ -113,7 +122,7 @@ func (o *Object) beginRead() *atomic.Int32 {
 // book enters what the reader has served since the last time.
 func (rd *reader) book() {
 	if used := rd.sql.Usage(); used != rd.booked {
-		rd.o.accountant.Owe(rd.o.Clock.Now(), rd.owner, usage.Entry{Object: rd.o.name, Epoch: rd.epoch, Usage: used.Since(rd.booked)})
+		rd.o.Accountant.Owe(rd.o.Clock.Now(), rd.owner, usage.Entry{Object: rd.o.name, Epoch: rd.epoch, Usage: used.Since(rd.booked)})
 		rd.booked = used
 	}
 }
@@ -135,7 +144,7 @@ func (o *Object) ReportReads(ctx context.Context, from *pb.Letter) {
 	})
 	owner := protocol.NodeID(from.GetFrom())
 	for _, e := range usage.LetterOf(from).Totals {
-		o.accountant.Owe(o.Clock.Now(), owner, usage.Entry{Object: o.name, Epoch: e.Epoch})
+		o.Accountant.Owe(o.Clock.Now(), owner, usage.Entry{Object: o.name, Epoch: e.Epoch})
 	}
-	o.accountant.post(ctx, owner)
+	o.Accountant.Post(ctx, owner)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/storage/wal"
+	"github.com/coveydb/covey/internal/tenant/usage"
 )
 
 // World is all that lies outside the package. A method that takes a context, or
@@ -51,7 +52,7 @@ type World struct {
 
 // Disk is a store.Store.
 type Disk interface {
-	Health() error
+	usage.Disk
 	AfterSync(func())
 	Wipe()
 	// Sign returns the node's signature of its answer to a claimant (T9).
@@ -61,8 +62,6 @@ type Disk interface {
 	Copy(object string) (Copy, error)
 	Names() ([]string, error)
 	ResetFence(object string, fence protocol.Epoch) error
-	LoadUsage() ([]byte, error)
-	SaveUsage([]byte) error
 }
 
 // Copy is a store.Copy.
@@ -99,7 +98,7 @@ type Copy interface {
 // Peers is a peer.Network.
 type Peers interface {
 	Send(to protocol.NodeID, m *pb.Message) bool
-	Request(ctx context.Context, to protocol.NodeID, lane peer.Lane, m *pb.Message) (*pb.Message, error)
+	peer.Requester
 	Fetch(ctx context.Context, from protocol.NodeID, object string) (wal.Snapshot, error)
 }
 

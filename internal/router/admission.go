@@ -7,46 +7,36 @@ import (
 	"github.com/coveydb/covey/internal/tenant/share"
 )
 
-// admission is one call's place among the node's calls in flight.
-type admission struct {
-	*share.Call
-	place *share.Lease
-	// ownsCall is set if nobody else began the call, and so would end it.
-	ownsCall bool
+// admitted runs a call that has arrived from a client, if policy and NODE_MAX_CALLS let it in.
+func (r *Router) admitted(ctx context.Context, request *call.Request, run func(context.Context) (*call.Response, error)) (_ *call.Response, err error) {
+	if request.Object, err = call.ObjectName(request.GetObject()); err != nil {
+		return nil, err
+	}
+	if err := r.Policy.Admit(request); err != nil {
+		return nil, err
+	}
+	memory := share.CallOf(ctx)
+	if memory == nil {
+		memory = r.Memory.Begin(ctx, request.GetObject())
+		defer memory.End()
+		ctx = memory
+	}
+	place, err := r.takePlace(memory, request.GetObject())
+	if err != nil {
+		return nil, err
+	}
+	defer place.Release()
+	return run(ctx)
 }
 
-// admit never waits. The call is to run in the admission's context.
-func (r *Router) admit(ctx context.Context, request *call.Request, name string) (admission, error) {
-	if request != nil {
-		if err := r.Policy.Admit(request); err != nil {
-			return admission{}, err
-		}
-	}
-	a := admission{Call: share.CallOf(ctx)}
-	if a.ownsCall = a.Call == nil; a.ownsCall {
-		a.Call = r.Memory.Begin(ctx, name)
-	}
-	a.place = r.calls.Lease(name, a.Call)
-	err := a.place.GrowNow(1)
+// takePlace counts a call among those in flight. It never waits.
+func (r *Router) takePlace(memory *share.Call, name string) (*share.Lease, error) {
+	place := r.calls.Lease(name, memory)
+	err := place.GrowNow(1)
 	if err != nil {
 		r.Metrics.Overloads.Inc()
-		a.leave()
 	}
-	return a, err
-}
-
-// within returns the context to run in, given the one that was admitted.
-func (a admission) within(ctx context.Context) context.Context {
-	if a.ownsCall {
-		return a.Call
-	}
-	return ctx
-}
-
-func (a admission) leave() {
-	if a.place.Release(); a.ownsCall {
-		a.End()
-	}
+	return place, err
 }
 
 // InFlight is how many calls are running or waiting.

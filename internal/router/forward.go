@@ -80,15 +80,31 @@ func (j *journey) send(ctx context.Context, to protocol.NodeID) (*pb.Forwarded, 
 	if forward.Flush {
 		forward.AcceptLoss, forward.AcceptDamage = j.wants.AcceptLoss, j.wants.AcceptDamage
 	}
+	if !forward.Flush {
+		if forward.Parked = j.router.park(j.name, j.request, func() {}); forward.Parked != nil {
+			forward.Call = nil
+		}
+	}
+	outcome, err := j.exchange(ctx, to, forward)
+	// A call that was never collected has not run.
+	if forward.Parked != nil && j.router.withdraw(forward.Parked) && outcome == nil {
+		err = peer.ErrNotSent
+	}
+	return outcome, err
+}
+
+func (j *journey) exchange(ctx context.Context, to protocol.NodeID, forward *pb.Forward) (outcome *pb.Forwarded, err error) {
 	if j.emit != nil {
-		return j.router.Cursor(ctx, to, forward, receiving(share.CallOf(ctx), j.emit))
+		outcome, err = j.router.Cursor(ctx, to, forward, receiving(share.CallOf(ctx), j.emit))
+	} else {
+		var answer *pb.Message
+		answer, err = j.world.Peers.Request(ctx, to, peer.CallLane, &pb.Message{Object: j.name, Body: &pb.Message_Forward{Forward: forward}})
+		outcome = answer.GetForwarded()
 	}
-	forward.Collects = j.request != nil && j.router.Cursor != nil
-	answer, err := w.Peers.Request(ctx, to, peer.CallLane, &pb.Message{Object: j.name, Body: &pb.Message_Forward{Forward: forward}})
-	if parked := answer.GetForwarded().GetParked(); parked != nil {
-		return j.collect(ctx, to, parked), nil
+	if ticket := outcome.GetParked(); ticket != nil {
+		return j.collectAnswer(ctx, ticket), nil
 	}
-	return answer.GetForwarded(), err
+	return outcome, err
 }
 
 // replaced reports whether an object has, or can be given, another owner than
@@ -107,31 +123,58 @@ func (r *Router) replaced(ctx context.Context, name string, node protocol.NodeID
 // Serve runs a call that another node has forwarded. It may claim the object,
 // but leaves any further hop to the sender.
 func (r *Router) Serve(ctx context.Context, forward *pb.Forward, emit call.Emit) *pb.Forwarded {
-	if id := forward.GetCollect(); id != 0 {
-		return r.unpark(ctx, id)
-	}
-	name, request := forward.GetObject(), forward.GetCall()
-	if !call.IsObjectName(name) || (request == nil) != forward.GetFlush() || request != nil && request.GetObject() != name {
-		return failed(call.Fail(call.CodeBadRequest, "the forwarded call is malformed"))
+	name := forward.GetObject()
+	if !call.IsObjectName(name) {
+		return failed(malformed())
 	}
 	memory := r.Memory.Begin(ctx, name)
 	outcome := r.serve(memory, forward, emit)
-	if response := outcome.GetResponse(); forward.GetCollects() && response.MemoryBytes() > maxLinkAnswerBytes {
-		return r.park(response, memory)
+	if response := outcome.GetResponse(); response != nil {
+		if ticket := r.parkAnswer(name, response, memory); ticket != nil {
+			return &pb.Forwarded{Outcome: &pb.Forwarded_Parked{Parked: ticket}}
+		}
 	}
 	memory.End()
 	return outcome
 }
 
+func malformed() error { return call.Fail(call.CodeBadRequest, "the forwarded call is malformed") }
+
+// receive charges for a forwarded call, and returns it once it is whole and allowed. It is nil for a flush.
+func (r *Router) receive(memory *share.Call, forward *pb.Forward) (*call.Request, error) {
+	request := forward.GetCall()
+	if err := memory.Charge(share.CallBytes + max(0, 2*request.MemoryBytes()-share.FreeBytes)); err != nil {
+		return nil, notRun(err)
+	}
+	if ticket := forward.GetParked(); ticket != nil {
+		request = new(call.Request)
+		if err := r.collect(memory, memory, ticket, request); err != nil {
+			return nil, notRun(err)
+		}
+		// The copy that storing its key makes.
+		if err := memory.Charge(int64(ticket.GetEncodedBytes())); err != nil {
+			return nil, notRun(err)
+		}
+	}
+	switch {
+	case (request == nil) != forward.GetFlush(), request != nil && request.GetObject() != forward.GetObject():
+		return nil, malformed()
+	case request == nil:
+		return nil, nil
+	}
+	return request, r.Policy.Admit(request)
+}
+
 func (r *Router) serve(ctx *share.Call, forward *pb.Forward, emit call.Emit) *pb.Forwarded {
-	name, request := forward.GetObject(), forward.GetCall()
-	a, err := r.admit(ctx, request, name)
+	name := forward.GetObject()
+	place, err := r.takePlace(ctx, name)
 	if err != nil {
 		return failed(err)
 	}
-	defer a.leave()
-	if err := ctx.Charge(share.CallBytes + max(0, 2*request.MemoryBytes()-share.FreeBytes)); err != nil {
-		return failed(notRun(err))
+	defer place.Release()
+	request, err := r.receive(ctx, forward)
+	if err != nil {
+		return failed(err)
 	}
 	j := r.newJourney(name, request, emit)
 	j.wants.AcceptLoss = j.wants.AcceptLoss || forward.GetAcceptLoss()

@@ -3,82 +3,163 @@ package router
 import (
 	"context"
 	"errors"
-	"fmt"
+	"math"
+	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/cluster/peer"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/tenant/cpu"
 	"github.com/coveydb/covey/internal/tenant/share"
 )
 
-// A large answer to a forwarded call does not go on the link, where it would hold up every other
-// object's, and arrive whether or not there is room for it. The owner parks it, and the
-// sender collects it on a stream of its own once it has the memory.
+// A large call or answer does not go on the link, where it would hold up every other object's, and
+// arrive whether or not there is room for it. Its node parks it, and the other collects it, at most
+// once, when it has the memory.
 const (
-	maxLinkAnswerBytes = 256 << 10
-	parkingTime        = 5 * time.Second
-	// arrivingCopies is how often an answer is in memory while it is received and decoded.
-	arrivingCopies = 3
+	maxLinkBytes = 256 << 10
+	parkingTime  = 5 * time.Second
+	// windowBytes is what a stream between nodes buffers.
+	windowBytes = 4 << 20
 )
 
-type parkedAnswer struct {
-	response *call.Response
-	memory   *share.Call
+// cargo is a *call.Request or a *call.Response.
+type cargo interface {
+	proto.Message
+	MemoryBytes() int64
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+	UnmarshalSharing([]byte) error
 }
 
-// park takes over the call's memory, and ends it.
-func (r *Router) park(response *call.Response, memory *share.Call) *pb.Forwarded {
-	id := r.world.Random() | 1
-	r.parked.Store(id, parkedAnswer{response, memory})
-	drop := func() {
-		if _, found := r.parked.LoadAndDelete(id); found {
-			r.world.Clock.Go(memory.End)
-		}
+type parked struct {
+	cargo
+	object string
+	// release is called once the cargo is no longer needed here.
+	release func()
+}
+
+// park returns nil if the cargo should go on the link. The first release collects nothing.
+func (r *Router) park(object string, c cargo, release func()) *pb.Parked {
+	bytes := c.MemoryBytes()
+	if bytes <= maxLinkBytes || r.Collect == nil || r.world.Level.Level() < format.Packed {
+		return nil
 	}
-	memory.CutOffWith(drop)
-	r.world.Clock.AfterFunc(parkingTime, drop)
-	return &pb.Forwarded{Outcome: &pb.Forwarded_Parked{Parked: &pb.Parked{Id: id, Bytes: uint64(response.MemoryBytes())}}}
+	id := r.world.Random()
+	r.parked.Store(id, parked{c, object, release})
+	return &pb.Parked{Node: string(r.world.Self), Id: id, MemoryBytes: uint64(bytes), EncodedBytes: uint64(c.SizeVT())}
 }
 
-// unpark gives an answer to the stream whose context is ctx.
-func (r *Router) unpark(ctx context.Context, id uint64) *pb.Forwarded {
+// withdraw reports whether the cargo was still there, and so will never be collected.
+func (r *Router) withdraw(ticket *pb.Parked) bool {
+	p, found := r.parked.LoadAndDelete(ticket.GetId())
+	if found {
+		p.(parked).release()
+	}
+	return found
+}
+
+// parkAnswer takes over the call's memory, unless it returns nil.
+func (r *Router) parkAnswer(object string, response *call.Response, memory *share.Call) *pb.Parked {
+	ticket := r.park(object, response, func() { r.world.Clock.Go(memory.End) })
+	if ticket != nil {
+		withdraw := func() { r.withdraw(ticket) }
+		memory.CutOffWith(withdraw)
+		r.world.Clock.AfterFunc(parkingTime, withdraw)
+	}
+	return ticket
+}
+
+// Unpark implements peer.Handler.
+func (r *Router) Unpark(ctx context.Context, id uint64, send func(piece []byte) error) error {
 	found, ok := r.parked.LoadAndDelete(id)
 	if !ok {
-		return failed(errors.New("it had to make room (NODE_MEMORY_MB)"))
+		return call.Fail(call.CodeUnavailable, "it had to make room (NODE_MEMORY_MB), or had waited too long")
 	}
-	answer := found.(parkedAnswer)
-	context.AfterFunc(ctx, answer.memory.End)
-	if err := answer.memory.Grow(ctx, int64(answer.response.SizeVT())); err != nil {
-		return failed(err)
+	p := found.(parked)
+	memory := r.Memory.Begin(ctx, p.object)
+	defer memory.End()
+	encoded, err := p.encode(memory)
+	for piece := range slices.Chunk(encoded, share.BulkBytes) {
+		if why := memory.Evicted(); why != nil {
+			return why
+		}
+		if err := send(piece); err != nil {
+			return err
+		}
 	}
-	return &pb.Forwarded{Outcome: &pb.Forwarded_Response{Response: answer.response}}
+	return err
 }
 
-// collect fetches the answer to a call that has run.
-func (j *journey) collect(ctx context.Context, from protocol.NodeID, parked *pb.Parked) *pb.Forwarded {
-	memory, bytes := share.CallOf(ctx), int64(parked.GetBytes())
-	if err := memory.Charge(arrivingCopies * bytes); err != nil {
+func (p parked) encode(memory *share.Call) (encoded []byte, err error) {
+	defer p.release()
+	size := p.SizeVT()
+	if err := memory.Charge(int64(size)); err != nil {
+		return nil, err
+	}
+	err = memory.Bulk(int64(size), func() {
+		encoded = cpu.Buffer(size)[:size]
+		_, _ = p.MarshalToSizedBufferVT(encoded) // it cannot fail in a buffer of its own size
+	})
+	return encoded, err
+}
+
+// collect fills cargo from the node that has parked it, and leaves the call charged for that.
+func (r *Router) collect(ctx context.Context, memory *share.Call, ticket *pb.Parked, into cargo) error {
+	size := int64(ticket.GetEncodedBytes())
+	bytes, window := max(int64(ticket.GetMemoryBytes()), size), min(size, windowBytes)
+	if err := memory.Charge(bytes + window); err != nil {
+		return err
+	}
+	defer memory.Shrink(window)
+	encoded := make([]byte, 0, size)
+	err := r.Collect(ctx, protocol.NodeID(ticket.GetNode()), ticket.GetId(), func(piece []byte) error {
+		return memory.Bulk(int64(len(piece)), func() { encoded = append(encoded, piece...) })
+	})
+	if err == nil && int64(len(encoded)) != size {
+		err = call.Fail(call.CodeInternal, "%d bytes arrived of %d", len(encoded), size)
+	}
+	if err == nil {
+		var malformed error
+		err = memory.Bulk(bytes, func() {
+			if malformed = call.CheckShape(encoded, into, math.MaxInt); malformed == nil {
+				malformed = into.UnmarshalSharing(encoded)
+			}
+		})
+		err = errors.Join(err, malformed)
+	}
+	if err != nil {
+		memory.Shrink(bytes)
+	}
+	return err
+}
+
+// collectAnswer fetches the answer to a call that has run. It returns nil if the node has stopped answering.
+func (j *journey) collectAnswer(ctx context.Context, ticket *pb.Parked) *pb.Forwarded {
+	response := new(call.Response)
+	switch err := j.router.collect(ctx, share.CallOf(ctx), ticket, response); {
+	case err == nil:
+		return &pb.Forwarded{Outcome: &pb.Forwarded_Response{Response: response}}
+	case errors.Is(err, peer.ErrNoAnswer):
+		return nil
+	default:
 		return failed(call.AnswerLost(j.harmless(), err))
 	}
-	outcome, err := j.router.Cursor(ctx, from, &pb.Forward{Collect: parked.GetId()}, func(*call.Entry) error { return nil })
-	if outcome.GetResponse() != nil {
-		memory.Shrink((arrivingCopies - 1) * bytes)
-		return outcome
-	}
-	if memory.Shrink(arrivingCopies * bytes); err != nil {
-		return nil // as if the node had not answered
-	}
-	return failed(call.AnswerLost(j.harmless(), fmt.Errorf("node %s: %w", j.world.Members.Name(from), outcome.GetFailure())))
 }
 
 // receiving charges a forwarded cursor for what its stream buffers while the client does not read.
 func receiving(memory *share.Call, emit call.Emit) call.Emit {
-	const windowBytes = 4 << 20
+	// arrivingCopies is how often an entry is in memory while it is received and decoded.
+	const arrivingCopies = 3
 	var peak share.Peak
 	return func(e *call.Entry) error {
 		bytes := arrivingCopies * e.MemoryBytes()
-		if bytes > maxLinkAnswerBytes {
+		if bytes > maxLinkBytes {
 			bytes += windowBytes
 		}
 		if err := peak.Reach(memory, bytes); err != nil {

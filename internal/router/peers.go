@@ -96,11 +96,11 @@ func (r *Router) obey(ctx context.Context, order *pb.Control, name string) ([]by
 	case pb.Control_KIND_LOAD:
 		return json.Marshal(r.Load())
 	case pb.Control_KIND_LETTER:
-		return json.Marshal(r.objects.TakeLetter(protocol.NodeID(order.GetLetter().GetFrom()), usage.LetterOf(order.GetLetter())))
+		return json.Marshal(r.objects.Accountant.Receive(protocol.NodeID(order.GetLetter().GetFrom()), usage.LetterOf(order.GetLetter())))
 	case pb.Control_KIND_TOLD_USAGE:
-		return json.Marshal(r.objects.ToldUsage(name))
+		return json.Marshal(r.objects.Accountant.Total(name))
 	case pb.Control_KIND_PURGE:
-		r.objects.HearPurges(order.GetPurges())
+		r.objects.Purger.Hear(order.GetPurges())
 		return nil, nil
 	case pb.Control_KIND_DRAIN:
 		return nil, r.objects.Drain(ctx)

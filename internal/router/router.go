@@ -21,8 +21,9 @@ type Metrics struct {
 
 // Options are what a router needs beside the table.
 type Options struct {
-	// Cursor is peer.Network.Cursor.
-	Cursor func(ctx context.Context, to protocol.NodeID, forward *pb.Forward, emit call.Emit) (*pb.Forwarded, error)
+	// Cursor and Collect are peer.Network's. Without Collect, nothing is parked.
+	Collect func(ctx context.Context, from protocol.NodeID, id uint64, take func(piece []byte) error) error
+	Cursor  func(ctx context.Context, to protocol.NodeID, forward *pb.Forward, emit call.Emit) (*pb.Forwarded, error)
 	// Load says what the node is doing, for a peer that asks.
 	Load func() any
 	// Policy and Memory may be nil.
@@ -56,48 +57,38 @@ func New(objects *object.Table, options Options) *Router {
 }
 
 // Call implements call.Caller.
-func (r *Router) Call(ctx context.Context, request *call.Request, emit call.Emit) (response *call.Response, err error) {
-	if request.Object, err = call.ObjectName(request.GetObject()); err != nil {
-		return nil, err
-	}
-	a, err := r.admit(ctx, request, request.GetObject())
-	if err != nil {
-		return nil, err
-	}
-	defer a.leave()
+func (r *Router) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
+	return r.admitted(ctx, request, func(ctx context.Context) (*call.Response, error) { return r.route(ctx, request, emit) })
+}
+
+func (r *Router) route(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	j := r.newJourney(request.GetObject(), request, emit)
 	if j.pinnedTo() != r.world.Self {
 		j.next = j.pinnedTo()
 	}
-	return j.travel(a.within(ctx))
+	return j.travel(ctx)
 }
 
 // Glance is Call for work over many objects. It answers a read of a sealed object
 // from the bucket, and leaves it sealed (Q4). Anything else is an ordinary call.
-func (r *Router) Glance(ctx context.Context, request *call.Request) (response *call.Response, err error) {
-	if request.Object, err = call.ObjectName(request.GetObject()); err != nil {
-		return nil, err
-	}
-	if request.GetClose() && request.GetStream() == nil && engine.OnlyReads(request) {
-		if response, err = r.readSealed(ctx, request); !engine.IsRerouted(err) {
-			return response, err
+func (r *Router) Glance(ctx context.Context, request *call.Request) (*call.Response, error) {
+	return r.admitted(ctx, request, func(ctx context.Context) (*call.Response, error) {
+		if request.GetClose() && request.GetStream() == nil && engine.OnlyReads(request) {
+			if response, err := r.readSealed(ctx, request); !engine.IsRerouted(err) {
+				return response, err
+			}
 		}
-	}
-	return r.Call(ctx, request, nil)
+		return r.route(ctx, request, nil)
+	})
 }
 
 func (r *Router) readSealed(ctx context.Context, request *call.Request) (*call.Response, error) {
-	a, err := r.admit(ctx, request, request.GetObject())
-	if err != nil {
-		return nil, err
-	}
-	defer a.leave()
 	o, err := r.objects.Hold(request.GetObject())
 	if err != nil {
 		return nil, engine.CopyBehind{}
 	}
 	defer o.Release()
-	response, err := o.ReadSealed(a.within(ctx), request, nil)
+	response, err := o.ReadSealed(ctx, request, nil)
 	return r.newJourney(request.GetObject(), request, nil).served(response, err, true)
 }
 

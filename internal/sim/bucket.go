@@ -240,7 +240,7 @@ func replace(p *process, db *database) {
 		})
 		// To the nodes, a purge is a replacement of which they are told in another way.
 		if err == nil && p.w.chance(0.5) {
-			p.objects.Purge(ctx, db.name, m.Epoch)
+			p.objects.Purger.Announce(ctx, db.name, m.Epoch)
 			return
 		}
 		for _, other := range p.w.running() {

@@ -55,7 +55,7 @@ func (w *world) drawScenario(replicas int) scenario {
 		level:           oneOf(w, format.First, format.Packed, format.Packed, format.Packed, format.Packed),
 		fillTime:        oneOf(w, 0, time.Second, 10*time.Second),
 		settings: config.Settings{
-			AutoCreate: true, MaxResident: 10, MaxCalls: 1000, NodeTTL: leaseTTL, Suspect: silence, AckGate: ackGate,
+			AutoCreate: true, MaxResident: 10, MaxCalls: 1000, NodeTTL: leaseTTL, Suspect: silence, AckGate: ackGate, SealGrace: config.Default().SealGrace,
 			ProceedOnQuorumLoss: w.chance(0.1),
 			Idle:                oneOf(w, 300*time.Millisecond, 3*time.Second, time.Hour, time.Hour),
 			ReplicaIdle:         oneOf(w, time.Second, 20*time.Second, time.Hour, time.Hour),

@@ -45,6 +45,8 @@ type Handler interface {
 	Reconnected(protocol.NodeID)
 	// Serve runs a forwarded call whose results stream.
 	Serve(ctx context.Context, forward *pb.Forward, emit call.Emit) *pb.Forwarded
+	// Unpark sends what the node has parked under an id. A *call.Failure reaches the collector.
+	Unpark(ctx context.Context, id uint64, send func(piece []byte) error) error
 	// Snapshot returns the node's copy of an object.
 	Snapshot(ctx context.Context, object string) (wal.Snapshot, error)
 }
@@ -55,6 +57,11 @@ type Sender interface {
 	Send(*pb.Message) bool
 	Answer(request, answer *pb.Message)
 	Context(request *pb.Message) context.Context
+}
+
+// Requester is a Network, to those who only ask.
+type Requester interface {
+	Request(ctx context.Context, to protocol.NodeID, lane Lane, m *pb.Message) (*pb.Message, error)
 }
 
 // Options configure a Network.

@@ -39,6 +39,8 @@ func (e *echo) Serve(context.Context, *pb.Forward, call.Emit) *pb.Forwarded {
 	return &pb.Forwarded{}
 }
 
+func (e *echo) Unpark(context.Context, uint64, func([]byte) error) error { return nil }
+
 func (e *echo) Reconnected(protocol.NodeID) {}
 
 func (e *echo) Snapshot(context.Context, string) (wal.Snapshot, error) {

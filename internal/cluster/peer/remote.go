@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,8 +19,9 @@ const redialDelay = 25 * time.Millisecond
 type remote struct {
 	id      protocol.NodeID
 	address Address
-	client  pb.PeerClient
-	hangUp  context.CancelFunc
+	// bulk has a connection of its own, so that nothing on a link queues behind a tenant's megabytes.
+	client, bulk pb.PeerClient
+	hangUp       context.CancelFunc
 	// pipes are nil while their link is down.
 	pipes [lanes]atomic.Pointer[Pipe]
 
@@ -40,8 +42,13 @@ func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
 	if err != nil {
 		return nil, err
 	}
+	// This one is dialled when it is first used, and may come back a moment after the links do.
+	bulk, err := grpc.NewClient(conn.Target(), append(dialOptions(n.ClientTLS), grpc.WithDefaultCallOptions(grpc.WaitForReady(true)))...)
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
 	ctx, hangUp := context.WithCancel(addressed(n.ctx, n.Self, id))
-	r := &remote{id: id, address: address, client: pb.NewPeerClient(conn), hangUp: hangUp}
+	r := &remote{id: id, address: address, client: pb.NewPeerClient(conn), bulk: pb.NewPeerClient(bulk), hangUp: hangUp}
 	r.forgive(n.clock())
 	n.tasks.Go(func() {
 		var links sync.WaitGroup
@@ -50,6 +57,7 @@ func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
 		}
 		links.Wait()
 		conn.Close()
+		bulk.Close()
 	})
 	return r, nil
 }

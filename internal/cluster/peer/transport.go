@@ -75,7 +75,7 @@ func dialOptions(config *tls.Config) []grpc.DialOption {
 		grpc.WithDefaultCallOptions(grpc.ForceCodec(codec{}), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 		grpc.WithStaticStreamWindowSize(streamWindowBytes),
 		grpc.WithStaticConnWindowSize(connectionWindowBytes),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: deadConnectionTime, Timeout: deadConnectionTime / 2}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: deadConnectionTime, Timeout: deadConnectionTime / 2, PermitWithoutStream: true}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: redialDelay, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: 3 * time.Second,

@@ -19,8 +19,8 @@ const (
 	smallBytes = 4 << 20
 	// patience lets a burst of large calls take turns, and slows a client that repeats a refused one.
 	patience = time.Second
-	// bulkBytes takes about a millisecond to copy, decode or encode.
-	bulkBytes = 512 << 10
+	// BulkBytes takes about a millisecond to copy, decode or encode.
+	BulkBytes = 512 << 10
 	// cutOffTime is how long an evicted call has to end by itself.
 	cutOffTime = 250 * time.Millisecond
 )
@@ -87,7 +87,7 @@ func (c *Call) explain(err error) error {
 // Bulk runs work on so many bytes, which must not wait. If that is much, it takes its turn among
 // the node's long work, and does not run if the call ends first.
 func (c *Call) Bulk(bytes int64, work func()) error {
-	if bytes < bulkBytes || c.Lease == nil || c.pool.lanes == nil {
+	if bytes < BulkBytes || c.Lease == nil || c.pool.lanes == nil {
 		work()
 		return nil
 	}

@@ -1,4 +1,4 @@
-// Package usage is one node's book of what objects have used.
+// Package usage is one node's book of what objects have used, and the accountant who carries it to others.
 //
 // An object's owner keeps its total, and the manifest has it as of the last swap. The
 // book has the two things that lie between nodes: the totals that owners have told, for

@@ -105,7 +105,7 @@ func (x Control_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Control_Kind.Descriptor instead.
 func (Control_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{22, 0}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{23, 0}
 }
 
 type Batch struct {
@@ -1348,12 +1348,10 @@ type Forward struct {
 	AcceptLoss bool `protobuf:"varint,4,opt,name=accept_loss,json=acceptLoss,proto3" json:"accept_loss,omitempty"`
 	// The operator also gives up what follows any damage in a pack.
 	AcceptDamage bool `protobuf:"varint,5,opt,name=accept_damage,json=acceptDamage,proto3" json:"accept_damage,omitempty"`
-	// The sender can collect a large answer. The first release leaves it out.
-	Collects bool `protobuf:"varint,6,opt,name=collects,proto3" json:"collects,omitempty"`
-	// Only to Cursor, and alone: send the answer that is parked under this id.
-	Collect uint64 `protobuf:"varint,7,opt,name=collect,proto3" json:"collect,omitempty"`
+	// In place of a call that is too large for the link.
+	Parked *Parked `protobuf:"bytes,6,opt,name=parked,proto3" json:"parked,omitempty"`
 	// The epoch under which the call was cut short, if it was. It must not run after a later deletion.
-	CutAt         uint64 `protobuf:"varint,8,opt,name=cut_at,json=cutAt,proto3" json:"cut_at,omitempty"`
+	CutAt         uint64 `protobuf:"varint,7,opt,name=cut_at,json=cutAt,proto3" json:"cut_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1423,18 +1421,11 @@ func (x *Forward) GetAcceptDamage() bool {
 	return false
 }
 
-func (x *Forward) GetCollects() bool {
+func (x *Forward) GetParked() *Parked {
 	if x != nil {
-		return x.Collects
+		return x.Parked
 	}
-	return false
-}
-
-func (x *Forward) GetCollect() uint64 {
-	if x != nil {
-		return x.Collect
-	}
-	return 0
+	return nil
 }
 
 func (x *Forward) GetCutAt() uint64 {
@@ -1562,6 +1553,7 @@ type Forwarded_Entry struct {
 }
 
 type Forwarded_Parked struct {
+	// The call has run, and its answer is too large for the link.
 	Parked *Parked `protobuf:"bytes,5,opt,name=parked,proto3,oneof"`
 }
 
@@ -1575,12 +1567,14 @@ func (*Forwarded_Entry) isForwarded_Outcome() {}
 
 func (*Forwarded_Parked) isForwarded_Outcome() {}
 
-// Parked says that the call has run, and that its answer is too large for the link.
+// Parked names a Request or a Response that waits on a node to be collected.
 type Parked struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The memory that the answer takes.
-	Bytes         uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Node  string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// What it takes once it is decoded, and before.
+	MemoryBytes   uint64 `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	EncodedBytes  uint64 `protobuf:"varint,4,opt,name=encoded_bytes,json=encodedBytes,proto3" json:"encoded_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1622,11 +1616,78 @@ func (x *Parked) GetId() uint64 {
 	return 0
 }
 
-func (x *Parked) GetBytes() uint64 {
+func (x *Parked) GetNode() string {
 	if x != nil {
-		return x.Bytes
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Parked) GetMemoryBytes() uint64 {
+	if x != nil {
+		return x.MemoryBytes
 	}
 	return 0
+}
+
+func (x *Parked) GetEncodedBytes() uint64 {
+	if x != nil {
+		return x.EncodedBytes
+	}
+	return 0
+}
+
+// Piece is the next part of what was parked, or says why no more will come.
+type Piece struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	Failure       *call.Failure          `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Piece) Reset() {
+	*x = Piece{}
+	mi := &file_covey_v1_peer_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Piece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Piece) ProtoMessage() {}
+
+func (x *Piece) ProtoReflect() protoreflect.Message {
+	mi := &file_covey_v1_peer_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Piece.ProtoReflect.Descriptor instead.
+func (*Piece) Descriptor() ([]byte, []int) {
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Piece) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Piece) GetFailure() *call.Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
 }
 
 // Elsewhere says that the work did not run.
@@ -1644,7 +1705,7 @@ type Elsewhere struct {
 
 func (x *Elsewhere) Reset() {
 	*x = Elsewhere{}
-	mi := &file_covey_v1_peer_proto_msgTypes[20]
+	mi := &file_covey_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1656,7 +1717,7 @@ func (x *Elsewhere) String() string {
 func (*Elsewhere) ProtoMessage() {}
 
 func (x *Elsewhere) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[20]
+	mi := &file_covey_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1669,7 +1730,7 @@ func (x *Elsewhere) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Elsewhere.ProtoReflect.Descriptor instead.
 func (*Elsewhere) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Elsewhere) GetNode() string {
@@ -1702,7 +1763,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_covey_v1_peer_proto_msgTypes[21]
+	mi := &file_covey_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +1775,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[21]
+	mi := &file_covey_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +1788,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 type Control struct {
@@ -1743,7 +1804,7 @@ type Control struct {
 
 func (x *Control) Reset() {
 	*x = Control{}
-	mi := &file_covey_v1_peer_proto_msgTypes[22]
+	mi := &file_covey_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1755,7 +1816,7 @@ func (x *Control) String() string {
 func (*Control) ProtoMessage() {}
 
 func (x *Control) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[22]
+	mi := &file_covey_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1768,7 +1829,7 @@ func (x *Control) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Control.ProtoReflect.Descriptor instead.
 func (*Control) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Control) GetKind() Control_Kind {
@@ -1820,7 +1881,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_covey_v1_peer_proto_msgTypes[23]
+	mi := &file_covey_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1832,7 +1893,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[23]
+	mi := &file_covey_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1845,7 +1906,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Letter) GetFrom() string {
@@ -1885,7 +1946,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	mi := &file_covey_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1897,7 +1958,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	mi := &file_covey_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1910,7 +1971,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Usage) GetObject() string {
@@ -1975,7 +2036,7 @@ type Purge struct {
 
 func (x *Purge) Reset() {
 	*x = Purge{}
-	mi := &file_covey_v1_peer_proto_msgTypes[25]
+	mi := &file_covey_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1987,7 +2048,7 @@ func (x *Purge) String() string {
 func (*Purge) ProtoMessage() {}
 
 func (x *Purge) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[25]
+	mi := &file_covey_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2000,7 +2061,7 @@ func (x *Purge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purge.ProtoReflect.Descriptor instead.
 func (*Purge) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Purge) GetObject() string {
@@ -2034,7 +2095,7 @@ type Controlled struct {
 
 func (x *Controlled) Reset() {
 	*x = Controlled{}
-	mi := &file_covey_v1_peer_proto_msgTypes[26]
+	mi := &file_covey_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2046,7 +2107,7 @@ func (x *Controlled) String() string {
 func (*Controlled) ProtoMessage() {}
 
 func (x *Controlled) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[26]
+	mi := &file_covey_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2059,7 +2120,7 @@ func (x *Controlled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controlled.ProtoReflect.Descriptor instead.
 func (*Controlled) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Controlled) GetFailure() *call.Failure {
@@ -2090,7 +2151,7 @@ type FetchRequest struct {
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_covey_v1_peer_proto_msgTypes[27]
+	mi := &file_covey_v1_peer_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2163,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[27]
+	mi := &file_covey_v1_peer_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2176,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{27}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *FetchRequest) GetObject() string {
@@ -2160,7 +2221,7 @@ type FetchResponse struct {
 
 func (x *FetchResponse) Reset() {
 	*x = FetchResponse{}
-	mi := &file_covey_v1_peer_proto_msgTypes[28]
+	mi := &file_covey_v1_peer_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2233,7 @@ func (x *FetchResponse) String() string {
 func (*FetchResponse) ProtoMessage() {}
 
 func (x *FetchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[28]
+	mi := &file_covey_v1_peer_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2246,7 @@ func (x *FetchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchResponse.ProtoReflect.Descriptor instead.
 func (*FetchResponse) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{28}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *FetchResponse) GetLineage() *Lineage {
@@ -2300,27 +2361,31 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\babstains\x18\x03 \x01(\bR\babstains\x12+\n" +
 	"\alineage\x18\x04 \x01(\v2\x11.covey.v1.LineageR\alineage\x12\x1c\n" +
 	"\tsignature\x18\x05 \x01(\fR\tsignature\x12%\n" +
-	"\x05usage\x18\x06 \x01(\v2\x0f.covey.v1.UsageR\x05usage\"\xf1\x01\n" +
+	"\x05usage\x18\x06 \x01(\v2\x0f.covey.v1.UsageR\x05usage\"\xe5\x01\n" +
 	"\aForward\x12%\n" +
 	"\x04call\x18\x01 \x01(\v2\x11.covey.v1.RequestR\x04call\x12\x14\n" +
 	"\x05flush\x18\x02 \x01(\bR\x05flush\x12\x16\n" +
 	"\x06object\x18\x03 \x01(\tR\x06object\x12\x1f\n" +
 	"\vaccept_loss\x18\x04 \x01(\bR\n" +
 	"acceptLoss\x12#\n" +
-	"\raccept_damage\x18\x05 \x01(\bR\facceptDamage\x12\x1a\n" +
-	"\bcollects\x18\x06 \x01(\bR\bcollects\x12\x18\n" +
-	"\acollect\x18\a \x01(\x04R\acollect\x12\x15\n" +
-	"\x06cut_at\x18\b \x01(\x04R\x05cutAt\"\x81\x02\n" +
+	"\raccept_damage\x18\x05 \x01(\bR\facceptDamage\x12(\n" +
+	"\x06parked\x18\x06 \x01(\v2\x10.covey.v1.ParkedR\x06parked\x12\x15\n" +
+	"\x06cut_at\x18\a \x01(\x04R\x05cutAt\"\x81\x02\n" +
 	"\tForwarded\x120\n" +
 	"\bresponse\x18\x01 \x01(\v2\x12.covey.v1.ResponseH\x00R\bresponse\x12-\n" +
 	"\afailure\x18\x02 \x01(\v2\x11.covey.v1.FailureH\x00R\afailure\x123\n" +
 	"\telsewhere\x18\x03 \x01(\v2\x13.covey.v1.ElsewhereH\x00R\telsewhere\x12'\n" +
 	"\x05entry\x18\x04 \x01(\v2\x0f.covey.v1.EntryH\x00R\x05entry\x12*\n" +
 	"\x06parked\x18\x05 \x01(\v2\x10.covey.v1.ParkedH\x00R\x06parkedB\t\n" +
-	"\aoutcome\".\n" +
+	"\aoutcome\"t\n" +
 	"\x06Parked\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"W\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12!\n" +
+	"\fmemory_bytes\x18\x03 \x01(\x04R\vmemoryBytes\x12#\n" +
+	"\rencoded_bytes\x18\x04 \x01(\x04R\fencodedBytes\"H\n" +
+	"\x05Piece\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12+\n" +
+	"\afailure\x18\x02 \x01(\v2\x11.covey.v1.FailureR\afailure\"W\n" +
 	"\tElsewhere\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1f\n" +
 	"\vcannot_take\x18\x02 \x01(\bR\n" +
@@ -2382,11 +2447,12 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\alineage\x18\x01 \x01(\v2\x11.covey.v1.LineageR\alineage\x12\x14\n" +
 	"\x05pages\x18\x02 \x01(\rR\x05pages\x12!\n" +
 	"\fchunk_hashes\x18\x03 \x01(\fR\vchunkHashes\x12\x12\n" +
-	"\x04data\x18\x04 \x01(\fR\x04data2\xa6\x01\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data2\xd6\x01\n" +
 	"\x04Peer\x12,\n" +
 	"\x04Link\x12\x0f.covey.v1.Batch\x1a\x0f.covey.v1.Batch(\x010\x01\x12<\n" +
 	"\x05Fetch\x12\x16.covey.v1.FetchRequest\x1a\x17.covey.v1.FetchResponse(\x010\x01\x122\n" +
-	"\x06Cursor\x12\x11.covey.v1.Forward\x1a\x13.covey.v1.Forwarded0\x01B3Z1github.com/coveydb/covey/internal/cluster/peer/pbb\x06proto3"
+	"\x06Cursor\x12\x11.covey.v1.Forward\x1a\x13.covey.v1.Forwarded0\x01\x12.\n" +
+	"\aCollect\x12\x10.covey.v1.Parked\x1a\x0f.covey.v1.Piece0\x01B3Z1github.com/coveydb/covey/internal/cluster/peer/pbb\x06proto3"
 
 var (
 	file_covey_v1_peer_proto_rawDescOnce sync.Once
@@ -2401,7 +2467,7 @@ func file_covey_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_covey_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_covey_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_covey_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_covey_v1_peer_proto_goTypes = []any{
 	(Control_Kind)(0),     // 0: covey.v1.Control.Kind
 	(*Batch)(nil),         // 1: covey.v1.Batch
@@ -2424,19 +2490,20 @@ var file_covey_v1_peer_proto_goTypes = []any{
 	(*Forward)(nil),       // 18: covey.v1.Forward
 	(*Forwarded)(nil),     // 19: covey.v1.Forwarded
 	(*Parked)(nil),        // 20: covey.v1.Parked
-	(*Elsewhere)(nil),     // 21: covey.v1.Elsewhere
-	(*Cancel)(nil),        // 22: covey.v1.Cancel
-	(*Control)(nil),       // 23: covey.v1.Control
-	(*Letter)(nil),        // 24: covey.v1.Letter
-	(*Usage)(nil),         // 25: covey.v1.Usage
-	(*Purge)(nil),         // 26: covey.v1.Purge
-	(*Controlled)(nil),    // 27: covey.v1.Controlled
-	(*FetchRequest)(nil),  // 28: covey.v1.FetchRequest
-	(*FetchResponse)(nil), // 29: covey.v1.FetchResponse
-	(*call.Request)(nil),  // 30: covey.v1.Request
-	(*call.Response)(nil), // 31: covey.v1.Response
-	(*call.Failure)(nil),  // 32: covey.v1.Failure
-	(*call.Entry)(nil),    // 33: covey.v1.Entry
+	(*Piece)(nil),         // 21: covey.v1.Piece
+	(*Elsewhere)(nil),     // 22: covey.v1.Elsewhere
+	(*Cancel)(nil),        // 23: covey.v1.Cancel
+	(*Control)(nil),       // 24: covey.v1.Control
+	(*Letter)(nil),        // 25: covey.v1.Letter
+	(*Usage)(nil),         // 26: covey.v1.Usage
+	(*Purge)(nil),         // 27: covey.v1.Purge
+	(*Controlled)(nil),    // 28: covey.v1.Controlled
+	(*FetchRequest)(nil),  // 29: covey.v1.FetchRequest
+	(*FetchResponse)(nil), // 30: covey.v1.FetchResponse
+	(*call.Request)(nil),  // 31: covey.v1.Request
+	(*call.Response)(nil), // 32: covey.v1.Response
+	(*call.Failure)(nil),  // 33: covey.v1.Failure
+	(*call.Entry)(nil),    // 34: covey.v1.Entry
 }
 var file_covey_v1_peer_proto_depIdxs = []int32{
 	2,  // 0: covey.v1.Batch.messages:type_name -> covey.v1.Message
@@ -2453,9 +2520,9 @@ var file_covey_v1_peer_proto_depIdxs = []int32{
 	17, // 11: covey.v1.Message.answer:type_name -> covey.v1.Answer
 	18, // 12: covey.v1.Message.forward:type_name -> covey.v1.Forward
 	19, // 13: covey.v1.Message.forwarded:type_name -> covey.v1.Forwarded
-	22, // 14: covey.v1.Message.cancel:type_name -> covey.v1.Cancel
-	23, // 15: covey.v1.Message.control:type_name -> covey.v1.Control
-	27, // 16: covey.v1.Message.controlled:type_name -> covey.v1.Controlled
+	23, // 14: covey.v1.Message.cancel:type_name -> covey.v1.Cancel
+	24, // 15: covey.v1.Message.control:type_name -> covey.v1.Control
+	28, // 16: covey.v1.Message.controlled:type_name -> covey.v1.Controlled
 	11, // 17: covey.v1.Message.forget:type_name -> covey.v1.Forget
 	3,  // 18: covey.v1.Start.at:type_name -> covey.v1.Position
 	3,  // 19: covey.v1.Start.from:type_name -> covey.v1.Position
@@ -2467,31 +2534,35 @@ var file_covey_v1_peer_proto_depIdxs = []int32{
 	3,  // 25: covey.v1.Fold.at:type_name -> covey.v1.Position
 	3,  // 26: covey.v1.Vouched.watermark:type_name -> covey.v1.Position
 	5,  // 27: covey.v1.Answer.lineage:type_name -> covey.v1.Lineage
-	25, // 28: covey.v1.Answer.usage:type_name -> covey.v1.Usage
-	30, // 29: covey.v1.Forward.call:type_name -> covey.v1.Request
-	31, // 30: covey.v1.Forwarded.response:type_name -> covey.v1.Response
-	32, // 31: covey.v1.Forwarded.failure:type_name -> covey.v1.Failure
-	21, // 32: covey.v1.Forwarded.elsewhere:type_name -> covey.v1.Elsewhere
-	33, // 33: covey.v1.Forwarded.entry:type_name -> covey.v1.Entry
-	20, // 34: covey.v1.Forwarded.parked:type_name -> covey.v1.Parked
-	0,  // 35: covey.v1.Control.kind:type_name -> covey.v1.Control.Kind
-	24, // 36: covey.v1.Control.letter:type_name -> covey.v1.Letter
-	26, // 37: covey.v1.Control.purges:type_name -> covey.v1.Purge
-	25, // 38: covey.v1.Letter.served:type_name -> covey.v1.Usage
-	25, // 39: covey.v1.Letter.totals:type_name -> covey.v1.Usage
-	32, // 40: covey.v1.Controlled.failure:type_name -> covey.v1.Failure
-	5,  // 41: covey.v1.FetchResponse.lineage:type_name -> covey.v1.Lineage
-	1,  // 42: covey.v1.Peer.Link:input_type -> covey.v1.Batch
-	28, // 43: covey.v1.Peer.Fetch:input_type -> covey.v1.FetchRequest
-	18, // 44: covey.v1.Peer.Cursor:input_type -> covey.v1.Forward
-	1,  // 45: covey.v1.Peer.Link:output_type -> covey.v1.Batch
-	29, // 46: covey.v1.Peer.Fetch:output_type -> covey.v1.FetchResponse
-	19, // 47: covey.v1.Peer.Cursor:output_type -> covey.v1.Forwarded
-	45, // [45:48] is the sub-list for method output_type
-	42, // [42:45] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	26, // 28: covey.v1.Answer.usage:type_name -> covey.v1.Usage
+	31, // 29: covey.v1.Forward.call:type_name -> covey.v1.Request
+	20, // 30: covey.v1.Forward.parked:type_name -> covey.v1.Parked
+	32, // 31: covey.v1.Forwarded.response:type_name -> covey.v1.Response
+	33, // 32: covey.v1.Forwarded.failure:type_name -> covey.v1.Failure
+	22, // 33: covey.v1.Forwarded.elsewhere:type_name -> covey.v1.Elsewhere
+	34, // 34: covey.v1.Forwarded.entry:type_name -> covey.v1.Entry
+	20, // 35: covey.v1.Forwarded.parked:type_name -> covey.v1.Parked
+	33, // 36: covey.v1.Piece.failure:type_name -> covey.v1.Failure
+	0,  // 37: covey.v1.Control.kind:type_name -> covey.v1.Control.Kind
+	25, // 38: covey.v1.Control.letter:type_name -> covey.v1.Letter
+	27, // 39: covey.v1.Control.purges:type_name -> covey.v1.Purge
+	26, // 40: covey.v1.Letter.served:type_name -> covey.v1.Usage
+	26, // 41: covey.v1.Letter.totals:type_name -> covey.v1.Usage
+	33, // 42: covey.v1.Controlled.failure:type_name -> covey.v1.Failure
+	5,  // 43: covey.v1.FetchResponse.lineage:type_name -> covey.v1.Lineage
+	1,  // 44: covey.v1.Peer.Link:input_type -> covey.v1.Batch
+	29, // 45: covey.v1.Peer.Fetch:input_type -> covey.v1.FetchRequest
+	18, // 46: covey.v1.Peer.Cursor:input_type -> covey.v1.Forward
+	20, // 47: covey.v1.Peer.Collect:input_type -> covey.v1.Parked
+	1,  // 48: covey.v1.Peer.Link:output_type -> covey.v1.Batch
+	30, // 49: covey.v1.Peer.Fetch:output_type -> covey.v1.FetchResponse
+	19, // 50: covey.v1.Peer.Cursor:output_type -> covey.v1.Forwarded
+	21, // 51: covey.v1.Peer.Collect:output_type -> covey.v1.Piece
+	48, // [48:52] is the sub-list for method output_type
+	44, // [44:48] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_covey_v1_peer_proto_init() }
@@ -2525,14 +2596,14 @@ func file_covey_v1_peer_proto_init() {
 		(*Forwarded_Entry)(nil),
 		(*Forwarded_Parked)(nil),
 	}
-	file_covey_v1_peer_proto_msgTypes[27].OneofWrappers = []any{}
+	file_covey_v1_peer_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_covey_v1_peer_proto_rawDesc), len(file_covey_v1_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,9 +22,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Peer_Link_FullMethodName   = "/covey.v1.Peer/Link"
-	Peer_Fetch_FullMethodName  = "/covey.v1.Peer/Fetch"
-	Peer_Cursor_FullMethodName = "/covey.v1.Peer/Cursor"
+	Peer_Link_FullMethodName    = "/covey.v1.Peer/Link"
+	Peer_Fetch_FullMethodName   = "/covey.v1.Peer/Fetch"
+	Peer_Cursor_FullMethodName  = "/covey.v1.Peer/Cursor"
+	Peer_Collect_FullMethodName = "/covey.v1.Peer/Collect"
 )
 
 // PeerClient is the client API for Peer service.
@@ -38,6 +39,8 @@ type PeerClient interface {
 	Fetch(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[FetchRequest, FetchResponse], error)
 	// Forwards a call whose results stream.
 	Cursor(ctx context.Context, in *Forward, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Forwarded], error)
+	// Takes what a node has parked.
+	Collect(ctx context.Context, in *Parked, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Piece], error)
 }
 
 type peerClient struct {
@@ -93,6 +96,25 @@ func (c *peerClient) Cursor(ctx context.Context, in *Forward, opts ...grpc.CallO
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Peer_CursorClient = grpc.ServerStreamingClient[Forwarded]
 
+func (c *peerClient) Collect(ctx context.Context, in *Parked, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Piece], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Peer_ServiceDesc.Streams[3], Peer_Collect_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Parked, Piece]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Peer_CollectClient = grpc.ServerStreamingClient[Piece]
+
 // PeerServer is the server API for Peer service.
 // All implementations must embed UnimplementedPeerServer
 // for forward compatibility.
@@ -104,6 +126,8 @@ type PeerServer interface {
 	Fetch(grpc.BidiStreamingServer[FetchRequest, FetchResponse]) error
 	// Forwards a call whose results stream.
 	Cursor(*Forward, grpc.ServerStreamingServer[Forwarded]) error
+	// Takes what a node has parked.
+	Collect(*Parked, grpc.ServerStreamingServer[Piece]) error
 	mustEmbedUnimplementedPeerServer()
 }
 
@@ -122,6 +146,9 @@ func (UnimplementedPeerServer) Fetch(grpc.BidiStreamingServer[FetchRequest, Fetc
 }
 func (UnimplementedPeerServer) Cursor(*Forward, grpc.ServerStreamingServer[Forwarded]) error {
 	return status.Error(codes.Unimplemented, "method Cursor not implemented")
+}
+func (UnimplementedPeerServer) Collect(*Parked, grpc.ServerStreamingServer[Piece]) error {
+	return status.Error(codes.Unimplemented, "method Collect not implemented")
 }
 func (UnimplementedPeerServer) mustEmbedUnimplementedPeerServer() {}
 func (UnimplementedPeerServer) testEmbeddedByValue()              {}
@@ -169,6 +196,17 @@ func _Peer_Cursor_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Peer_CursorServer = grpc.ServerStreamingServer[Forwarded]
 
+func _Peer_Collect_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Parked)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(PeerServer).Collect(m, &grpc.GenericServerStream[Parked, Piece]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Peer_CollectServer = grpc.ServerStreamingServer[Piece]
+
 // Peer_ServiceDesc is the grpc.ServiceDesc for Peer service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -192,6 +230,11 @@ var Peer_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Cursor",
 			Handler:       _Peer_Cursor_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Collect",
+			Handler:       _Peer_Collect_Handler,
 			ServerStreams: true,
 		},
 	},
