@@ -7,7 +7,8 @@ import "context"
 // Caller runs calls on any object of a cluster.
 type Caller interface {
 	// Call runs a request. Errors in SQL are part of the response; an error
-	// here is a *Failure of the call as a whole, or the context's.
+	// here is a *Failure of the call as a whole, or the context's. The request
+	// must not change afterwards either, since it may still be on its way to another node.
 	//
 	// With a nil emit, the results are collected in the response. Otherwise the
 	// request is a cursor: it has one op, a batch, whose results go to emit as

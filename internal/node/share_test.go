@@ -65,6 +65,26 @@ func TestALargeForwardedAnswerIsChargedOnBothNodes(t *testing.T) {
 	c.Eventually("no answer is charged", func() bool { return entry.Memory().Held("a") == 0 && owner.Memory().Held("a") < 8<<20 })
 }
 
+func TestAForwardedAnswerThatCanNeverLeaveItsOwnerIsPastALimit(t *testing.T) {
+	_, owner, entry := unequalPair(t, 128<<20, 1<<30)
+	owner.Exec("a", "CREATE TABLE t(x)")
+	if _, err := entry.Try("a", "SELECT zeroblob(1000000) FROM generate_series(1, 34)"); !call.HasCode(err, call.CodeLimitExceeded) {
+		t.Fatal(err)
+	}
+}
+
+func TestLargeCallsAndAnswersPassWithNoSecondConnection(t *testing.T) {
+	_, owner, entry := unequalPair(t, 1<<30, 1<<30)
+	owner.Exec("a", "CREATE TABLE t(x)")
+	owner.Inbound.RefusesNew.Store(true)
+	entry.Inbound.RefusesNew.Store(true)
+	for text := strings.Repeat("0123456789", 100_000); len(text) < 3_000_000; text += text {
+		if got := entry.Exec("a", "SELECT '"+text+"' AS x"); got.GetServedBy() != owner.Name || nodetest.Text(got) != text {
+			t.Fatalf("%s gave %d bytes", got.GetServedBy(), got.SizeVT())
+		}
+	}
+}
+
 func TestALargeForwardedCallIsChargedBeforeItArrives(t *testing.T) {
 	c, owner, entry := unequalPair(t, 128<<20, 1<<30)
 	owner.Exec("a", "CREATE TABLE t(x)")

@@ -81,7 +81,7 @@ func (j *journey) send(ctx context.Context, to protocol.NodeID) (*pb.Forwarded, 
 		forward.AcceptLoss, forward.AcceptDamage = j.wants.AcceptLoss, j.wants.AcceptDamage
 	}
 	if !forward.Flush {
-		if forward.Parked = j.router.park(j.name, j.request, func() {}); forward.Parked != nil {
+		if forward.Parked = j.router.park(j.request, share.CallOf(ctx)); forward.Parked != nil {
 			forward.Call = nil
 		}
 	}
@@ -130,7 +130,7 @@ func (r *Router) Serve(ctx context.Context, forward *pb.Forward, emit call.Emit)
 	memory := r.Memory.Begin(ctx, name)
 	outcome := r.serve(memory, forward, emit)
 	if response := outcome.GetResponse(); response != nil {
-		if ticket := r.parkAnswer(name, response, memory); ticket != nil {
+		if ticket := r.parkAnswer(response, memory); ticket != nil {
 			return &pb.Forwarded{Outcome: &pb.Forwarded_Parked{Parked: ticket}}
 		}
 	}
@@ -142,18 +142,15 @@ func malformed() error { return call.Fail(call.CodeBadRequest, "the forwarded ca
 
 // receive charges for a forwarded call, and returns it once it is whole and allowed. It is nil for a flush.
 func (r *Router) receive(memory *share.Call, forward *pb.Forward) (*call.Request, error) {
-	request := forward.GetCall()
-	if err := memory.Charge(share.CallBytes + max(0, 2*request.MemoryBytes()-share.FreeBytes)); err != nil {
-		return nil, notRun(err)
+	request, ticket := forward.GetCall(), forward.GetParked()
+	// A request is there twice once its key is stored. Collecting one charges for the first.
+	if err := memory.Charge(share.CallBytes + max(0, 2*request.MemoryBytes()-share.FreeBytes) + int64(ticket.GetEncodedBytes())); err != nil {
+		return nil, err
 	}
-	if ticket := forward.GetParked(); ticket != nil {
+	if ticket != nil {
 		request = new(call.Request)
 		if err := r.collect(memory, memory, ticket, request); err != nil {
-			return nil, notRun(err)
-		}
-		// The copy that storing its key makes.
-		if err := memory.Charge(int64(ticket.GetEncodedBytes())); err != nil {
-			return nil, notRun(err)
+			return nil, err
 		}
 	}
 	switch {
@@ -173,8 +170,10 @@ func (r *Router) serve(ctx *share.Call, forward *pb.Forward, emit call.Emit) *pb
 	}
 	defer place.Release()
 	request, err := r.receive(ctx, forward)
-	if err != nil {
-		return failed(err)
+	if errors.Is(err, peer.ErrNoAnswer) && ctx.Err() == nil {
+		return &pb.Forwarded{Outcome: &pb.Forwarded_Elsewhere{Elsewhere: new(pb.Elsewhere)}} // the sender may try again
+	} else if err != nil {
+		return failed(notRun(err))
 	}
 	j := r.newJourney(name, request, emit)
 	j.wants.AcceptLoss = j.wants.AcceptLoss || forward.GetAcceptLoss()

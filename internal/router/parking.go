@@ -37,40 +37,40 @@ type cargo interface {
 	UnmarshalSharing([]byte) error
 }
 
+// parked is cargo, and the call that is charged for it.
 type parked struct {
 	cargo
-	object string
-	// release is called once the cargo is no longer needed here.
-	release func()
+	memory *share.Call
 }
 
 // park returns nil if the cargo should go on the link. The first release collects nothing.
-func (r *Router) park(object string, c cargo, release func()) *pb.Parked {
+func (r *Router) park(c cargo, memory *share.Call) *pb.Parked {
 	bytes := c.MemoryBytes()
 	if bytes <= maxLinkBytes || r.Collect == nil || r.world.Level.Level() < format.Packed {
 		return nil
 	}
 	id := r.world.Random()
-	r.parked.Store(id, parked{c, object, release})
+	r.parked.Store(id, parked{c, memory})
 	return &pb.Parked{Node: string(r.world.Self), Id: id, MemoryBytes: uint64(bytes), EncodedBytes: uint64(c.SizeVT())}
 }
 
 // withdraw reports whether the cargo was still there, and so will never be collected.
 func (r *Router) withdraw(ticket *pb.Parked) bool {
-	p, found := r.parked.LoadAndDelete(ticket.GetId())
-	if found {
-		p.(parked).release()
-	}
+	_, found := r.parked.LoadAndDelete(ticket.GetId())
 	return found
 }
 
-// parkAnswer takes over the call's memory, unless it returns nil.
-func (r *Router) parkAnswer(object string, response *call.Response, memory *share.Call) *pb.Parked {
-	ticket := r.park(object, response, func() { r.world.Clock.Go(memory.End) })
+// parkAnswer takes over the ending of the call, unless it returns nil.
+func (r *Router) parkAnswer(response *call.Response, memory *share.Call) *pb.Parked {
+	ticket := r.park(response, memory)
 	if ticket != nil {
-		withdraw := func() { r.withdraw(ticket) }
-		memory.CutOffWith(withdraw)
-		r.world.Clock.AfterFunc(parkingTime, withdraw)
+		drop := func() {
+			if r.withdraw(ticket) {
+				r.world.Clock.Go(memory.End)
+			}
+		}
+		memory.CutOffWith(drop)
+		r.world.Clock.AfterFunc(parkingTime, drop)
 	}
 	return ticket
 }
@@ -82,11 +82,22 @@ func (r *Router) Unpark(ctx context.Context, id uint64, send func(piece []byte) 
 		return call.Fail(call.CodeUnavailable, "it had to make room (NODE_MEMORY_MB), or had waited too long")
 	}
 	p := found.(parked)
-	memory := r.Memory.Begin(ctx, p.object)
-	defer memory.End()
-	encoded, err := p.encode(memory)
+	if _, isAnswer := p.cargo.(*call.Response); isAnswer {
+		defer p.memory.End()
+	}
+	// An answer's own context has ended by now.
+	lease, size := p.memory.Lease, p.SizeVT()
+	if err := lease.Grow(ctx, int64(size)); err != nil {
+		return err
+	}
+	defer lease.Shrink(int64(size))
+	var encoded []byte
+	err := lease.Bulk(ctx, int64(size), func() {
+		encoded = cpu.Buffer(size)[:size]
+		_, _ = p.MarshalToSizedBufferVT(encoded) // it cannot fail in a buffer of its own size
+	})
 	for piece := range slices.Chunk(encoded, share.BulkBytes) {
-		if why := memory.Evicted(); why != nil {
+		if why := p.memory.Evicted(); why != nil {
 			return why
 		}
 		if err := send(piece); err != nil {
@@ -94,19 +105,6 @@ func (r *Router) Unpark(ctx context.Context, id uint64, send func(piece []byte) 
 		}
 	}
 	return err
-}
-
-func (p parked) encode(memory *share.Call) (encoded []byte, err error) {
-	defer p.release()
-	size := p.SizeVT()
-	if err := memory.Charge(int64(size)); err != nil {
-		return nil, err
-	}
-	err = memory.Bulk(int64(size), func() {
-		encoded = cpu.Buffer(size)[:size]
-		_, _ = p.MarshalToSizedBufferVT(encoded) // it cannot fail in a buffer of its own size
-	})
-	return encoded, err
 }
 
 // collect fills cargo from the node that has parked it, and leaves the call charged for that.
@@ -133,8 +131,11 @@ func (r *Router) collect(ctx context.Context, memory *share.Call, ticket *pb.Par
 		})
 		err = errors.Join(err, malformed)
 	}
-	if err != nil {
-		memory.Shrink(bytes)
+	if err == nil {
+		return nil
+	}
+	if memory.Shrink(bytes); memory.Evicted() != nil {
+		return memory.Evicted()
 	}
 	return err
 }
@@ -145,7 +146,7 @@ func (j *journey) collectAnswer(ctx context.Context, ticket *pb.Parked) *pb.Forw
 	switch err := j.router.collect(ctx, share.CallOf(ctx), ticket, response); {
 	case err == nil:
 		return &pb.Forwarded{Outcome: &pb.Forwarded_Response{Response: response}}
-	case errors.Is(err, peer.ErrNoAnswer):
+	case errors.Is(err, peer.ErrNoAnswer), ctx.Err() != nil:
 		return nil
 	default:
 		return failed(call.AnswerLost(j.harmless(), err))

@@ -29,7 +29,7 @@ func (n *Network) Collect(ctx context.Context, from protocol.NodeID, id uint64, 
 	}
 	ctx, cancel := context.WithCancel(addressed(ctx, n.Self, from))
 	defer cancel()
-	stream, err := r.bulk.Collect(ctx, &pb.Parked{Id: id})
+	stream, err := r.bulk().Collect(ctx, &pb.Parked{Id: id})
 	for err == nil {
 		var piece *pb.Piece
 		if piece, err = stream.Recv(); errors.Is(err, io.EOF) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
 
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
@@ -19,9 +20,10 @@ const redialDelay = 25 * time.Millisecond
 type remote struct {
 	id      protocol.NodeID
 	address Address
-	// bulk has a connection of its own, so that nothing on a link queues behind a tenant's megabytes.
-	client, bulk pb.PeerClient
-	hangUp       context.CancelFunc
+	client  pb.PeerClient
+	// second is a connection for tenants' megabytes, which nothing on a link must queue behind.
+	second *grpc.ClientConn
+	hangUp context.CancelFunc
 	// pipes are nil while their link is down.
 	pipes [lanes]atomic.Pointer[Pipe]
 
@@ -42,13 +44,12 @@ func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	// This one is dialled when it is first used, and may come back a moment after the links do.
-	bulk, err := grpc.NewClient(conn.Target(), append(dialOptions(n.ClientTLS), grpc.WithDefaultCallOptions(grpc.WaitForReady(true)))...)
+	second, err := grpc.NewClient(conn.Target(), dialOptions(n.ClientTLS)...)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	ctx, hangUp := context.WithCancel(addressed(n.ctx, n.Self, id))
-	r := &remote{id: id, address: address, client: pb.NewPeerClient(conn), bulk: pb.NewPeerClient(bulk), hangUp: hangUp}
+	r := &remote{id: id, address: address, client: pb.NewPeerClient(conn), second: second, hangUp: hangUp}
 	r.forgive(n.clock())
 	n.tasks.Go(func() {
 		var links sync.WaitGroup
@@ -57,9 +58,18 @@ func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
 		}
 		links.Wait()
 		conn.Close()
-		bulk.Close()
+		second.Close()
 	})
 	return r, nil
+}
+
+// bulk returns the second connection, or else has that dialled, and makes do with the links'.
+func (r *remote) bulk() pb.PeerClient {
+	if r.second.GetState() == connectivity.Ready {
+		return pb.NewPeerClient(r.second)
+	}
+	r.second.Connect()
+	return r.client
 }
 
 // forgive counts the node's silence from now.

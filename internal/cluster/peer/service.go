@@ -47,7 +47,7 @@ func (n *Network) Cursor(ctx context.Context, to protocol.NodeID, forward *pb.Fo
 	}
 	ctx, cancel := context.WithCancel(addressed(ctx, n.Self, to))
 	defer cancel()
-	stream, err := r.bulk.Cursor(ctx, forward)
+	stream, err := r.bulk().Cursor(ctx, forward)
 	for err == nil {
 		var forwarded *pb.Forwarded
 		if forwarded, err = stream.Recv(); err != nil {

@@ -3,6 +3,7 @@ package nodetest
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 )
 
 // Valve is a listener whose connections can be made to stall, as on a link
@@ -12,6 +13,8 @@ type Valve struct {
 	mu     sync.Mutex
 	opened *sync.Cond
 	shut   bool
+	// RefusesNew closes each further connection, and leaves those that are there.
+	RefusesNew atomic.Bool
 }
 
 func newValve(l net.Listener) *Valve {
@@ -36,6 +39,9 @@ func (v *Valve) set(shut bool) {
 // Accept implements net.Listener.
 func (v *Valve) Accept() (net.Conn, error) {
 	conn, err := v.Listener.Accept()
+	for ; err == nil && v.RefusesNew.Load(); conn, err = v.Listener.Accept() {
+		_ = conn.Close()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -84,14 +84,17 @@ func (c *Call) explain(err error) error {
 	return err
 }
 
+// Bulk is that of the lease, in the call's context.
+func (c *Call) Bulk(bytes int64, work func()) error { return c.explain(c.Lease.Bulk(c, bytes, work)) }
+
 // Bulk runs work on so many bytes, which must not wait. If that is much, it takes its turn among
-// the node's long work, and does not run if the call ends first.
-func (c *Call) Bulk(bytes int64, work func()) error {
-	if bytes < BulkBytes || c.Lease == nil || c.pool.lanes == nil {
+// the node's long work, and does not run if ctx ends first.
+func (l *Lease) Bulk(ctx context.Context, bytes int64, work func()) error {
+	if bytes < BulkBytes || l == nil || l.pool.lanes == nil {
 		work()
 		return nil
 	}
-	return c.explain(c.pool.lanes.Do(c, c.object, work))
+	return l.pool.lanes.Do(ctx, l.object, work)
 }
 
 // Evict implements Holder.
