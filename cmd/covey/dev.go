@@ -21,6 +21,7 @@ beside a log and a pid file for each node.
 The variables of "covey serve", such as OBJECT_REPLICAS, reach every node.`,
 		Example: `  covey dev
   OBJECT_REPLICAS=5 covey dev --nodes 5 --port 9000
+  COVEY_AUTH_KEYS=$PWD/token.pub covey dev
   kill -9 $(cat covey-dev/n1.pid)`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {

@@ -55,7 +55,7 @@ func printObject(w io.Writer, o client.ObjectInfo) {
 	if l := o.Loss; l != nil {
 		t.row("accepted loss", fmt.Sprintf("at %s, of any writes after %s", timeText(l.Time), lastKept(l)))
 	}
-	t.row("usage", fmt.Sprintf("%d calls, %d rows written, %d pages read, %.3f s", o.Usage.Calls, o.Usage.RowsWritten, o.Usage.PagesRead, o.Usage.RunSeconds))
+	t.row("usage", fmt.Sprintf("calls %d, rows written %d, pages read %d, run %.3f s", o.Usage.Calls, o.Usage.RowsWritten, o.Usage.PagesRead, o.Usage.RunSeconds))
 	if len(o.Settings.Sources) > 0 {
 		t.row("settings", settingsLine(o.Settings))
 	}
@@ -65,6 +65,10 @@ func printObject(w io.Writer, o client.ObjectInfo) {
 		role, lag := m.Role, "-"
 		if !m.Live {
 			role += " (down)"
+			// It has told this owner nothing, which must not look like an empty disk.
+			if m.Position != nil && *m.Position == (client.Position{}) {
+				m.Position = nil
+			}
 		}
 		if m.Position != nil {
 			lag = byteCount(m.LagBytes)

@@ -45,7 +45,11 @@ prefix's limit. A change holds on every node when the command returns.`,
 			return errors.New("--prefixes takes no arguments")
 		case onPrefix && *prefix == "":
 			return errors.New("--prefix is empty")
+		case onPrefix && len(args) > 0 && !strings.Contains(args[0], "="):
+			return fmt.Errorf("%q is not KEY=VALUE: give a NAME or --prefix, and not both", args[0])
 		case *list || onPrefix:
+		case len(args) > 0 && strings.HasSuffix(args[0], "*") && !strings.Contains(args[0], "="):
+			return errors.New("a name has no wildcard: for all that begin alike, use --prefix")
 		case len(args) == 0 || strings.Contains(args[0], "="):
 			return fmt.Errorf("NAME is missing (usage: covey %s)", c.Use)
 		default:
@@ -108,6 +112,6 @@ func (c *adminCommand) listPrefixes(ctx context.Context, admin client.Admin) err
 
 func (c *adminCommand) warnOfPending(nodes []string) {
 	if len(nodes) > 0 {
-		fmt.Fprintf(c.ErrOrStderr(), "Warning: this is stored, but not yet confirmed by %s. A node follows once it reaches the bucket.\n", printable(strings.Join(nodes, ", ")))
+		fmt.Fprintf(c.ErrOrStderr(), "Warning: this is stored, but not yet confirmed by %s. A node follows once it is up, and can read the bucket.\n", printable(strings.Join(nodes, ", ")))
 	}
 }

@@ -164,7 +164,7 @@ func (h *holder) takeWriter() *call.Failure {
 	if pinned && head.Length() != h.view.Length() {
 		head.Release()
 		h.passWriter()
-		return sqliteFailure(sqlite3.BUSY_SNAPSHOT, "database is locked: another transaction has committed since this one first read; roll back and try again, or use BEGIN IMMEDIATE")
+		return sqliteFailure(sqlite3.BUSY_SNAPSHOT, "database is locked: another transaction has committed since this one first read; roll back and try again, or use BEGIN IMMEDIATE, or set begin=immediate on the object")
 	}
 	if pinned {
 		head.Release()
