@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 
 	"github.com/coveydb/covey/internal/api/baton"
@@ -14,6 +13,7 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/sqltext"
 	"github.com/coveydb/covey/internal/tenant/share"
+	"github.com/coveydb/covey/internal/tenant/spill"
 )
 
 const (
@@ -34,7 +34,7 @@ type httpCursor struct {
 	held   *buffer
 	// started is set once the head is out, and with it the status.
 	started    bool
-	spool      *os.File
+	spool      *spill.File
 	spoolBytes int64
 	spooled    *share.Lease
 	peak       share.Peak
@@ -77,13 +77,13 @@ func (c *httpCursor) add(e entry) (err error) {
 	if c.direct {
 		err = c.send(c.state.Stream)
 	} else {
-		err = c.spill()
+		err = c.addToSpool()
 	}
 	c.held.bytes = c.held.bytes[:0]
 	return err
 }
 
-func (c *httpCursor) spill() (err error) {
+func (c *httpCursor) addToSpool() (err error) {
 	size := int64(len(c.held.bytes))
 	if c.spoolBytes += size; c.spoolBytes > maxSpooledBytes {
 		return call.Fail(call.CodeLimitExceeded,
@@ -93,13 +93,15 @@ func (c *httpCursor) spill() (err error) {
 		return err
 	}
 	if c.spool == nil {
-		if c.spool, err = os.CreateTemp(c.options.TempDir, "covey-cursor-"); err != nil {
-			return fmt.Errorf("holding a cursor's rows: %w", err)
-		}
-		// With no name, the file goes away even if the process is killed.
-		_ = os.Remove(c.spool.Name())
+		c.spool, err = spill.Create(c.options.TempDir, c.object)
 	}
-	if _, err := c.spool.Write(c.held.bytes); err != nil {
+	if err == nil {
+		_, err = c.spool.WriteAt(c.held.bytes, c.spoolBytes-size)
+	}
+	if err == nil && c.spool.Due(true) {
+		err = c.spool.Flush(c.memory, true)
+	}
+	if err != nil {
 		return fmt.Errorf("holding a cursor's rows: %w", err)
 	}
 	return nil

@@ -152,12 +152,12 @@ func (x *executor) execute(s *statement, with arguments) (*call.Rows, error) {
 }
 
 func (x *executor) step(s *statement, p *prepared, with arguments) (*call.Rows, error) {
-	more := p.Step()
+	more, err := p.stepper.Step(maxMessageBytes)
 	rows := &call.Rows{Columns: p.currentColumns()}
 	// What a write returns may leave only once it is known to have happened.
 	streams := x.cursor != nil && s.kind == kindRead
 	collected := collector{bytes: p.columnBytes, executor: x}
-	for width := len(rows.Columns); more; more = p.Step() {
+	for width := len(rows.Columns); more; more, err = p.stepper.Step(maxMessageBytes) {
 		if with.GetSkipRows() || p.touches.listsTables && describesKeysTable(p.Stmt, width) {
 			continue
 		}
@@ -171,8 +171,8 @@ func (x *executor) step(s *statement, p *prepared, with arguments) (*call.Rows, 
 			collected, x.answerBytes = collector{executor: x}, 0
 		}
 	}
-	if p.Err() != nil {
-		return rows, p.Err()
+	if err != nil {
+		return rows, err
 	}
 	if f := x.afford(collected.bytes); f != nil && p.columnBytes > 0 {
 		return rows, errors.Join(errCutShort, f)

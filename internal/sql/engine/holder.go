@@ -245,7 +245,7 @@ func (h *holder) publish() *call.Failure {
 		c.broken = true
 		return o.abort(err)
 	}
-	h.db.engine.commits.Add(1)
+	h.db.engine.noteCommit()
 	o.cover(ticket)
 	c.broken = c.file.advance(head) != nil
 	h.view.Release()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -161,6 +162,19 @@ func TestTheNodesMemoryBoundsStatementsAndAnswers(t *testing.T) {
 			t.Errorf("%s: %v, %.200v, with an answer of %d bytes", name, err, last, response.SizeVT())
 		}
 	}
+	o.want("SELECT count(*) FROM t", "0")
+}
+
+func TestAHugeErrorTextIsCutBeforeItIsCopied(t *testing.T) {
+	o := newShared(t, engine.Options{}, "CREATE TABLE t(x)")
+	const failing = "SELECT json_extract('{}', printf('%.20000000c', 'e'))"
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	o.wantFailure(execute(failing), "SQLITE_ERROR", "eee... (cut short)")
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 10_000_000 {
+		t.Errorf("%d bytes were allocated", after.TotalAlloc-before.TotalAlloc)
+	}
+	o.wantFailure(execute(failing), "SQLITE_ERROR", "bad JSON path: 'eee")
 	o.want("SELECT count(*) FROM t", "0")
 }
 

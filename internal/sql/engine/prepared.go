@@ -6,6 +6,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/sqlitevm"
 )
 
 const (
@@ -22,6 +23,7 @@ type prepared struct {
 	*sqlite3.Stmt
 	touches    touches
 	cached     bool
+	stepper    sqlitevm.Stepper
 	parameters []string
 	// columns is shared by every answer, until a new schema recompiles the statement.
 	columns []*call.Column
@@ -56,7 +58,7 @@ func (c *conn) prepare(s *statement, cache bool) (*prepared, error) {
 	if stmt == nil {
 		return nil, call.Fail(call.CodeNoStatement, "the SQL has no statement")
 	}
-	p := &prepared{Stmt: stmt, touches: c.touches, parameters: make([]string, stmt.BindCount())}
+	p := &prepared{Stmt: stmt, stepper: c.vm.Stepper(stmt), touches: c.touches, parameters: make([]string, stmt.BindCount())}
 	if hasStatement(tail) {
 		_ = p.Close()
 		return nil, manyStatements()

@@ -9,6 +9,8 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
+
+	"github.com/coveydb/covey/internal/tenant/spill"
 )
 
 const (
@@ -29,7 +31,7 @@ type scratch struct {
 
 	size   int64
 	buffer *[]byte
-	file   *os.File
+	file   *spill.File
 }
 
 func (s *scratch) ReadAt(p []byte, offset int64) (int, error) {
@@ -53,13 +55,23 @@ func (s *scratch) WriteAt(p []byte, offset int64) (int, error) {
 	case s.file == nil:
 		copy((*s.buffer)[offset:], p)
 	default:
-		_, err = s.file.WriteAt(p, offset)
+		err = s.writeFile(p, offset)
 	}
 	if err != nil {
 		s.conn.file.fault = err // SQLite reduces it to a code
 		return 0, sqlite3.IOERR_WRITE
 	}
 	return len(p), nil
+}
+
+// writeFile excuses the wait for the disk, whose length is up to other statements.
+func (s *scratch) writeFile(p []byte, offset int64) error {
+	_, err := s.file.WriteAt(p, offset)
+	if shared := s.conn.db.engine.committing(); err == nil && s.file.Due(shared) {
+		w := &s.conn.watch
+		w.wait(true, func() { err = s.file.Flush(w.Context, shared) })
+	}
+	return err
 }
 
 func (s *scratch) extend(size int64) error {
@@ -97,25 +109,22 @@ func (s *scratch) extendFile(size int64) error {
 	if s.file != nil {
 		return nil
 	}
-	return s.spill()
+	return s.moveToFile()
 }
 
-func (s *scratch) spill() error {
+func (s *scratch) moveToFile() error {
 	dir := s.conn.db.engine.tempDir
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(dir, "scratch-")
+	file, err := spill.Create(dir, s.conn.db.name)
 	if err != nil {
 		return err
 	}
-	// With no name, the file cannot outlive a crash.
-	err = os.Remove(file.Name())
-	if err == nil && s.buffer != nil {
-		_, err = file.Write(*s.buffer)
-	}
-	if err != nil {
-		return errors.Join(err, file.Close())
+	if s.buffer != nil {
+		if _, err := file.WriteAt(*s.buffer, 0); err != nil {
+			return errors.Join(err, file.Close())
+		}
 	}
 	s.file = file
 	s.releaseBuffer()

@@ -45,8 +45,11 @@ type account struct {
 }
 
 // NewLanes returns one lane fewer than there are cores.
-func NewLanes() *Lanes {
-	return &Lanes{free: slowCores, served: credit, accounts: map[string]*account{}}
+func NewLanes() *Lanes { return LanesOf(slowCores) }
+
+// LanesOf returns so many lanes, for turns at something other than the cores.
+func LanesOf(count int) *Lanes {
+	return &Lanes{free: count, served: credit, accounts: map[string]*account{}}
 }
 
 // Enter waits for a lane, and reports false if ctx ended first. With first, the

@@ -1,0 +1,103 @@
+// Package spill has the temporary files of calls, and keeps them from flooding the disk.
+//
+// Left alone, the kernel gathers gigabytes of their pages and then writes them all at once,
+// and every tenant's commit waits behind that. So a large file is flushed as it grows, and
+// objects take turns at that. While others need the disk, the steps are small, and it rests between them.
+package spill
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/coveydb/covey/internal/tenant/cpu"
+)
+
+const (
+	smallStepBytes, largeStepBytes = 1 << 20, 8 << 20
+	// A file's first step is large, so that most never reach the disk, unless all files have allowanceBytes unflushed.
+	allowanceBytes = 64 << 20
+	// restFactor leaves the disk to commits for three quarters of the time.
+	restFactor, maxRest = 3, time.Second
+)
+
+// A process has one page cache, and as a rule one disk.
+var (
+	allUnflushedBytes atomic.Int64
+	disk              = cpu.LanesOf(1)
+)
+
+// File has no name, and so cannot outlive a crash. It is for one goroutine at a time.
+type File struct {
+	file           *os.File
+	object         string
+	unflushedBytes int64
+	flushed        bool
+}
+
+// Create makes a file for an object in a directory, or with none in the system's.
+func Create(dir, object string) (*File, error) {
+	file, err := os.CreateTemp(dir, "covey-spill-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &File{file: file, object: object}, nil
+}
+
+// WriteAt is that of an os.File. Afterwards, Flush if that is Due.
+func (f *File) WriteAt(p []byte, offset int64) (int, error) {
+	f.count(int64(len(p)))
+	return f.file.WriteAt(p, offset)
+}
+
+func (f *File) count(bytes int64) {
+	f.unflushedBytes += bytes
+	allUnflushedBytes.Add(bytes)
+}
+
+// Due reports whether a step has been written. shared says that others need the disk.
+func (f *File) Due(shared bool) bool {
+	if shared && f.flushed || allUnflushedBytes.Load() > allowanceBytes {
+		return f.unflushedBytes >= smallStepBytes
+	}
+	return f.unflushedBytes >= largeStepBytes
+}
+
+// Flush waits for its turn, and for the disk.
+func (f *File) Flush(ctx context.Context, shared bool) error {
+	if !disk.Enter(ctx, f.object, false) {
+		return ctx.Err()
+	}
+	// Only to start the writing would leave it in the disk's cache, for the next commit to wait for.
+	began := time.Now()
+	err := f.file.Sync()
+	f.count(-f.unflushedBytes)
+	took := time.Since(began)
+	leave := func() { disk.Leave(f.object, took, 0) }
+	if f.flushed = true; shared {
+		time.AfterFunc(min(restFactor*took, maxRest), leave)
+	} else {
+		leave()
+	}
+	return err
+}
+
+// ReadAt is that of an os.File.
+func (f *File) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
+
+// Truncate is that of an os.File.
+func (f *File) Truncate(size int64) error {
+	f.count(min(0, size-f.unflushedBytes))
+	return f.file.Truncate(size)
+}
+
+// Close frees the file's space.
+func (f *File) Close() error {
+	f.count(-f.unflushedBytes)
+	return f.file.Close()
+}
