@@ -98,8 +98,8 @@ func (c *httpCursor) addToSpool() (err error) {
 	if err == nil {
 		_, err = c.spool.WriteAt(c.held.bytes, c.spoolBytes-size)
 	}
-	if err == nil && c.spool.Due(true) {
-		err = c.spool.Flush(c.memory, true)
+	if err == nil && c.spool.Due() {
+		err = c.spool.Flush(c.memory)
 	}
 	if err != nil {
 		return fmt.Errorf("holding a cursor's rows: %w", err)

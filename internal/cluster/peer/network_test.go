@@ -1,9 +1,13 @@
 package peer
 
 import (
+	"context"
 	"errors"
 	"io"
 	"testing"
+	"time"
+
+	"google.golang.org/grpc/connectivity"
 
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
@@ -20,6 +24,19 @@ func TestNoCallIsSentOnceEitherLinkHasBroken(t *testing.T) {
 	r.pipes[ProtocolLane].Store(nil)
 	if _, err := n.Begin("node", CallLane, &pb.Message{}); !errors.Is(err, ErrNotSent) {
 		t.Errorf("got %v, want ErrNotSent", err)
+	}
+}
+
+func TestTheSecondConnectionComesUpBeforeItIsNeeded(t *testing.T) {
+	n, other := serve(t, "sender", &echo{}), serve(t, "node", &echo{})
+	n.SetPeers(map[protocol.NodeID]Address{"node": {Addr: other.Listener.Addr().String()}})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	second := n.remote("node").second
+	for state := second.GetState(); state != connectivity.Ready; state = second.GetState() {
+		if !second.WaitForStateChange(ctx, state) {
+			t.Fatalf("it stays %v", state)
+		}
 	}
 }
 

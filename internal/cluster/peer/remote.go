@@ -44,7 +44,7 @@ func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	second, err := grpc.NewClient(conn.Target(), dialOptions(n.ClientTLS)...)
+	second, err := grpc.NewClient(conn.Target(), append(dialOptions(n.ClientTLS), grpc.WithIdleTimeout(0))...)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -111,6 +111,7 @@ func (n *Network) link(ctx context.Context, r *remote, lane Lane) error {
 	r.heard.Store(int64(n.clock()))
 	r.pipes[lane].Store(p)
 	if lane == ProtocolLane {
+		r.second.Connect()
 		if r.refused.Swap(false) {
 			n.opinionChanged()
 		}

@@ -9,12 +9,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/tenant/cpu"
 	"github.com/coveydb/covey/internal/tenant/share"
 )
@@ -56,9 +54,6 @@ type Engine struct {
 	mu       sync.Mutex
 	dbs      map[*DB]struct{}
 	openings uint64
-
-	// lastCommit is a time of clock.Real.
-	lastCommit atomic.Int64
 
 	sessions, memoryBytes                       atomic.Int64
 	commits, grouped, replays, refusals, panics atomic.Uint64
@@ -139,16 +134,6 @@ func (e *Engine) open() []*DB {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return slices.Collect(maps.Keys(e.dbs))
-}
-
-func (e *Engine) noteCommit() {
-	e.commits.Add(1)
-	e.lastCommit.Store(int64(clock.Real.Now()))
-}
-
-// committing reports whether objects have lately been waiting for the disk.
-func (e *Engine) committing() bool {
-	return clock.Real.Now()-time.Duration(e.lastCommit.Load()) < neighbourTime
 }
 
 func (e *Engine) forget(db *DB) {

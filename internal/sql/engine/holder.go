@@ -10,7 +10,10 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/storage/wal"
+	"github.com/coveydb/covey/internal/tenant/spill"
 )
+
+const maxPlayedBackBytes = 4 << 20
 
 // holding is what a stream has taken from its object. Between requests, its session has it.
 type holding struct {
@@ -42,8 +45,18 @@ func (h *holding) dropView() {
 	h.view = nil
 }
 
-// undo rolls back the connection's transaction, or marks the connection broken.
+// undo ends the connection's transaction, which may leave the connection broken. To give that up is far quicker
+// than to have SQLite put back a large transaction's pages, which nothing could interrupt, and nobody wants.
 func (h *holding) undo() {
+	if c := h.conn; c != nil && !c.broken && !c.touchedTemp && c.file.written.size > maxPlayedBackBytes {
+		c.broken = true
+		c.file.discard()
+	}
+	h.playBack()
+}
+
+// playBack has SQLite roll back, or marks the connection broken.
+func (h *holding) playBack() {
 	c := h.conn
 	if c == nil || c.broken {
 		return
@@ -245,7 +258,8 @@ func (h *holder) publish() *call.Failure {
 		c.broken = true
 		return o.abort(err)
 	}
-	h.db.engine.noteCommit()
+	h.db.engine.commits.Add(1)
+	spill.NoteCommit()
 	o.cover(ticket)
 	c.broken = c.file.advance(head) != nil
 	h.view.Release()
@@ -258,8 +272,12 @@ func (h *holder) rollback() bool {
 	if h.sharing.follows() {
 		return h.sharing == sharesWithSavepoint && h.conn.exec("ROLLBACK TO member") == nil
 	}
-	h.undo()
-	return !h.inGroup() || !h.conn.broken && h.conn.exec("BEGIN") == nil
+	if !h.inGroup() {
+		h.undo()
+		return true
+	}
+	h.playBack()
+	return !h.conn.broken && h.conn.exec("BEGIN") == nil
 }
 
 // endTransaction gives up what was held for a transaction, unless that is a group's.

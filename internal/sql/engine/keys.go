@@ -107,7 +107,7 @@ func (k *key) find() (record []byte, err error) {
 		err = find()
 		return record, err
 	}
-	_, err = c.watch.over(k.holder.ctx, c.db.engine.limits.StatementTime, find)
+	_, err = c.watch.over(k.holder.ctx, c.db.engine.limits.StatementTime, forever, find)
 	c.knowsSchema = err == nil
 	return record, err
 }

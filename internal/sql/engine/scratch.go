@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -64,12 +65,14 @@ func (s *scratch) WriteAt(p []byte, offset int64) (int, error) {
 	return len(p), nil
 }
 
-// writeFile excuses the wait for the disk, whose length is up to other statements.
+// writeFile excuses the wait for the disk, whose length is up to other statements. Nothing
+// waits on its way out: neither a COMMIT or a rollback, nor a statement that must stop.
 func (s *scratch) writeFile(p []byte, offset int64) error {
 	_, err := s.file.WriteAt(p, offset)
-	if shared := s.conn.db.engine.committing(); err == nil && s.file.Due(shared) {
-		w := &s.conn.watch
-		w.wait(true, func() { err = s.file.Flush(w.Context, shared) })
+	if w := &s.conn.watch; err == nil && s.file.Due() && w.mayGoOn() {
+		ctx, cancel := context.WithDeadline(w.Context, w.started.Add(w.held))
+		defer cancel()
+		w.wait(true, func() { err = s.file.Flush(ctx) })
 	}
 	return err
 }

@@ -246,11 +246,10 @@ func (t *transactor) guarded(s *statement, writes bool, do func() error) *call.F
 	}
 	c, e := t.holder.conn, t.holder.db.engine
 	enclosed := c.inTransaction()
-	allowed, wholeTransaction := e.limits.StatementTime, false
+	allowed, held := e.limits.StatementTime, forever
 	if t.holder.writing {
-		left := e.limits.TransactionTime - time.Since(t.holder.writingSince)
-		if s.verb == "VACUUM" || left < allowed {
-			allowed, wholeTransaction = left, true
+		if held = e.limits.TransactionTime - time.Since(t.holder.writingSince); s.verb == "VACUUM" {
+			allowed = held
 		}
 	}
 	if t.holder.sharing.follows() {
@@ -258,7 +257,7 @@ func (t *transactor) guarded(s *statement, writes bool, do func() error) *call.F
 	}
 	t.show(StateRunning, s.text)
 	c.takePagesRead() // those of the engine's own statements
-	ran, err := c.watch.over(t.holder.ctx, allowed, do)
+	ran, err := c.watch.over(t.holder.ctx, allowed, held, do)
 	t.used = t.used.Plus(call.Usage{PagesRead: c.takePagesRead(), Run: ran})
 	t.show(StateWaiting, s.text)
 	if ran >= e.limits.SlowStatement {
@@ -271,6 +270,7 @@ func (t *transactor) guarded(s *statement, writes bool, do func() error) *call.F
 		return stopped
 	}
 	interrupted := errors.Is(err, sqlite3.INTERRUPT)
+	wholeTransaction := t.holder.writing && time.Since(t.holder.writingSince) >= e.limits.TransactionTime
 	var f *call.Failure
 	switch {
 	case t.holder.ctx.Err() != nil:

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,8 +13,11 @@ import (
 	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
-// A statement that has run for a time slice goes on in a lane, a slice at a time.
-const timeSlice = 10 * time.Millisecond
+const (
+	// A statement that has run for a time slice goes on in a lane, a slice at a time.
+	timeSlice = 10 * time.Millisecond
+	forever   = time.Duration(math.MaxInt64)
+)
 
 var errTimeUp = errors.New("time is up")
 
@@ -45,6 +49,8 @@ type watch struct {
 	mu      sync.Mutex
 	started time.Time
 	allowed time.Duration
+	// held is how long it may keep the writer. No wait is excused from that.
+	held time.Duration
 	// excused is the time that does not count towards allowed.
 	excused time.Duration
 	// running is set while the statement has its thread, and outside while Go code uses SQLite's memory.
@@ -58,11 +64,11 @@ type watch struct {
 	sighting
 }
 
-// over runs SQLite until ctx ends, or the allowed time is up. It returns the time for which it ran.
-func (w *watch) over(ctx context.Context, allowed time.Duration, do func() error) (ran time.Duration, err error) {
+// over runs SQLite until ctx ends, or either time is up. It returns the time for which it ran.
+func (w *watch) over(ctx context.Context, allowed, held time.Duration, do func() error) (ran time.Duration, err error) {
 	db := w.conn.db
 	w.mu.Lock()
-	w.Context, w.started, w.allowed, w.excused = ctx, time.Now(), allowed, 0
+	w.Context, w.started, w.allowed, w.held, w.excused = ctx, time.Now(), allowed, held, 0
 	w.mu.Unlock()
 	w.armed, w.sliceEnd, w.waited, w.used = true, timeSlice, 0, 0
 	w.refusal.Store(nil)
@@ -126,16 +132,21 @@ func (w *watch) verdict(elapsed time.Duration) error {
 	if why := w.refusal.Load(); why != nil {
 		return why
 	}
-	if err := w.Context.Err(); err != nil || elapsed-w.excused <= w.allowed {
+	if err := w.Context.Err(); err != nil || elapsed <= w.timeLimit() {
 		return err
 	}
 	return errTimeUp
 }
 
+func (w *watch) timeLimit() time.Duration { return min(w.allowed+w.excused, w.held) }
+
+// mayGoOn reports whether a user's statement runs, and need not stop.
+func (w *watch) mayGoOn() bool { return w.armed && w.verdict(time.Since(w.started)) == nil }
+
 // awaitLane gives up when the statement must stop.
 func (w *watch) awaitLane(starting bool) {
 	db, began := w.conn.db, time.Now()
-	ctx, cancel := context.WithDeadline(w.Context, w.started.Add(w.allowed+w.excused))
+	ctx, cancel := context.WithDeadline(w.Context, w.started.Add(w.timeLimit()))
 	defer cancel()
 	entered := db.engine.lanes.Enter(ctx, db.name, starting)
 	now := time.Now()

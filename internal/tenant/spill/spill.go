@@ -2,13 +2,14 @@
 //
 // Left alone, the kernel gathers gigabytes of their pages and then writes them all at once,
 // and every tenant's commit waits behind that. So a large file is flushed as it grows, and
-// objects take turns at that. While others need the disk, the steps are small, and it rests between them.
+// objects take turns at that. While commits need the disk, the steps are small, and it rests between them.
 package spill
 
 import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,17 +18,43 @@ import (
 
 const (
 	smallStepBytes, largeStepBytes = 1 << 20, 8 << 20
-	// A file's first step is large, so that most never reach the disk, unless all files have allowanceBytes unflushed.
-	allowanceBytes = 64 << 20
+	// A file's first step is large, so that most never reach the disk, unless its object has allowanceBytes unflushed.
+	allowanceBytes = 32 << 20
 	// restFactor leaves the disk to commits for three quarters of the time.
 	restFactor, maxRest = 3, time.Second
+	// The disk is shared for sharedTime after a commit.
+	sharedTime = time.Second
 )
 
 // A process has one page cache, and as a rule one disk.
 var (
-	allUnflushedBytes atomic.Int64
-	disk              = cpu.LanesOf(1)
+	disk = cpu.LanesOf(1)
+	// sharedUntil is in Unix nanoseconds.
+	sharedUntil atomic.Int64
+	unflushed   = tally{bytes: map[string]int64{}}
 )
+
+// NoteCommit says that commits need the disk.
+func NoteCommit() { sharedUntil.Store(time.Now().Add(sharedTime).UnixNano()) }
+
+func shared() bool { return time.Now().UnixNano() < sharedUntil.Load() }
+
+// tally counts bytes by object.
+type tally struct {
+	mu    sync.Mutex
+	bytes map[string]int64
+}
+
+func (t *tally) add(object string, bytes int64) (sum int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if sum = t.bytes[object] + bytes; sum == 0 {
+		delete(t.bytes, object)
+	} else {
+		t.bytes[object] = sum
+	}
+	return sum
+}
 
 // File has no name, and so cannot outlive a crash. It is for one goroutine at a time.
 type File struct {
@@ -35,6 +62,7 @@ type File struct {
 	object         string
 	unflushedBytes int64
 	flushed        bool
+	pastAllowance  bool
 }
 
 // Create makes a file for an object in a directory, or with none in the system's.
@@ -57,21 +85,21 @@ func (f *File) WriteAt(p []byte, offset int64) (int, error) {
 
 func (f *File) count(bytes int64) {
 	f.unflushedBytes += bytes
-	allUnflushedBytes.Add(bytes)
+	f.pastAllowance = unflushed.add(f.object, bytes) > allowanceBytes
 }
 
-// Due reports whether a step has been written. shared says that others need the disk.
-func (f *File) Due(shared bool) bool {
-	if shared && f.flushed || allUnflushedBytes.Load() > allowanceBytes {
-		return f.unflushedBytes >= smallStepBytes
+// Due reports whether a step has been written.
+func (f *File) Due() bool {
+	if f.unflushedBytes < smallStepBytes {
+		return false
 	}
-	return f.unflushedBytes >= largeStepBytes
+	return f.unflushedBytes >= largeStepBytes || f.pastAllowance || f.flushed && shared()
 }
 
-// Flush waits for its turn, and for the disk.
-func (f *File) Flush(ctx context.Context, shared bool) error {
-	if !disk.Enter(ctx, f.object, false) {
-		return ctx.Err()
+// Flush waits for its turn, and for the disk. If ctx ends first, the flush stays due.
+func (f *File) Flush(ctx context.Context) error {
+	if ctx.Err() != nil || !disk.Enter(ctx, f.object, false) {
+		return nil //nolint:nilerr // nothing is wrong with the file, and the caller has its own way to stop
 	}
 	// Only to start the writing would leave it in the disk's cache, for the next commit to wait for.
 	began := time.Now()
@@ -79,7 +107,7 @@ func (f *File) Flush(ctx context.Context, shared bool) error {
 	f.count(-f.unflushedBytes)
 	took := time.Since(began)
 	leave := func() { disk.Leave(f.object, took, 0) }
-	if f.flushed = true; shared {
+	if f.flushed = true; shared() {
 		time.AfterFunc(min(restFactor*took, maxRest), leave)
 	} else {
 		leave()
@@ -96,8 +124,11 @@ func (f *File) Truncate(size int64) error {
 	return f.file.Truncate(size)
 }
 
-// Close frees the file's space.
+// Close frees the file's space. For one that is on the disk that takes a while, which the caller is spared.
 func (f *File) Close() error {
-	f.count(-f.unflushedBytes)
+	if f.count(-f.unflushedBytes); f.flushed {
+		go f.file.Close()
+		return nil
+	}
 	return f.file.Close()
 }

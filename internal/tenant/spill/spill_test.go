@@ -3,14 +3,15 @@ package spill
 import (
 	"bytes"
 	"context"
-	"errors"
+	"math"
 	"os"
 	"testing"
+	"time"
 )
 
-func create(t *testing.T, dir string) *File {
+func create(t *testing.T, dir, object string) *File {
 	t.Helper()
-	f, err := Create(dir, "a")
+	f, err := Create(dir, object)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -20,11 +21,14 @@ func create(t *testing.T, dir string) *File {
 // fill writes from the start of a file, and counts its flushes.
 func fill(t *testing.T, f *File, size int64, shared bool) (flushes int) {
 	t.Helper()
+	if sharedUntil.Store(0); shared {
+		sharedUntil.Store(math.MaxInt64)
+	}
 	page := bytes.Repeat([]byte{7}, 4096)
 	for offset := int64(0); offset < size; offset += int64(len(page)) {
 		_, err := f.WriteAt(page, offset)
-		if err == nil && f.Due(shared) {
-			err = f.Flush(t.Context(), shared)
+		if err == nil && f.Due() {
+			err = f.Flush(t.Context())
 			flushes++
 		}
 		if err != nil {
@@ -48,7 +52,7 @@ func TestStepsAreSmallOnlyForALargeFileOnASharedDisk(t *testing.T) {
 		{2*largeStepBytes + 4*smallStepBytes, false, 2},
 	} {
 		dir := t.TempDir()
-		f := create(t, dir)
+		f := create(t, dir, "a")
 		if flushes := fill(t, f, c.size, c.shared); flushes != c.flushes {
 			t.Errorf("%+v: %d flushes", c, flushes)
 		}
@@ -58,39 +62,45 @@ func TestStepsAreSmallOnlyForALargeFileOnASharedDisk(t *testing.T) {
 	}
 }
 
-func TestManySmallFilesShareOneAllowance(t *testing.T) {
+func TestAnObjectsSmallFilesShareOneAllowance(t *testing.T) {
 	const size = 4 * smallStepBytes
 	dir := t.TempDir()
 	var files []*File
 	for range allowanceBytes / size {
-		f := create(t, dir)
+		f := create(t, dir, "a")
 		if files = append(files, f); fill(t, f, size, true) != 0 {
 			t.Fatal("a file within the allowance was flushed")
 		}
 	}
-	late, later := create(t, dir), create(t, dir)
+	late, later, foreign := create(t, dir, "a"), create(t, dir, "a"), create(t, dir, "b")
 	if flushes := fill(t, late, size, true); flushes != 4 {
 		t.Fatalf("past the allowance, %d flushes", flushes)
+	}
+	if fill(t, foreign, size, true) != 0 {
+		t.Fatal("another object's file was flushed")
 	}
 	if err := files[0].Truncate(0); err != nil || fill(t, later, size, true) != 0 {
 		t.Fatalf("a file that was emptied kept its part: %v", err)
 	}
-	for _, f := range append(files, late, later) {
+	for _, f := range append(files, late, later, foreign) {
 		f.Close()
 	}
-	if left := allUnflushedBytes.Load(); left != 0 {
-		t.Fatalf("%d bytes are still counted", left)
+	if len(unflushed.bytes) != 0 {
+		t.Fatalf("still counted: %v", unflushed.bytes)
 	}
 }
 
 func TestAWaitForTheTurnCanBeEnded(t *testing.T) {
-	f := create(t, t.TempDir())
+	f := create(t, t.TempDir(), "a")
 	defer f.Close()
 	disk.Enter(t.Context(), "b", false)
 	defer disk.Leave("b", 0, 0)
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if err := f.Flush(ctx, true); !errors.Is(err, context.Canceled) {
+	if _, err := f.WriteAt(make([]byte, largeStepBytes), 0); err != nil {
 		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+	defer cancel()
+	if err := f.Flush(ctx); err != nil || !f.Due() {
+		t.Fatalf("it flushed out of turn, or failed: %v", err)
 	}
 }
