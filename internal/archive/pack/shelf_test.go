@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,11 +13,11 @@ import (
 // keptFile stands for a fetched pack's file.
 type keptFile struct {
 	*bytes.Reader
-	closed bool
+	closed atomic.Bool
 }
 
 func (f *keptFile) Close() error {
-	f.closed = true
+	f.closed.Store(true)
 	return nil
 }
 
@@ -30,8 +31,13 @@ func TestP8_FetchedPackIsClosedWhenItHoldsAPurgedObjectOrExpires(t *testing.T) {
 		}
 		wantClosed := func(when string, want ...bool) {
 			t.Helper()
-			if synctest.Wait(); !slices.EqualFunc(files, want, func(f *keptFile, closed bool) bool { return f.closed == closed }) {
-				t.Fatalf("%s the files are %+v, want closed: %v", when, files, want)
+			synctest.Wait()
+			var closed []bool
+			for _, f := range files {
+				closed = append(closed, f.closed.Load())
+			}
+			if !slices.Equal(closed, want) {
+				t.Fatalf("%s these files are closed: %v, want %v", when, closed, want)
 			}
 		}
 		w.put(part("a", 1, 0, 4), part("b", 1, 0, 4))
