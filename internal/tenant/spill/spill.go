@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
@@ -29,15 +30,15 @@ const (
 // A process has one page cache, and as a rule one disk.
 var (
 	disk = cpu.LanesOf(1)
-	// sharedUntil is in Unix nanoseconds.
+	// sharedUntil is a time of clock.Real.
 	sharedUntil atomic.Int64
 	unflushed   = tally{bytes: map[string]int64{}}
 )
 
 // NoteCommit says that commits need the disk.
-func NoteCommit() { sharedUntil.Store(time.Now().Add(sharedTime).UnixNano()) }
+func NoteCommit() { sharedUntil.Store(int64(clock.Real.Now() + sharedTime)) }
 
-func shared() bool { return time.Now().UnixNano() < sharedUntil.Load() }
+func shared() bool { return int64(clock.Real.Now()) < sharedUntil.Load() }
 
 // tally counts bytes by object.
 type tally struct {
