@@ -90,6 +90,39 @@ func (c *covey) read(ctx context.Context, _ int, db string, id int) error {
 	return checkBody(c.driver.Object(db).QueryRow(ctx, coveyRead, id).Scan(&got), &got)
 }
 
+func (c *covey) createMixed(ctx context.Context, _ int, db string) error {
+	var batch []client.Statement
+	for _, sql := range mixedSchema("", "INTEGER PRIMARY KEY") {
+		batch = append(batch, client.Statement{SQL: sql})
+	}
+	_, err := c.driver.Object(db).Batch(ctx, batch...)
+	return err
+}
+
+var coveyLatest, coveyDebit, coveyCredit, coveyRecord = fmt.Sprintf(mixedLatest, ""), fmt.Sprintf(mixedDebit, ""), fmt.Sprintf(mixedCredit, ""), fmt.Sprintf(mixedRecord, "")
+
+func (c *covey) latest(ctx context.Context, _ int, db string, account int) error {
+	var got string
+	return checkBody(c.driver.Object(db).QueryRow(ctx, coveyLatest, account).Scan(&got), &got)
+}
+
+func (c *covey) transfer(ctx context.Context, _ int, db string, from, to int) error {
+	_, err := c.driver.Object(db).Batch(ctx,
+		client.Statement{SQL: coveyDebit, Args: []any{from}},
+		client.Statement{SQL: coveyCredit, Args: []any{to}},
+		client.Statement{SQL: coveyRecord, Args: []any{from, body}})
+	return err
+}
+
+func (c *covey) processes() (ids []int) {
+	for _, n := range c.Running() {
+		ids = append(ids, n.Pid())
+	}
+	return ids
+}
+
+func (c *covey) rest(ctx context.Context) error { return c.settle(ctx) }
+
 func checkBody(err error, got *string) error {
 	if err == nil && *got != body {
 		return fmt.Errorf("a read gave %q", *got)
@@ -146,7 +179,7 @@ func (c *covey) generate(ctx context.Context, w workload, dbs []string, d time.D
 		return sample{}, err
 	}
 	sql, rows := coveyInsert, 0
-	if w.reads {
+	if w.kind == reads {
 		sql, rows = coveyRead, readRows
 	}
 	before, err := c.metric(ctx, "covey_owner_calls_total")
@@ -159,13 +192,18 @@ func (c *covey) generate(ctx context.Context, w workload, dbs []string, d time.D
 	_, report, _ := strings.Cut(string(out), "result:")
 	var s sample
 	var micros, failed int
-	if _, scanErr := fmt.Sscan(report, &s.count, &micros, &failed); err != nil || scanErr != nil || failed > 0 {
+	var p50, p99 float64
+	if _, scanErr := fmt.Sscan(report, &s.count, &micros, &failed, &p50, &p99); err != nil || scanErr != nil || failed > 0 {
 		return sample{}, fmt.Errorf("wrk failed, or had calls fail:\n%s", out)
 	}
 	if after, err := c.metric(ctx, "covey_owner_calls_total"); err != nil || int(after-before) < s.count {
 		return sample{}, fmt.Errorf("wrk counted %d answers, but the nodes ran %.0f calls", s.count, after-before)
 	}
 	s.rate = float64(s.count) / (float64(micros) / 1e6)
+	s.p50, s.p99 = time.Duration(p50*1e3), time.Duration(p99*1e3)
+	if w.kind == inserts {
+		s.written = s.count
+	}
 	return s, nil
 }
 

@@ -26,7 +26,8 @@ function request()
   return requests[turn]
 end
 
-function done(summary)
+function done(summary, latency)
   local e = summary.errors
-  print("result:", summary.requests, summary.duration, e.connect + e.read + e.write + e.status + e.timeout)
+  print("result:", summary.requests, summary.duration, e.connect + e.read + e.write + e.status + e.timeout,
+    latency:percentile(50), latency:percentile(99))
 end

@@ -21,15 +21,16 @@ import (
 
 // bench is one run of the command.
 type bench struct {
-	dir, binary string
-	rounds      int
-	duration    time.Duration
-	day         time.Duration
-	workloads   []string
-	alone       bool
-	profiles    string
-	cases       []tenantCase
-	tenantNodes int
+	dir, binary  string
+	rounds       int
+	duration     time.Duration
+	day          time.Duration
+	workloads    []string
+	alone, quick bool
+	against      string
+	profiles     string
+	cases        []tenantCase
+	tenantNodes  int
 	// latency is that of an S3 bucket. With nil, the bucket is a directory.
 	latency *time.Duration
 }
@@ -56,6 +57,8 @@ var parts = []part{
 	{"tenants", (*bench).tenants},
 }
 
+var quickFlags = []string{"--parts=driver,http", "--workloads=W1,W2,W3,R1,C1", "--rounds=3", "--duration=1s"}
+
 func main() {
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -70,17 +73,25 @@ func run() error {
 	}
 	b := new(bench)
 	only := flag.String("parts", strings.Join(names, ","), "the parts to run")
-	workloads := flag.String("workloads", "W1,W2,W3,R1,C1", "the workloads of the parts driver and http")
+	workloads := flag.String("workloads", "W1,W2,W3,R1,C1,M1", "the workloads of the parts driver and http")
 	cases := flag.String("loads", "", "the cases of the part tenants, with commas between; by default all of "+caseNames(tenantCases()))
 	flag.IntVar(&b.tenantNodes, "tenant-nodes", 1, "the nodes of the part tenants: 1, or 3 to send the load to a replica too")
-	flag.IntVar(&b.rounds, "rounds", 3, "how often each workload runs on each system")
-	flag.DurationVar(&b.duration, "duration", 10*time.Second, "the length of one round")
+	flag.IntVar(&b.rounds, "rounds", 7, "how many calm pairs of rounds each workload gets")
+	flag.DurationVar(&b.duration, "duration", 3*time.Second, "the length of one round")
+	flag.BoolVar(&b.quick, "quick", false, "answer in two minutes: "+strings.Join(quickFlags, " ")+", with no wait for the bucket between rounds")
+	flag.StringVar(&b.against, "against", "", "another covey to compare with, in place of PostgreSQL")
 	flag.DurationVar(&b.day, "day", 5*time.Minute, "the real length of the virtual day of the part month")
 	flag.BoolVar(&b.alone, "alone", false, "leave PostgreSQL and etcd out")
 	flag.StringVar(&b.profiles, "profiles", "", "a directory for each node's CPU profile of each workload, and heap profile of each case of the part tenants")
 	flag.StringVar(&b.binary, "binary", "", "a covey to measure, in place of a fresh build")
 	flag.Func("bucket-latency", "use an S3 bucket in this process, and delay each request by this `duration`", b.parseLatency)
 	flag.Parse()
+	if b.quick {
+		// Flags that were given come last, and so win.
+		if err := flag.CommandLine.Parse(slices.Concat(quickFlags, os.Args[1:])); err != nil {
+			return err
+		}
+	}
 	b.workloads = strings.Split(*workloads, ",")
 	wanted := strings.Split(*only, ",")
 	for _, name := range wanted {

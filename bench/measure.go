@@ -15,6 +15,8 @@ type sample struct {
 	count    int
 	rate     float64
 	p50, p99 time.Duration
+	// written is how many rows the operations added.
+	written int
 }
 
 // measure has each of clients call op in a loop for as long as more allows.
@@ -38,7 +40,7 @@ func measure(ctx context.Context, clients int, more func() bool, op func(ctx con
 		return sample{}, err
 	}
 	elapsed, all := time.Since(began), slices.Concat(latencies...)
-	return sample{len(all), float64(len(all)) / elapsed.Seconds(), quantile(all, 0.5), quantile(all, 0.99)}, nil
+	return sample{count: len(all), rate: float64(len(all)) / elapsed.Seconds(), p50: quantile(all, 0.5), p99: quantile(all, 0.99)}, nil
 }
 
 func during(d time.Duration) func() bool {
@@ -76,27 +78,4 @@ func ms(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1000
 
 func spread(values []time.Duration) string {
 	return fmt.Sprintf("%s (%s to %s)", ms(median(values)), ms(slices.Min(values)), ms(slices.Max(values)))
-}
-
-// summary is the medians of several rounds, and the range of their rates.
-type summary struct {
-	sample
-	slowest, fastest float64
-}
-
-func summarise(samples []sample) summary {
-	var rates []float64
-	var p50s, p99s []time.Duration
-	for _, s := range samples {
-		rates, p50s, p99s = append(rates, s.rate), append(p50s, s.p50), append(p99s, s.p99)
-	}
-	return summary{sample{rate: median(rates), p50: median(p50s), p99: median(p99s)}, slices.Min(rates), slices.Max(rates)}
-}
-
-func (s summary) String() string {
-	text := fmt.Sprintf("%.0f/s (%.0f to %.0f)", s.rate, s.slowest, s.fastest)
-	if s.p50 > 0 {
-		text += fmt.Sprintf(", p50 %s, p99 %s", ms(s.p50), ms(s.p99))
-	}
-	return text
 }

@@ -8,11 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
+	"syscall"
 
 	"github.com/jackc/pgx/v5"
 
@@ -23,6 +22,7 @@ import (
 type postgres struct {
 	dir, bin, port string
 	started        []string
+	postmasters    []int
 	// conns has one connection for each client. pgx prepares each statement once.
 	conns []*pgx.Conn
 }
@@ -50,19 +50,19 @@ func (p *postgres) start(ctx context.Context) (err error) {
 	if err := p.run(ctx, "initdb", "-A", "trust", "-U", "postgres", "-D", "s1"); err != nil {
 		return err
 	}
-	if p.port, err = p.serve(ctx, "s1", "-c max_connections=200 -c synchronous_standby_names='ANY 1 (s2,s3)'"); err != nil {
+	if p.port, err = p.serve(ctx, "s1", "-c synchronous_standby_names='ANY 1 (s2,s3)'"); err != nil {
 		return err
 	}
 	for _, name := range []string{"s2", "s3"} {
 		if err := p.run(ctx, "pg_basebackup", "-R", "-c", "fast", "-D", name, "-d", p.address()+" application_name="+name); err != nil {
 			return err
 		}
-		if _, err := p.serve(ctx, name, "-c max_connections=200"); err != nil {
+		if _, err := p.serve(ctx, name, ""); err != nil {
 			return err
 		}
 	}
 	for range manyClients {
-		conn, err := pgx.Connect(ctx, p.address())
+		conn, err := pgx.Connect(ctx, p.address()+" statement_cache_capacity="+strconv.Itoa(4*mixedObjects))
 		if err != nil {
 			return err
 		}
@@ -96,9 +96,21 @@ func (p *postgres) serve(ctx context.Context, name, options string) (port string
 	if port, err = freePort(); err != nil {
 		return "", err
 	}
+	// Room for all of M1's tables, and for all the WAL of a run, so that no checkpoint falls into a round.
+	options += " -c max_connections=200 -c shared_buffers=2GB -c max_wal_size=16GB -c checkpoint_timeout=1h"
 	options += " -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -p " + port
 	p.started = append(p.started, name)
-	return port, p.run(ctx, "pg_ctl", "start", "-w", "-D", name, "-l", name+".log", "-o", options)
+	if err := p.run(ctx, "pg_ctl", "start", "-w", "-D", name, "-l", name+".log", "-o", options); err != nil {
+		return "", err
+	}
+	file, err := os.ReadFile(filepath.Join(p.dir, name, "postmaster.pid"))
+	if err != nil {
+		return "", err
+	}
+	var id int
+	_, err = fmt.Sscan(string(file), &id)
+	p.postmasters = append(p.postmasters, id)
+	return port, err
 }
 
 func freePort() (string, error) {
@@ -151,44 +163,39 @@ func (p *postgres) count(ctx context.Context, client int, db string) (n int, err
 	return n, err
 }
 
+func (p *postgres) createMixed(ctx context.Context, client int, db string) error {
+	schema := mixedSchema(db+".", "integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY")
+	_, err := p.conns[client].Exec(ctx, "CREATE SCHEMA "+db+"; "+strings.Join(schema, "; "))
+	return err
+}
+
+func (p *postgres) latest(ctx context.Context, client int, db string, account int) error {
+	var got string
+	return checkBody(p.conns[client].QueryRow(ctx, fmt.Sprintf(mixedLatest, db+"."), account).Scan(&got), &got)
+}
+
+// transfer is one round trip, and one transaction.
+func (p *postgres) transfer(ctx context.Context, client int, db string, from, to int) error {
+	var batch pgx.Batch
+	batch.Queue(fmt.Sprintf(mixedDebit, db+"."), from)
+	batch.Queue(fmt.Sprintf(mixedCredit, db+"."), to)
+	batch.Queue(fmt.Sprintf(mixedRecord, db+"."), from, body)
+	return p.conns[client].SendBatch(ctx, &batch).Close()
+}
+
+func (p *postgres) processes() []int { return p.postmasters }
+
+// rest has the kernel write out the new tables' files, which would else slow both systems' fsyncs.
+func (p *postgres) rest(ctx context.Context) error {
+	err := p.settle(ctx)
+	syscall.Sync()
+	return err
+}
+
 func (p *postgres) settle(ctx context.Context) error {
 	return cluster.Await(ctx, "both standbys are synchronous and have caught up", func() bool {
 		var standbys int
 		const query = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'quorum' AND replay_lsn = pg_current_wal_lsn()"
 		return p.conns[0].QueryRow(ctx, query).Scan(&standbys) == nil && standbys == 2
 	})
-}
-
-var pgbenchReport = regexp.MustCompile(`(?s)actually processed: (\d+).*tps = ([\d.]+)`)
-
-func (p *postgres) generate(ctx context.Context, w workload, dbs []string, d time.Duration) (sample, error) {
-	script, mode := pgbenchScript(w, dbs)
-	command := exec.CommandContext(ctx, filepath.Join(p.bin, "pgbench"), "-n", "-f", "-", "-M", mode, "-j", "1", "-c", strconv.Itoa(w.clients),
-		"-T", fmt.Sprintf("%.0f", d.Seconds()), "-D", "prepared=0", "-D", "body="+body, p.address())
-	command.Stdin = strings.NewReader(script)
-	out, err := command.CombinedOutput()
-	report := pgbenchReport.FindStringSubmatch(string(out))
-	if err != nil || report == nil {
-		return sample{}, fmt.Errorf("pgbench failed:\n%s", out)
-	}
-	var s sample
-	_, err = fmt.Sscan(report[1]+" "+report[2], &s.count, &s.rate)
-	return s, err
-}
-
-func pgbenchScript(w workload, dbs []string) (script, mode string) {
-	switch {
-	case w.reads:
-		return fmt.Sprintf("\\set id random(1, %d)\nSELECT body FROM %s.t WHERE id = :id;\n", readRows, dbs[0]), "prepared"
-	case len(dbs) == 1:
-		return postgresInsert(dbs[0], ":body") + ";\n", "prepared"
-	}
-	// A table cannot be a parameter, so each client prepares a statement for each of its own schemas.
-	share := (len(dbs) + w.clients - 1) / w.clients
-	script = "\\if :prepared = 0\n\\set prepared 1\n"
-	for k := range share {
-		script += fmt.Sprintf("\\set s (:client_id + %d) %% %d\nPREPARE i%d AS %s;\n",
-			k*w.clients, len(dbs), k, postgresInsert(strings.ToLower(w.name)+"_:s ", "$1"))
-	}
-	return script + fmt.Sprintf("\\endif\n\\set k random(0, %d)\nEXECUTE i:k ('%s');\n", share-1, body), "simple"
 }

@@ -207,7 +207,7 @@ func (b *bench) large(ctx context.Context) error {
 		if err = errors.Join(err, c.useOnly()); err != nil {
 			return err
 		}
-		s, err := c.writeThroughRotation(ctx, db, b.duration)
+		s, err := c.writeThroughRotation(ctx, db, 2*b.duration)
 		if err != nil {
 			return err
 		}

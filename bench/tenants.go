@@ -14,6 +14,9 @@ import (
 	"github.com/coveydb/covey/test/cluster"
 )
 
+// loadTime is how long each case runs.
+const loadTime = 10 * time.Second
+
 const (
 	megabyte     = 1 << 20
 	nodeMemoryMB = 1024
@@ -129,9 +132,9 @@ func (b *bench) runCase(ctx context.Context, tc tenantCase) (result caseResult, 
 	var running sync.WaitGroup
 	running.Go(func() { result.peaks = watchNodes(loading, c.Nodes, stop) })
 	for _, l := range louds {
-		running.Go(func() { l.start(loading, b.duration, len(louds) > 1) })
+		running.Go(func() { l.start(loading, loadTime, len(louds) > 1) })
 	}
-	result.quiet = quiet.measure(loading, b.duration)
+	result.quiet = quiet.measure(loading, loadTime)
 	for _, l := range louds {
 		result.loud = append(result.loud, l.result(loading))
 	}
