@@ -54,6 +54,7 @@ type Client struct {
 	http     *http.Client
 	nodes    []*node
 	retryFor time.Duration
+	keys     *keys
 
 	// owners has, at an object's hash, one plus the index of the node to call.
 	// Objects that collide cost each other a forwarded call, and nothing more.
@@ -77,6 +78,7 @@ func New(config Config) (*Client, error) {
 		token:    strings.TrimSpace(config.Token),
 		http:     newHTTPClient(config.TLS),
 		retryFor: config.RetryFor,
+		keys:     newKeys(),
 		dialed:   make(chan struct{}),
 	}
 	if strings.ContainsFunc(c.token, unicode.IsControl) {

@@ -5,17 +5,39 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/coveydb/covey/internal/sql/receipt"
 )
 
 func TestKeysAreUniqueAndSortByTime(t *testing.T) {
-	var keys []string
-	for at := time.UnixMilli(1_800_000_000_000); len(keys) < 5000; at = at.Add(time.Duration(1+len(keys)*len(keys)) * time.Millisecond) {
-		if keys = append(keys, newKey(at)); newKey(at) == keys[len(keys)-1] {
-			t.Fatal("two keys are equal")
-		}
+	var all []string
+	k := newKeys()
+	for at := time.UnixMilli(1_800_000_000_000); len(all) < 5000; at = at.Add(time.Duration(len(all)%3*len(all)-5) * time.Millisecond) {
+		all = append(all, k.begin("a", at).Key())
 	}
-	if !slices.IsSorted(keys) {
-		t.Error("keys are out of order")
+	if !slices.IsSorted(all) || len(slices.Compact(all)) != 5000 {
+		t.Error("keys repeat, or are out of order")
+	}
+}
+
+func TestAKeySettlesOnlyWritesThatAreOver(t *testing.T) {
+	k, now := newKeys(), time.Now()
+	first, second, other := k.begin("a", now), k.begin("a", now), k.begin("b", now)
+	settled := func(id receipt.ID) bool {
+		next := k.begin("a", now)
+		defer k.end("a", next)
+		sheet, _ := receipt.New(nil, 0).Put(nil, next, nil, now, time.Hour)
+		_, found := sheet.Find(id, now)
+		return found == receipt.Settled
+	}
+	if k.end("a", second); settled(first) {
+		t.Error("a write that may be sent again was settled")
+	}
+	if k.end("a", first); !settled(first) || !settled(second) || settled(other) {
+		t.Error("want all of the object's writes settled, and no other's")
+	}
+	if k.end("b", other); len(k.pending) > 0 {
+		t.Errorf("%v are left", k.pending)
 	}
 }
 

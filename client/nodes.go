@@ -146,6 +146,9 @@ func (c *Client) dial(n *node) *link.Link {
 	ctx, cancel := context.WithTimeout(c.life, dialTimeout)
 	defer cancel()
 	l, err := link.Dial(ctx, c.http, n.url, c.token)
+	if err == nil {
+		c.keys.renew()
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"time"
@@ -23,25 +21,6 @@ const (
 	// older write that may have run is not sent again, or it could run twice.
 	maxKeyAge = 5 * time.Minute
 )
-
-// keyEncoding has its digits in ASCII order, so that keys sort as their bytes do.
-var keyEncoding = base64.NewEncoding("-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz")
-
-// newKey returns an idempotency key of 20 characters. Keys sort by time, so the
-// server's table of them grows at its end.
-//
-//	0                 6                        15
-//	+-----------------+-------------------------+
-//	| Unix time in ms |         random          |
-//	+-----------------+-------------------------+
-func newKey(now time.Time) string {
-	var raw [16]byte
-	binary.BigEndian.PutUint64(raw[:], uint64(now.UnixMilli())<<16|rand.Uint64()>>48)
-	binary.BigEndian.PutUint64(raw[8:], rand.Uint64())
-	var text [20]byte
-	keyEncoding.Encode(text[:], raw[:15])
-	return string(text[:])
-}
 
 // backoff spaces out the tries at something.
 type backoff struct {
@@ -117,14 +96,16 @@ func (o *Object) send(ctx context.Context, x *exchange) error {
 	}
 	x.message.Request.Object = o.name
 	var keyedAt time.Time
+	if x.repeat == repeatKeyed {
+		id := o.client.keys.begin(o.name, time.Now())
+		defer o.client.keys.end(o.name, id)
+		x.message.Request.IdempotencyKey = id.Key()
+	}
 	retries := backoff{limit: o.client.retryFor}
 	for {
 		if x.repeat == repeatKeyed && !x.inDoubt {
 			// The wall clock, because the monotonic one stops in a suspended machine.
 			keyedAt = time.Now().Round(0)
-			if retries.failures == 0 {
-				x.message.Request.IdempotencyKey = newKey(keyedAt)
-			}
 		}
 		again, err := o.try(ctx, x, retries.failures)
 		if err == nil {

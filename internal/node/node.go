@@ -137,7 +137,7 @@ func assemble(o Options) *Node {
 	lanes := cpu.NewLanes()
 	n.memory, n.temp = share.NewMemory(o.Settings.CallMemory(), lanes), share.NewTemp(o.Settings.Temp(o.Store.TempDir()))
 	n.engine = engine.New(engine.Options{
-		Node: string(n.id), Limits: o.Settings.Limits, Rules: o.Rules, Memory: n.memory, Temp: n.temp, Lanes: lanes, TempDir: o.Store.TempDir(), Log: o.Log,
+		Node: string(n.id), Limits: o.Settings.Limits, Rules: o.Rules, Memory: n.memory, Temp: n.temp, Lanes: lanes, Level: o.Level, TempDir: o.Store.TempDir(), Log: o.Log,
 	})
 	n.network = peer.New(peer.Options{
 		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS, Silence: o.Settings.Silence(), Log: o.Log,

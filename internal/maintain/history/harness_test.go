@@ -3,6 +3,7 @@ package history_test
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/sql/receipt"
 )
 
 const table = "CREATE TABLE t(id INTEGER PRIMARY KEY, v)"
@@ -157,6 +159,14 @@ func (w *world) keyed(n *nodetest.Node, name, key, sql string) {
 	request.IdempotencyKey, request.Close = key, true
 	_, err := n.Send(w.t.Context(), request)
 	w.check(err)
+}
+
+// withBothKeys runs a test with keys as users give them, and as the driver does.
+func withBothKeys(t *testing.T, test func(t *testing.T, keyOf func(string) string)) {
+	t.Run("named", func(t *testing.T) { test(t, func(name string) string { return name }) })
+	t.Run("numbered", func(t *testing.T) {
+		test(t, func(name string) string { return receipt.NewID(uint64(crc32.ChecksumIEEE([]byte(name))), 5, 5).Key() })
+	})
 }
 
 // instant returns a time after every commit so far, and before every later one.

@@ -87,11 +87,15 @@ func TestFailedImportLeavesNothing(t *testing.T) {
 }
 
 func TestExportAndForkHaveNoTraceOfKeys(t *testing.T) {
+	withBothKeys(t, exportAndForkHaveNoTraceOfKeys)
+}
+
+func exportAndForkHaveNoTraceOfKeys(t *testing.T, keyOf func(string) string) {
 	w := newWorld(t, 1)
 	ctx, s, n := t.Context(), w.on(w.Nodes[0]), w.Nodes[0]
 	n.Exec("a", table)
 	for i := range 50 {
-		w.keyed(n, "a", fmt.Sprint("secret-key-", i), "INSERT INTO t(v) VALUES (1) RETURNING 'secret' || printf('%.3000c', '-')")
+		w.keyed(n, "a", keyOf(fmt.Sprint("secret-key-", i)), "INSERT INTO t(v) VALUES (1) RETURNING 'secret' || printf('%.*c', "+fmt.Sprint(i%2*3000)+", '-')")
 	}
 	w.check(s.Fork(ctx, "a", "b", now))
 	offline := w.path()
@@ -103,7 +107,7 @@ func TestExportAndForkHaveNoTraceOfKeys(t *testing.T) {
 		}
 		w.wantPlain(path, "SELECT count(*) FROM t", "50")
 	}
-	w.keyed(n, "b", "secret-key-0", "DELETE FROM t")
+	w.keyed(n, "b", keyOf("secret-key-0"), "DELETE FROM t")
 	n.Want("b", "SELECT count(*) FROM t", "0")
 }
 
@@ -163,7 +167,9 @@ func TestASchemaThatNeedsADeepStackIsExported(t *testing.T) {
 	w.wantSound()
 }
 
-func TestARestoredWriteHasItsKey(t *testing.T) {
+func TestARestoredWriteHasItsKey(t *testing.T) { withBothKeys(t, aRestoredWriteHasItsKey) }
+
+func aRestoredWriteHasItsKey(t *testing.T, keyOf func(string) string) {
 	const insert = "INSERT INTO t(v) VALUES ('once')"
 	w := newWorld(t, 1)
 	ctx, s, n := t.Context(), w.on(w.Nodes[0]), w.Nodes[0]
@@ -180,17 +186,17 @@ func TestARestoredWriteHasItsKey(t *testing.T) {
 		"retried": func(name string) {
 			w.check(s.Delete(ctx, name, false))
 			request := nodetest.Request(name, insert)
-			request.IdempotencyKey, request.Close = "k", true
+			request.IdempotencyKey, request.Close = keyOf("k"), true
 			_, err := n.Send(ctx, request)
 			w.wantCode(err, "SQLITE_ERROR", "no such table")
 		},
 	} {
 		n.Exec(name, table)
-		w.keyed(n, name, "k", insert)
+		w.keyed(n, name, keyOf("k"), insert)
 		written := instant()
 		between(name)
 		w.check(s.Restore(ctx, name, written))
-		w.keyed(n, name, "k", insert)
+		w.keyed(n, name, keyOf("k"), insert)
 		n.Want(name, "SELECT count(*) FROM t", "1")
 	}
 }
@@ -209,20 +215,24 @@ func TestEmptyObjectExportsAsADatabase(t *testing.T) {
 }
 
 func TestRestoreKeepsTheKeysAsOfItsSeal(t *testing.T) {
+	withBothKeys(t, restoreKeepsTheKeysAsOfItsSeal)
+}
+
+func restoreKeepsTheKeysAsOfItsSeal(t *testing.T, keyOf func(string) string) {
 	const insert = "INSERT INTO t(v) VALUES ('once')"
 	w := newWorld(t, 3)
 	n := w.Nodes[1]
 	n.Exec("a", table)
 	empty := instant()
-	w.keyed(n, "a", "before", insert)
+	w.keyed(n, "a", keyOf("before"), insert)
 	s := w.interrupting(w.Nodes[0], func() {
-		w.keyed(n, "a", "during", insert)
+		w.keyed(n, "a", keyOf("during"), insert)
 		w.rotate(n, "a", overwrite(100, 20_000))
-		w.keyed(n, "a", "last", insert)
+		w.keyed(n, "a", keyOf("last"), insert)
 	})
 	w.check(s.Restore(t.Context(), "a", empty))
 	for _, key := range []string{"before", "during", "last", "new"} {
-		w.keyed(n, "a", key, insert)
+		w.keyed(n, "a", keyOf(key), insert)
 	}
 	n.Want("a", "SELECT count(*) FROM t", "1")
 	w.wantSound()

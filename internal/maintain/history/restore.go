@@ -71,7 +71,7 @@ func (k *keyCarrier) start(ctx context.Context) error {
 	if err := wal.Restore(ctx, k.present, k.archive.Source(m.Name, m.Lineage, m.Image), nil); err != nil {
 		return err
 	}
-	return copyKeys(ctx, k.past, k.present)
+	return copyAnswers(ctx, k.past, k.present)
 }
 
 func (k *keyCarrier) follow(ctx context.Context, m *archive.Manifest) error {
@@ -89,5 +89,5 @@ func (k *keyCarrier) follow(ctx context.Context, m *archive.Manifest) error {
 		return err
 	}
 	k.manifest = m
-	return copyKeys(ctx, k.past, k.present)
+	return copyAnswers(ctx, k.past, k.present)
 }

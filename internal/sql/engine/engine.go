@@ -13,6 +13,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/tenant/cpu"
 	"github.com/coveydb/covey/internal/tenant/share"
 )
@@ -30,6 +31,8 @@ type Options struct {
 	Memory, Temp *share.Pool
 	// Lanes may be nil, if nothing else is to take turns with statements.
 	Lanes *cpu.Lanes
+	// Level is the cluster's format level. Nil is the newest.
+	Level *format.Current
 	// TempDir takes what does not fit in memory, in files that have no name.
 	TempDir string
 	Log     *slog.Logger
@@ -40,6 +43,7 @@ type Engine struct {
 	node    string
 	limits  Limits
 	rules   func(object string) Rules
+	level   *format.Current
 	tempDir string
 	log     *slog.Logger
 
@@ -88,6 +92,7 @@ func New(options Options) *Engine {
 	e := &Engine{
 		node:        cmp.Or(options.Node, "local"),
 		limits:      options.Limits.orDefaults(),
+		level:       cmp.Or(options.Level, format.At(format.Newest)),
 		tempDir:     cmp.Or(options.TempDir, os.TempDir()),
 		log:         cmp.Or(options.Log, slog.Default()),
 		memory:      options.Memory,
@@ -121,6 +126,9 @@ func (e *Engine) Open(name string, host Host) *DB {
 	e.dbs[db], db.opening = struct{}{}, e.openings
 	return db
 }
+
+// mayStoreReceipts is false while a node that would not look at them could take an object over.
+func (e *Engine) mayStoreReceipts() bool { return e.level.Level() >= format.Packed }
 
 // Close closes every object that is still open.
 func (e *Engine) Close() {

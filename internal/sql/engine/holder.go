@@ -249,6 +249,10 @@ func (h *holder) publish() *call.Failure {
 		c.file.discard()
 		return nil
 	}
+	if err := c.file.writeTail(); err != nil {
+		c.broken = true // its cache has the transaction
+		return o.abort(h.explain(err))
+	}
 	// Should Commit panic, nobody knows what it did.
 	committedBefore := o.committed
 	o.committed = true

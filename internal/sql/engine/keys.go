@@ -13,10 +13,11 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/receipt"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
-// KeysTable holds the answers to keyed requests. It is created with the first,
+// KeysTable holds the answers to keyed requests, but for those that have receipts. It is created with the first,
 // and users can neither read nor change it.
 const KeysTable = "libsql_covey_keys"
 
@@ -45,25 +46,31 @@ var errReplayed = errors.New("the answer was stored")
 // key is a request's idempotency key, which may be empty. It finds or
 // stores the answer on the holder's connection.
 type key struct {
-	text        string
-	fingerprint [fingerprintBytes]byte
-	holder      *holder
+	request *call.Request
+	text    string
+	// id is what the text says, if a driver has numbered the request.
+	id       receipt.ID
+	numbered bool
+	holder   *holder
 }
 
-// keyOf includes the session in the fingerprint, because one COMMIT looks like any other.
 func keyOf(request *call.Request, h *holder) key {
-	if request.GetIdempotencyKey() == "" {
-		return key{holder: h}
-	}
-	asked := call.Request{Ops: request.GetOps(), Close: request.GetClose()}
-	size := asked.SizeVT()
-	text := make([]byte, size, size+8)
-	_, _ = asked.MarshalToSizedBufferVT(text) // cannot fail with the size that it asked for
-	sum := sha256.Sum256(binary.BigEndian.AppendUint64(text, request.GetStream().GetSession()))
-	return key{request.GetIdempotencyKey(), [fingerprintBytes]byte(sum[:]), h}
+	k := key{request: request, text: request.GetIdempotencyKey(), holder: h}
+	k.id, k.numbered = receipt.Parse(k.text)
+	return k
 }
 
 func (k *key) given() bool { return k.text != "" }
+
+// fingerprint includes the session, because one COMMIT looks like any other.
+func (k *key) fingerprint() []byte {
+	asked := call.Request{Ops: k.request.GetOps(), Close: k.request.GetClose()}
+	size := asked.SizeVT()
+	text := make([]byte, size, size+8)
+	_, _ = asked.MarshalToSizedBufferVT(text) // cannot fail with the size that it asked for
+	sum := sha256.Sum256(binary.BigEndian.AppendUint64(text, k.request.GetStream().GetSession()))
+	return sum[:fingerprintBytes]
+}
 
 // check ends the call if its key has been used.
 func (k *key) check(settings map[string]string, inTransaction bool) *call.Failure {
@@ -74,21 +81,34 @@ func (k *key) check(settings map[string]string, inTransaction bool) *call.Failur
 	if f := h.connect(settings, inTransaction); f != nil {
 		return f
 	}
-	record, err := k.find()
+	var answer, record []byte
+	var err error
+	inTable := true
+	if k.numbered {
+		answer, inTable, err = h.conn.findReceipt(k.id, time.Now())
+	}
+	if inTable {
+		record, err = k.find()
+	}
 	switch {
+	case errors.Is(err, errSettled):
+		return o.refuse(call.Fail(call.CodeKeyReused, "this is a late copy of a write that its driver has done with"))
 	case err != nil && h.ctx.Err() != nil:
 		return o.abort(h.ctx.Err())
 	case err != nil:
 		return k.fail(h.explain(err))
+	case answer != nil:
 	case record == nil:
 		return nil
 	case len(record) <= fingerprintBytes || record[0] != recordVersion:
 		return o.refuse(call.Fail(call.CodeInternal, "the answer for this idempotency key was stored by a newer version of Covey"))
-	case !bytes.Equal(record[1:1+fingerprintBytes], k.fingerprint[:]):
+	case !bytes.Equal(record[1:1+fingerprintBytes], k.fingerprint()):
 		return o.refuse(call.Fail(call.CodeKeyReused, "the idempotency key %q was used for a different request", k.text))
+	default:
+		answer = record[1+fingerprintBytes:]
 	}
 	o.response = &call.Response{}
-	if err := o.response.UnmarshalVT(record[1+fingerprintBytes:]); err != nil {
+	if err := o.response.UnmarshalVT(answer); err != nil {
 		return o.refuse(call.Fail(call.CodeDamaged, "the answer for this idempotency key cannot be read: %v", err))
 	}
 	h.db.engine.replays.Add(1)
@@ -133,14 +153,12 @@ func (k *key) commit(settings map[string]string, madeRoom bool) {
 		return
 	}
 	record := make([]byte, size)
-	record[0] = recordVersion
-	copy(record[1:], k.fingerprint[:])
 	_, _ = response.MarshalToSizedBufferVT(record[1+fingerprintBytes:]) // cannot fail with the size that it asked for
 
 	if h.connect(settings, true) != nil {
 		return
 	}
-	if err := h.conn.storeKey([]byte(k.text), record, madeRoom); err != nil {
+	if err := k.store(record, madeRoom); err != nil {
 		_ = k.fail(h.explain(err))
 	} else if !h.inGroup() {
 		if f := h.commit(); f != nil {
@@ -149,17 +167,38 @@ func (k *key) commit(settings map[string]string, madeRoom bool) {
 	}
 }
 
-// storeKey may use the room above the size limit only if the request made room, as a keyed delete must be able to.
-func (c *conn) storeKey(key, record []byte, madeRoom bool) error {
-	now := time.Now()
+// store is given a record that has only its response yet.
+func (k *key) store(record []byte, madeRoom bool) (err error) {
+	c, now, onSheet := k.holder.conn, time.Now(), false
+	if k.numbered {
+		onSheet, err = c.storeReceipt(k.id, record[1+fingerprintBytes:], now)
+	}
+	switch {
+	case err != nil, onSheet && c.file.tail.sheet.Spilled() == 0:
+		return err
+	case onSheet:
+		return c.storeKey(nil, nil, madeRoom, now) // the table still has keys to sweep
+	}
+	record[0] = recordVersion
+	copy(record[1:], k.fingerprint())
+	return c.storeKey([]byte(k.text), record, madeRoom, now)
+}
+
+// storeKey sweeps now and then, and with a nil key does no more. It may use the room above
+// the size limit only if the request made room, as a keyed delete must be able to.
+func (c *conn) storeKey(key, record []byte, madeRoom bool, now time.Time) error {
 	if err := c.limitPages(c.pageLimit(madeRoom)); err != nil {
 		return err
 	}
 	// Else the keys that have expired could keep out the very write that would sweep them.
-	if int64(c.file.pages)+int64(len(record))/wal.PageSize+sparePages >= c.pageLimit(false) {
+	crowded := int64(c.file.pages)+int64(len(record))/wal.PageSize+sparePages >= c.pageLimit(false)
+	if crowded || sweepIsDue(c.db.keysStored) {
 		if err := c.sweepKeys(now); err != nil && !lacksKeysTable(err) {
 			return err
 		}
+	}
+	if c.db.keysStored++; key == nil {
+		return nil
 	}
 	expires := now.Add(c.db.engine.limits.KeyLifetime).UnixMilli()
 	err := c.putKey(key, expires, record)
@@ -167,10 +206,7 @@ func (c *conn) storeKey(key, record []byte, madeRoom bool) error {
 		if err = c.execOnce(keysSchema); err == nil {
 			err = c.putKey(key, expires, record)
 		}
-	} else if err == nil && sweepIsDue(c.db.keysStored) {
-		err = c.sweepKeys(now)
 	}
-	c.db.keysStored++
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/sql/engine/enginetest"
+	"github.com/coveydb/covey/internal/sql/receipt"
 )
 
 var (
@@ -105,8 +106,13 @@ func runTrial(t *testing.T, seed uint64, tally map[string]int) {
 }
 
 func (r *trial) maybeKeyed(request *call.Request) *call.Request {
-	if r.keys++; r.IntN(2) == 0 {
-		request.IdempotencyKey = fmt.Sprint(r.keys)
+	r.keys++
+	switch number := uint64(r.keys); {
+	case r.IntN(2) != 0:
+	case number%3 == 0:
+		request.IdempotencyKey = fmt.Sprint(number)
+	default:
+		request.IdempotencyKey = receipt.NewID(number%2, number, number-min(number, 4*trialStreams)).Key()
 	}
 	return request
 }

@@ -59,6 +59,7 @@ type pageFile struct {
 	slots   map[uint32]int64 // where each written page is in written
 	order   []uint32
 	spare   firstPage
+	tail    tail
 
 	writable  bool
 	locked    bool
@@ -70,7 +71,7 @@ type pageFile struct {
 func (f *pageFile) attach(view wal.View) error {
 	if f.loaded && view.Length() == f.length {
 		if f.view == nil {
-			f.pages = view.Pages()
+			f.pages = f.first.pagesOf(view.Pages())
 		}
 		f.view = view
 		return nil
@@ -79,6 +80,7 @@ func (f *pageFile) attach(view wal.View) error {
 		return errors.New("the view changed under an open transaction")
 	}
 	f.view, f.length, f.pages, f.loaded = view, view.Length(), view.Pages(), false
+	f.tail.forget()
 	f.counter++
 	f.first, f.storedCounter = firstPage{}, 1
 	if f.pages > 0 {
@@ -87,13 +89,17 @@ func (f *pageFile) attach(view wal.View) error {
 		}
 		f.storedCounter = f.first.field(counterOffset)
 		f.first.normalize(f.pages)
+		f.pages = f.viewPages()
 		f.first.setCounter(f.counter)
 	}
 	f.loaded = true
 	return nil
 }
 
-func (f *pageFile) detach() { f.view, f.writable = nil, false }
+func (f *pageFile) detach() {
+	f.view, f.writable = nil, false
+	f.tail.forget()
+}
 
 // advance moves to the view that the committed changes became.
 func (f *pageFile) advance(head wal.View) error {
@@ -110,6 +116,11 @@ func (f *pageFile) advance(head wal.View) error {
 
 // discard forgets what was written.
 func (f *pageFile) discard() {
+	f.tail.forget()
+	f.dropWritten()
+}
+
+func (f *pageFile) dropWritten() {
 	if len(f.slots) > maxReusedSlots {
 		f.slots, f.order = nil, nil
 	}
@@ -117,7 +128,7 @@ func (f *pageFile) discard() {
 	_ = f.written.Close() // nothing in it is wanted
 	f.committed = false
 	if f.view != nil {
-		f.pages = f.view.Pages()
+		f.pages = f.viewPages()
 	}
 }
 
@@ -186,13 +197,17 @@ func (f *pageFile) WriteAt(p []byte, offset int64) (int, error) {
 	f.conn.watch.stepOut()
 	defer f.conn.watch.stepIn(0)
 	n := uint32(offset/wal.PageSize) + 1
-	slot, written := f.slots[n]
 	if n == 1 {
-		if !f.prepareFirst((*firstPage)(p)) && !written {
+		if _, written := f.slots[n]; !f.prepareFirst((*firstPage)(p)) && !written {
 			return len(p), nil
 		}
 		p = f.spare[:]
 	}
+	return len(p), f.put(n, p)
+}
+
+func (f *pageFile) put(n uint32, page []byte) error {
+	slot, written := f.slots[n]
 	if !written {
 		if slot = f.written.size; f.slots == nil {
 			f.slots = map[uint32]int64{}
@@ -200,7 +215,8 @@ func (f *pageFile) WriteAt(p []byte, offset int64) (int, error) {
 		f.slots[n] = slot
 	}
 	f.pages = max(f.pages, n)
-	return f.written.WriteAt(p, slot)
+	_, err := f.written.WriteAt(page, slot)
+	return err
 }
 
 // prepareFirst puts the form of page 1 that is stored into spare, and reports
@@ -263,7 +279,7 @@ func (f *pageFile) CommitPhaseTwo() error {
 }
 
 func (f *pageFile) changed() bool {
-	return f.committed && (len(f.slots) > 0 || f.pages != f.view.Pages())
+	return f.tail.changed || f.committed && (len(f.slots) > 0 || f.pages != f.viewPages())
 }
 
 // Pages implements wal.Changes.
