@@ -37,6 +37,8 @@ const (
 	// unreleasedBytes and flightBytes bound what one object has in the air (F1, F6).
 	unreleasedBytes = 8 << 20
 	flightBytes     = 2 << 20
+	// trailTime is the most that a release loses when the replica that leads stalls (F9).
+	trailTime = 5 * time.Millisecond
 	// packedBytes of WAL may be in packs alone (P4), and sealedBytes follow a sealed base (Q2).
 	packedBytes = 1 << 20
 	sealedBytes = 4 << 20
@@ -144,7 +146,7 @@ func assemble(o Options) *Node {
 	})
 	n.members = membership.New(n.id, o.Settings, n.network)
 	n.objects = object.NewTable(object.World{
-		Self: n.id, Settings: o.Settings, UnreleasedBytes: unreleasedBytes, FlightBytes: flightBytes,
+		Self: n.id, Settings: o.Settings, UnreleasedBytes: unreleasedBytes, FlightBytes: flightBytes, TrailTime: trailTime,
 		PackedBytes: packedBytes, SealedBytes: sealedBytes, Level: o.Level, Packs: n.archive.Packs,
 		Clock: clock.Real, Disk: storeDisk{o.Store}, Peers: n.network, Archive: n.archive, Placement: o.Placement, Members: n.members,
 		OpenSQL: func(name string, host engine.Host) object.SQL { return n.engine.Open(name, host) },

@@ -29,7 +29,8 @@ type World struct {
 	Settings *config.Settings
 	// UnreleasedBytes and FlightBytes bound what one object has in the air (F1, F6).
 	UnreleasedBytes, FlightBytes uint64
-	// PackedBytes and SealedBytes are those of protocol.Settings.
+	// TrailTime, PackedBytes and SealedBytes are those of protocol.Settings.
+	TrailTime                time.Duration
 	PackedBytes, SealedBytes uint64
 	// Level is the cluster's format level.
 	Level *format.Current
@@ -160,7 +161,7 @@ func (w *World) protocolSettings() protocol.Settings {
 	return protocol.Settings{
 		Replicas: s.Replicas, ShipInterval: s.ShipInterval, RotateBytes: s.RotateBytes, RotateFraction: s.RotateFraction,
 		MaxSegments: s.MaxSegments, CatchupBytes: s.CatchupBytes, BacklogBytes: s.BacklogBytes,
-		UnreleasedBytes: w.UnreleasedBytes, FlightBytes: w.FlightBytes,
+		UnreleasedBytes: w.UnreleasedBytes, FlightBytes: w.FlightBytes, TrailTime: w.TrailTime,
 		Packed: w.packed(), PackedBytes: w.PackedBytes, SealedBytes: w.SealedBytes,
 	}
 }

@@ -20,6 +20,8 @@ type Settings struct {
 	UnreleasedBytes uint64
 	// FlightBytes bounds an append. A member that lacks more is sent a Lay.
 	FlightBytes uint64
+	// TrailTime is the least time between two flights to a member that the quorum can do without (F9).
+	TrailTime time.Duration
 	// Packed is set once the cluster's format level allows packs and lazy bases.
 	Packed bool
 	// PackedBytes is how much WAL may be missing from the manifest while packs stand in for it (P4).

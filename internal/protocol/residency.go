@@ -226,6 +226,7 @@ func (r *Residency) Deadline(now Time) (at Time, wanted bool) {
 	var d deadline
 	for _, f := range r.members {
 		d.include(f.resendAt, f.waiting)
+		d.include(f.trailsUntil, f.trailing)
 	}
 	d.include(r.reads.askAt, r.reads.running())
 	shipAt := r.shipAt()

@@ -37,8 +37,9 @@ func (r *Residency) Read(now Time, ownFence Epoch, asker NodeID) (round Round, e
 		r.end(false)
 		return 0, r.take(), false
 	}
+	r.hurry(now, asker)
 	if r.quorum(func(f *progress) bool { return f.id == r.self || f.id == asker }) {
-		return 0, nil, true
+		return 0, r.take(), true
 	}
 	// Not the running round: its answers may predate this read.
 	round, r.reads.wanted = r.reads.started+1, true

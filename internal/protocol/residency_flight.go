@@ -1,6 +1,9 @@
 package protocol
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // stragglerGrace is how long a member may take over a flight before the owner
 // stops counting on it (F6).
@@ -25,6 +28,9 @@ type progress struct {
 	grace    time.Duration
 	// silent is set while the member is not counted on.
 	silent bool
+	// trailsUntil is the latest that its next flight waits for, and trailing is set while one does.
+	trailsUntil Time
+	trailing    bool
 
 	confirmed Round
 	asked     Round
@@ -44,6 +50,8 @@ func (r *Residency) replied(now Time, e Replied) {
 			return
 		}
 		f.acked = later(f.acked, reply.Position)
+		// Whoever gets furthest first leads.
+		slices.SortStableFunc(r.members[1:], func(x, y *progress) int { return y.acked.Compare(x.acked) })
 		if reply.Kind == Gap || !reply.Position.Before(f.awaited) {
 			f.held = reply.Position
 			f.waiting, f.needsLay, f.silent, f.grace = false, false, false, 0
@@ -63,7 +71,7 @@ func (r *Residency) replied(now Time, e Replied) {
 
 // fly sends each member that is not busy whatever it lacks.
 func (r *Residency) fly(now Time) {
-	for _, f := range r.members[1:] {
+	for i, f := range r.members[1:] {
 		if f.waiting && now >= f.resendAt {
 			f.waiting, f.silent = false, true
 		}
@@ -71,17 +79,35 @@ func (r *Residency) fly(now Time) {
 			f.toldFold = base
 			r.emit(SendFold{f.id, base})
 		}
-		if f.waiting || f.held == r.lineage.Head() && !f.needsLay {
+		due := !f.waiting && (f.held != r.lineage.Head() || f.needsLay)
+		if f.trailing = due && now < f.trailsUntil && r.mayTrail(f, r.members[:i+1]); !due || f.trailing {
 			continue
 		}
 		f.grace = min(max(2*f.grace, stragglerGrace), maxRetryDelay)
-		f.waiting, f.resendAt = true, now+f.grace
+		f.waiting, f.resendAt, f.trailsUntil = true, now+f.grace, now+r.settings.TrailTime
 		if a, ok := r.nextAppend(f); ok {
 			f.awaited = a.Start.At.withLength(a.Offset + a.Size)
 			r.emit(SendAppend{f.id, a})
 		} else {
 			f.needsLay, f.awaited = true, Position{}
 			r.emit(SendLay{f.id, r.lay})
+		}
+	}
+}
+
+// mayTrail reports whether a member lacks only a few commits, which those ahead of it can release (F9).
+func (r *Residency) mayTrail(f *progress, ahead []*progress) bool {
+	head := r.lineage.Head()
+	return !f.silent && !f.needsLay && !r.sealing && f.held.withLength(head.Length) == head &&
+		head.Length-f.held.Length <= r.settings.FlightBytes/8 &&
+		r.quorum(func(x *progress) bool { return !x.silent && !x.needsLay && slices.Contains(ahead, x) })
+}
+
+// hurry sends a member what it lacks without the wait of F9.
+func (r *Residency) hurry(now Time, id NodeID) {
+	if f := r.progressOf(id); f != nil {
+		if f.trailsUntil = 0; f.trailing {
+			r.fly(now)
 		}
 	}
 }

@@ -88,6 +88,71 @@ func TestF6AReconnectedMemberIsResentToAtOnce(t *testing.T) {
 	expect(o.actor, appendTo(c))
 }
 
+// trailing returns an owner whose last flight went to every member, and reached B first.
+func trailing(t *testing.T, live ...NodeID) *owner {
+	s := newStory(t, live...)
+	s.settings.TrailTime = 5 * time.Millisecond
+	o := s.create()
+	s.now += s.settings.TrailTime
+	o.write(10, live...)
+	return o
+}
+
+func TestF9AMemberThatTheQuorumCanDoWithoutTrails(t *testing.T) {
+	o := trailing(t, a, b, c)
+	began := o.now
+	o.write(10, b)
+	o.write(10, b)
+	want(t, "watermark", o.Watermark().Length, 30)
+	expectNo[SendAppend](o.actor)
+	o.tick()
+	want(t, "the wait", o.now-began, o.settings.TrailTime)
+	want(t, "the one flight's size", expect(o.actor, appendTo(c)).Append.Size, 20)
+}
+
+func TestF9AQuietObjectsWriteGoesToEveryMemberAtOnce(t *testing.T) {
+	o := trailing(t, a, b, c)
+	o.now += o.settings.TrailTime
+	o.write(10, b, c)
+	want(t, "C", o.head(c), at(1, 1, 20))
+}
+
+func TestF9TheMemberThatGetsFurthestLeads(t *testing.T) {
+	o := trailing(t, a, b, c)
+	o.write(10)
+	o.tick()
+	o.fly(c, b)
+	want(t, "watermark", o.Watermark().Length, 20)
+	o.write(10, c, b)
+	o.write(10, c, b)
+	want(t, "B and C", []Position{o.head(b), o.head(c)}, []Position{at(1, 1, 30), at(1, 1, 40)})
+}
+
+func TestF9OfFiveMembersTwoTrail(t *testing.T) {
+	o := trailing(t, a, b, c, d, e)
+	o.write(10, b, c)
+	want(t, "watermark", o.Watermark().Length, 20)
+	expectNo[SendAppend](o.actor)
+}
+
+func TestF9NobodyWaitsForAMemberThatTrails(t *testing.T) {
+	for name, need := range map[string]func(*owner){
+		"the leader is unreachable": func(o *owner) { o.step(Unreachable{Node: b}) },
+		"it has a read to serve":    func(o *owner) { o.read(c) },
+		"a seal begins":             func(o *owner) { o.step(Seal{}) },
+		"it lacks much":             func(o *owner) { o.write(o.settings.FlightBytes/8, b) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := trailing(t, a, b, c)
+			o.write(10, b)
+			expectNo[SendAppend](o.actor)
+			need(o)
+			o.fly(c)
+			want(t, "C", o.head(c), o.Head())
+		})
+	}
+}
+
 func TestG1RotatesPastTheFloor(t *testing.T) {
 	o := newStory(t, a, b, c).create()
 	o.write(1000, b)

@@ -85,7 +85,7 @@ func (n *node) start() {
 	count := func(path Path) object.Counter { return counter(func() { p.reach(path) }) }
 	ignored := counter(func() {})
 	p.objects = object.NewTable(object.World{
-		Self: n.id, Settings: &settings, UnreleasedBytes: w.scenario.unreleasedBytes, FlightBytes: w.scenario.flightBytes,
+		Self: n.id, Settings: &settings, UnreleasedBytes: w.scenario.unreleasedBytes, FlightBytes: w.scenario.flightBytes, TrailTime: w.scenario.trailTime,
 		PackedBytes: w.scenario.packedBytes, SealedBytes: w.scenario.sealedBytes, Level: p.level, Packs: pack.NewStore(keyClient{bucketClient{p}}, p),
 		Clock: p, Disk: p.disk, Peers: p.network, Archive: bucketClient{p}, Placement: placementClient{p},
 		Members: membership.New(n.id, &settings, p.network), OpenSQL: p.openSQL, Random: w.rng.Uint64,

@@ -22,6 +22,7 @@ type scenario struct {
 	machines, objects            int
 	unreleasedBytes, flightBytes uint64
 	packedBytes, sealedBytes     uint64
+	trailTime                    time.Duration
 	// level is the cluster's, which a node has from its start.
 	level format.Level
 	// fillTime is how long a lazy base takes to fetch in the background.
@@ -50,6 +51,7 @@ func (w *world) drawScenario(replicas int) scenario {
 		objects:         oneOf(w, 1, 1, 1, 2),
 		unreleasedBytes: oneOf[uint64](w, 16, 1000),
 		flightBytes:     oneOf[uint64](w, 6, 20, 1000),
+		trailTime:       oneOf(w, 5*time.Millisecond, 5*time.Millisecond, 200*time.Millisecond),
 		packedBytes:     oneOf[uint64](w, 10, 1000, 1000),
 		sealedBytes:     oneOf[uint64](w, 10, 1000),
 		level:           oneOf(w, format.First, format.Packed, format.Packed, format.Packed, format.Packed),
