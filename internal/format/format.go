@@ -14,7 +14,7 @@ type Level int
 const (
 	// First is the level of the release that knew no other.
 	First Level = 1
-	// Packed has packs, inline data in manifests, and lazy bases. From here on each
+	// Packed has packs, inline data in manifests, lazy bases and receipts. From here on each
 	// record in the bucket has the level as its version, so that a node which would
 	// drop some of its fields refuses it instead.
 	Packed Level = 2

@@ -1,5 +1,5 @@
-// Package peer is the data plane: gRPC between nodes, and the suspicion that
-// grows from its silence.
+// Package peer is the data plane: the links between nodes, and the suspicion
+// that grows from their silence.
 package peer
 
 import (
@@ -95,6 +95,8 @@ type Network struct {
 	// setting orders calls of SetPeers; readers use the map as they find it.
 	setting sync.Mutex
 	peers   atomic.Pointer[map[protocol.NodeID]*remote]
+	// invitations has an invitation under each token that has yet to be shown.
+	invitations sync.Map
 	// reconsider wakes the heartbeat when a suspicion may have changed.
 	reconsider chan struct{}
 }
@@ -104,7 +106,7 @@ func New(options Options) *Network {
 	n := &Network{Options: options, began: time.Now(), reconsider: make(chan struct{}, 1)}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.peers.Store(&map[protocol.NodeID]*remote{})
-	n.server = grpc.NewServer(serverOptions(options.ServerTLS)...)
+	n.server = grpc.NewServer(serverOptions(doorman{transportCredentials(options.ServerTLS), n})...)
 	pb.RegisterPeerServer(n.server, &service{network: n})
 	return n
 }

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -166,6 +167,8 @@ func (p *Pipe) write() {
 		case <-p.ctx.Done():
 			return
 		}
+		// Whoever else is about to send gets a turn first, and shares the system call.
+		runtime.Gosched()
 		for batch := p.nextBatch(); batch != nil; batch = p.nextBatch() {
 			// A failed send breaks the stream, so the reader notices.
 			if p.stream.Send(batch) != nil {

@@ -107,7 +107,7 @@ func (n *Network) link(ctx context.Context, r *remote, lane Lane) error {
 	if _, err := stream.Recv(); err != nil {
 		return err
 	}
-	p := newPipe(ctx, n, r.id, stream)
+	p := newPipe(ctx, n, r.id, n.shortcut(ctx, r, stream))
 	r.heard.Store(int64(n.clock()))
 	r.pipes[lane].Store(p)
 	if lane == ProtocolLane {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"google.golang.org/grpc/metadata"
+
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
@@ -20,13 +22,20 @@ func (s *service) Link(stream pb.Peer_LinkServer) error {
 	if err != nil {
 		return err
 	}
-	if err := stream.Send(&pb.Batch{}); err != nil {
+	token, withdraw := s.network.invite(stream.Context(), from)
+	defer withdraw()
+	if err := errors.Join(stream.SetHeader(metadata.Pairs(tokenHeader, token)), stream.Send(&pb.Batch{})); err != nil {
 		return err
 	}
-	p := newPipe(stream.Context(), s.network, from, stream)
+	s.network.accept(stream.Context(), from, stream)
+	return nil
+}
+
+// accept runs a link that another node has dialled, until it breaks.
+func (n *Network) accept(ctx context.Context, from protocol.NodeID, stream batchStream) {
+	p := newPipe(ctx, n, from, stream)
 	p.accepted = true
 	p.run()
-	return nil
 }
 
 func (s *service) Cursor(forward *pb.Forward, stream pb.Peer_CursorServer) error {

@@ -34,6 +34,7 @@ const (
 
 	// deadConnectionTime is the shortest time between pings that gRPC allows a client.
 	deadConnectionTime = 10 * time.Second
+	connectTime        = 3 * time.Second
 )
 
 // codec is vtprotobuf's, but refuses nesting that would overflow the decoder's stack.
@@ -56,9 +57,9 @@ func transportCredentials(config *tls.Config) credentials.TransportCredentials {
 	return credentials.NewTLS(config)
 }
 
-func serverOptions(config *tls.Config) []grpc.ServerOption {
+func serverOptions(handshake credentials.TransportCredentials) []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.Creds(transportCredentials(config)),
+		grpc.Creds(handshake),
 		grpc.ForceServerCodec(codec{}),
 		grpc.StaticStreamWindowSize(streamWindowBytes),
 		grpc.StaticConnWindowSize(connectionWindowBytes),
@@ -78,7 +79,7 @@ func dialOptions(config *tls.Config) []grpc.DialOption {
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: deadConnectionTime, Timeout: deadConnectionTime / 2, PermitWithoutStream: true}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: redialDelay, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
-			MinConnectTimeout: 3 * time.Second,
+			MinConnectTimeout: connectTime,
 		}),
 		// A forwarded call must run at most once (F8).
 		grpc.WithDisableRetry(),
