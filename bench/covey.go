@@ -186,9 +186,11 @@ func (c *covey) generate(ctx context.Context, w workload, dbs []string, d time.D
 	if err != nil {
 		return sample{}, err
 	}
-	out, err := exec.CommandContext(ctx, "wrk", "--threads", "1", "--connections", strconv.Itoa(w.clients), "--timeout", "20s",
+	wrk := exec.CommandContext(ctx, "wrk", "--threads", "1", "--connections", strconv.Itoa(w.clients), "--timeout", "20s",
 		"--duration", fmt.Sprintf("%.0fs", d.Seconds()), "--script", script, c.Nodes[0].URL,
-		"--", strings.ToLower(w.name), strconv.Itoa(len(dbs)), sql, body, strconv.Itoa(rows)).CombinedOutput()
+		"--", strings.ToLower(w.name), strconv.Itoa(len(dbs)), sql, body, strconv.Itoa(rows))
+	wrk.Env = append(os.Environ(), "CONNECTIONS="+strconv.Itoa(w.clients))
+	out, err := wrk.CombinedOutput()
 	_, report, _ := strings.Cut(string(out), "result:")
 	var s sample
 	var micros, failed int

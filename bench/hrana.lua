@@ -26,8 +26,27 @@ function request()
   return requests[turn]
 end
 
+-- wrk pads each slow answer's latency with those of requests that it might have sent meanwhile.
+-- pgbench does not, so this takes them out again.
+local function quantiles(summary, latency)
+  local gap = math.floor(summary.duration / math.floor(summary.requests / tonumber(os.getenv("CONNECTIONS"))))
+  local times, padded = {}, {}
+  for i = 1, #latency do
+    local time, count = latency(i)
+    times[i], padded[time] = time, count
+  end
+  local seen, p50, p99 = 0, nil, nil
+  for _, time in ipairs(times) do
+    seen = seen + padded[time] - (time > gap and padded[time + gap] or 0)
+    p50 = p50 or seen > 0.5 * summary.requests and time
+    p99 = p99 or seen > 0.99 * summary.requests and time
+  end
+  assert(seen == summary.requests, "this wrk pads its latencies in another way")
+  return p50, p99
+end
+
 function done(summary, latency)
   local e = summary.errors
   print("result:", summary.requests, summary.duration, e.connect + e.read + e.write + e.status + e.timeout,
-    latency:percentile(50), latency:percentile(99))
+    quantiles(summary, latency))
 end

@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-// maxSteal is the share of the machine that the host may take during a round that counts.
-const maxSteal = 0.03
+// The share of the machine that the host may take during a round that counts: in all, and beyond the
+// least of that system's rounds. A workload causes some itself, since the host runs its disk.
+const maxSteal, maxExtraSteal = 0.12, 0.03
 
 // round is one run of a workload on one system.
 type round struct {
@@ -21,18 +22,19 @@ type round struct {
 // pair has a round of each system, one right after the other.
 type pair []round
 
-func (p pair) steal() (most float64) {
-	for _, r := range p {
-		most = max(most, r.steal)
-	}
-	return most
-}
-
 // pairs are all of one workload.
 type pairs []pair
 
 func (all pairs) calm() pairs {
-	return slices.DeleteFunc(slices.Clone(all), func(p pair) bool { return p.steal() > maxSteal })
+	return slices.DeleteFunc(slices.Clone(all), func(p pair) bool {
+		for system, r := range p {
+			least := slices.Min(figures(all, func(p pair) float64 { return p[system].steal }))
+			if r.steal > min(least+maxExtraSteal, maxSteal) {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 func figures[T any](all pairs, of func(pair) T) (values []T) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -19,6 +20,18 @@ func TestRatioIsTheMedianOfTheCalmPairs(t *testing.T) {
 	const want = "150/s, p50 1.00 ms, p99 2.00 ms | 40 (30) | 100/s, p50 1.00 ms, p99 2.00 ms | 40 (30) | 2.00 (1.00 to 3.00) | 3 of 4"
 	if got := all.row(); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestStealThatAWorkloadAlwaysCausesDropsNoPair(t *testing.T) {
+	all := pairs{
+		{roundAt(1, 0.06), roundAt(1, 0)},
+		{roundAt(2, 0.08), roundAt(1, 0.02)},
+		{roundAt(3, 0.10), roundAt(1, 0)},
+		{roundAt(4, 0.06), roundAt(1, 0.06)},
+	}
+	if got := figures(all.calm(), func(p pair) float64 { return p[0].rate }); !slices.Equal(got, []float64{1, 2}) {
+		t.Errorf("the pairs %v were kept", got)
 	}
 }
 
