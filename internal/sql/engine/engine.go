@@ -108,6 +108,7 @@ func New(options Options) *Engine {
 	e.watchdog.engine, e.watchdog.maxStuck = e, maxStuck
 	e.memory.ReclaimWith(e.pool.closeOldest)
 	e.connections.ReclaimWith(e.pool.closeOldest)
+	e.pool.maxBytes = max(leastIdleBytes, e.memory.Stats().Limit/4)
 	e.pool.ring.older, e.pool.ring.newer = &e.pool.ring, &e.pool.ring
 	return e
 }

@@ -9,11 +9,12 @@ import (
 
 const (
 	maxConnections     = 8192
-	maxIdleConnections = 2048
-	maxIdleBytes       = 1024 * mebibyte
+	maxIdleConnections = 6144
+	// Idle connections may have this much, or a quarter of the node's memory if that is more.
+	leastIdleBytes = 1024 * mebibyte
 	// A connection's memory never shrinks, so one that grew large is closed.
 	maxReusedBytes     = 16 * mebibyte
-	connectionIdle     = 15 * time.Second
+	connectionIdle     = 30 * time.Second
 	spareTime          = time.Second
 	connectionPatience = time.Second
 )
@@ -22,6 +23,7 @@ const (
 // object's, to be found, and the node's, to be closed oldest first.
 type pool struct {
 	open, idle atomic.Int64
+	maxBytes   int64
 
 	mu sync.Mutex
 	// ring closes the node's list: its newer is the oldest, and it has no conn.
@@ -81,7 +83,7 @@ func (p *pool) put(c *conn) {
 	if len(c.db.idle) > concurrentReads+1 {
 		surplus = append(surplus, p.remove(c.db.idle[0]))
 	}
-	for p.idle.Load() > maxIdleConnections || p.bytes > maxIdleBytes {
+	for p.idle.Load() > maxIdleConnections || p.bytes > p.maxBytes {
 		surplus = append(surplus, p.remove(p.oldest()))
 	}
 	if p.sweeper == nil {
@@ -117,7 +119,7 @@ func (p *pool) sweep() {
 	}
 	p.sweeper = nil
 	if p.oldest() != nil {
-		p.sweeper = time.AfterFunc(connectionIdle/4, p.sweep)
+		p.sweeper = time.AfterFunc(connectionIdle/8, p.sweep)
 	}
 	p.mu.Unlock()
 	closeAll(quiet)

@@ -199,8 +199,11 @@ func (s *Store) Close() error {
 	s.stopWorkers()
 	s.repairing.Lock()
 	defer s.repairing.Unlock()
-	err := errors.Join(s.checkpoint(), s.journal.Close())
+	err := s.checkpoint()
 	if err == nil {
+		_ = s.wipe() // only spares the next start reading the journal's files
+	}
+	if err = errors.Join(err, s.journal.Close()); err == nil {
 		err = s.endRun()
 	}
 	return errors.Join(err, s.lock.Close())

@@ -89,3 +89,14 @@ func TestP8_WipeIsTriedAgainAndFollowsEveryStart(t *testing.T) {
 		})
 	}
 }
+
+func TestACleanStopLeavesTheJournalEmpty(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, t.TempDir())
+		marker := forgetSecret(t, s)
+		check(t, s.Close())
+		if left := filesWith(t, s, marker); len(left) > 0 {
+			t.Fatal("old records are in", left)
+		}
+	})
+}
