@@ -46,6 +46,7 @@ func (c *Copy) Append(a protocol.Append, data []byte) (protocol.Reply, error) {
 		}
 	}
 	c.carryOut(next, change, fresh, nil, times.Last)
+	c.indexAhead()
 	return reply, nil
 }
 

@@ -35,6 +35,7 @@ type Copy struct {
 	content      *content
 	version      uint64 // counts the object's journal records
 	commitMicros int64  // no commit may be earlier
+	indexAskedAt uint64 // the length when the indexer was last asked
 	lastChange   time.Time
 	dirty        bool
 }

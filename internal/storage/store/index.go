@@ -11,7 +11,7 @@ import (
 
 // index finds the frames and commits of one extent. It only grows, as the
 // extent does, so it holds for every view whatever is cut, folded or installed.
-// It is built when a view first needs it: a copy that only appends has none.
+// It is built when a view first needs it: a copy that only appends has none, until its WAL is long.
 type index struct {
 	end atomic.Uint64 // all before it is indexed
 

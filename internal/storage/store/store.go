@@ -103,6 +103,7 @@ type Store struct {
 	checkpointing sync.Mutex
 	repairing     sync.Mutex
 	wipeWanted    chan struct{}
+	indexWanted   chan string
 
 	counts struct{ checkpoints, checkpointFailures, wipes, chunksFolded, chunksFetched, chunksLazy, damaged atomic.Uint64 }
 }
@@ -118,7 +119,8 @@ func Open(o Options) (*Store, error) {
 	s := &Store{
 		options: o, fs: fs, log: cmp.Or(o.Log, slog.Default()), root: filepath.Join(o.Dir, "store"),
 		lock:  flock.New(filepath.Join(o.Dir, "store.lock")),
-		files: disk.NewCache(fs, maxOpenFiles), pages: newPageCache(), wipeWanted: make(chan struct{}, 1),
+		files: disk.NewCache(fs, maxOpenFiles), pages: newPageCache(),
+		wipeWanted: make(chan struct{}, 1), indexWanted: make(chan string, maxQueuedIndexes),
 		chunkSlots: semaphore.NewWeighted(maxChunksInMemory), fillSlots: semaphore.NewWeighted(maxChunksInMemory),
 	}
 	if locked, err := s.lock.TryLock(); err != nil {
@@ -180,6 +182,7 @@ func (s *Store) start() (err error) {
 		s.Wipe()
 	}
 	s.workers.Go(func() { s.runWipes(ctx) })
+	s.workers.Go(func() { s.runIndexer(ctx) })
 	s.workers.Go(func() { s.janitor.run(ctx) })
 	s.workers.Go(func() { s.fs.Run(ctx, func() { s.journal.Look(); s.logHealth() }) })
 	return nil
