@@ -148,9 +148,14 @@ func (c *covey) metric(ctx context.Context, name string) (sum float64, err error
 }
 
 func (c *covey) awaitZero(ctx context.Context, metric string) error {
+	const leastPause, longestPause = 200 * time.Millisecond, 2 * time.Second
+	pause := leastPause
 	return cluster.Await(ctx, metric+" is 0", func() bool {
-		clock.Sleep(ctx, clock.Real, 200*time.Millisecond)
+		clock.Sleep(ctx, clock.Real, pause)
+		began := time.Now()
 		value, err := c.metric(ctx, metric)
+		// With many objects a look is costly, and the round is charged for it.
+		pause = min(max(50*time.Since(began), leastPause), longestPause)
 		return err == nil && value == 0
 	})
 }
