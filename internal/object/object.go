@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,8 @@ type Object struct {
 	name string
 	// holds counts whatever keeps it in the table: callers, tasks, claims and readers.
 	holds atomic.Int32
+	// calm counts the looks of the upkeep since a call was running, or another handler.
+	calm atomic.Int32
 	// lastHeld and lastCall are on the clock, or zero for never.
 	lastHeld, lastCall atomic.Int64
 	// lastStaged is when a copy that is being staged last got a chunk or WAL.
@@ -54,10 +57,21 @@ func (o *Object) unheldSince(since time.Duration) bool {
 	return o.holds.Load() == 0 && (o.lastHeld.Load() == 0 || time.Duration(o.lastHeld.Load()) <= since)
 }
 
+// busy reports whether a call or a session is under way. It needs a handler.
+func (o *Object) busy() bool {
+	return o.residency != nil && o.residency.sql.Busy() || slices.ContainsFunc(o.readers, func(rd *reader) bool { return rd.sql.Busy() })
+}
+
 func (o *Object) called() { o.lastCall.Store(int64(o.Clock.Now())) }
 
 // handle runs a handler, which must not wait or call handle.
 func (o *Object) handle(handler func()) {
+	o.handleCalmly(handler)
+	o.calm.Store(0)
+}
+
+// handleCalmly is handle for one that leaves the upkeep nothing to do.
+func (o *Object) handleCalmly(handler func()) {
 	for _, then := range o.locked(handler) {
 		// Outside the lock, because the disk calls back at once if it has synced already.
 		o.Disk.AfterSync(then)

@@ -15,6 +15,8 @@ import (
 
 const (
 	upkeepInterval = 250 * time.Millisecond
+	// An object in which nothing has happened for so many looks gets only one look in so many.
+	calmLooks = 4
 	// orphanLinger lets calls that were waiting out a failover reach an adopted
 	// object before it is sealed, and has to be opened a second time.
 	orphanLinger = 8 * time.Second
@@ -31,6 +33,8 @@ type upkeep struct {
 	table *Table
 	// dead lists the nodes that were surely dead at the last look.
 	dead []protocol.NodeID
+	// looks counts them.
+	looks int
 	// Each is set while a task does that work. The next look finds what it has left.
 	sealing, handingOver atomic.Bool
 }
@@ -82,15 +86,27 @@ func (u *upkeep) start(busy *atomic.Bool, work func()) {
 // the objects that nothing uses, and sorts the residencies.
 func (u *upkeep) look() (found findings) {
 	t, now := u.table, u.table.Clock.Now()
+	u.looks++
+	// To hand objects over, or to pick the idlest, takes them all.
+	thorough := u.looks%calmLooks == 0 || t.Disk.Health() != nil || int(t.claims.Load()) > t.Settings.MaxResident
 	var spare []*Object
 	for _, o := range t.all() {
-		o.handle(func() {
+		if !thorough && o.calm.Load() >= calmLooks {
+			continue
+		}
+		o.handleCalmly(func() {
 			o.closeReaders(func(rd *reader) bool { return now-rd.lastCall > readerIdleTime && !rd.sql.Busy() })
 			for _, rd := range o.readers {
 				rd.book()
 			}
 			if o.residency != nil {
 				o.residency.tellUsageIfDue()
+			}
+			// A call counts its usage as it ends, which takes no handler.
+			if o.busy() {
+				o.calm.Store(0)
+			} else if o.calm.Load() < calmLooks {
+				o.calm.Add(1)
 			}
 			if o.unheldSince(now-lingerTime) && !o.reluctant.active(now) {
 				spare = append(spare, o)
