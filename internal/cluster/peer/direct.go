@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/credentials"
 
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
 )
@@ -23,6 +24,8 @@ const (
 	tokenBytes  = 26
 	// directMagic and the token are the first that a direct connection carries.
 	directMagic = "CVYL\x01"
+	// lastBatchesTime lets answers be read that the end of their stream has overtaken.
+	lastBatchesTime = 250 * time.Millisecond
 )
 
 // invitation is a stream whose batches may take a direct connection.
@@ -51,8 +54,10 @@ func (n *Network) shortcut(ctx context.Context, r *remote, stream pb.Peer_LinkCl
 		}
 		return stream
 	}
+	n.tasks.Go(func() { direct.watch(stream.Context()) })
 	n.tasks.Go(func() {
 		_, _ = stream.Recv() // nothing comes but its end
+		clock.Sleep(ctx, clock.Real, lastBatchesTime)
 		direct.close()
 	})
 	return direct
@@ -120,6 +125,7 @@ func (n *Network) serveDirect(raw, conn net.Conn) {
 	s := newSocket(raw, conn)
 	defer context.AfterFunc(invited.ctx, s.close)()
 	if raw.SetDeadline(time.Time{}) == nil && s.Send(&pb.Batch{}) == nil {
+		go s.watch(invited.ctx)
 		n.accept(invited.ctx, invited.from, s)
 	}
 }

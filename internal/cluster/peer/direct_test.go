@@ -2,6 +2,8 @@ package peer
 
 import (
 	"bytes"
+	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -9,12 +11,14 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/pki"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -28,9 +32,9 @@ type caller struct {
 func (c *caller) Handle(_ Sender, m *pb.Message) { c.received <- m }
 func (c *caller) Reconnected(protocol.NodeID)    { c.linked <- struct{}{} }
 
-func linkTo(t *testing.T, listener net.Listener) (*Network, *caller) {
+func linkTo(t *testing.T, listener net.Listener, secure *tls.Config) (*Network, *caller) {
 	c := &caller{linked: make(chan struct{}, 16), received: make(chan *pb.Message, 16)}
-	n := serve(t, "sender", c)
+	n := serveWith(t, Options{Self: "sender", ClientTLS: secure}, c)
 	n.SetPeers(map[protocol.NodeID]Address{"node": {Addr: listener.Addr().String()}})
 	<-c.linked
 	return n, c
@@ -55,16 +59,23 @@ func TestALinkCarriesTheSameWhicheverWayItGoes(t *testing.T) {
 		t.Cleanup(server.Stop)
 		return listener
 	}
+	dir := t.TempDir()
+	if err := must(pki.OpenCA(t.TempDir())).Issue(dir, []string{"127.0.0.1"}, time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	secure := must(pki.LoadPeer(dir))
 	for name, c := range map[string]struct {
 		listener net.Listener
+		tls      *tls.Config
 		direct   bool
 	}{
-		"to this release":      {serve(t, "node", &echo{}).Listener, true},
-		"to the first release": {onlyGRPC(func(s *service) pb.PeerServer { return firstRelease{s} }), false},
-		"through HTTP/2 alone": {onlyGRPC(func(s *service) pb.PeerServer { return s }), false},
+		"to this release":      {serve(t, "node", &echo{}).Listener, nil, true},
+		"with mutual TLS":      {serveWith(t, Options{Self: "node", ServerTLS: secure.Server}, &echo{}).Listener, secure.Client, true},
+		"to the first release": {onlyGRPC(func(s *service) pb.PeerServer { return firstRelease{s} }), nil, false},
+		"through HTTP/2 alone": {onlyGRPC(func(s *service) pb.PeerServer { return s }), nil, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n, caller := linkTo(t, c.listener)
+			n, caller := linkTo(t, c.listener, c.tls)
 			if _, direct := n.pipe("node", ProtocolLane).stream.(*socket); direct != c.direct {
 				t.Errorf("the link is direct: %t", direct)
 			}
@@ -86,7 +97,7 @@ func TestALinkCarriesTheSameWhicheverWayItGoes(t *testing.T) {
 }
 
 func TestALinkComesBackWhenOnlyItsDirectConnectionBreaks(t *testing.T) {
-	n, caller := linkTo(t, serve(t, "node", &echo{}).Listener)
+	n, caller := linkTo(t, serve(t, "node", &echo{}).Listener, nil)
 	first := n.pipe("node", ProtocolLane)
 	pending := must(first.begin(&pb.Message{Body: &pb.Message_Cancel{Cancel: &pb.Cancel{}}}))
 	first.stream.(*socket).close()
@@ -134,4 +145,22 @@ func TestADirectConnectionNeedsAnUnusedTokenAndEndsWithItsStream(t *testing.T) {
 	if reached := node.reached.Load(); reached != 0 {
 		t.Errorf("%d messages reached the node", reached)
 	}
+}
+
+func TestASocketLastsWhileIdleAndEndsWhenSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		ours, theirs := newSocket(near, near), newSocket(far, far)
+		pinging, stall := context.WithCancel(t.Context())
+		go ours.watch(t.Context())
+		go theirs.watch(pinging)
+		go func() { _, _ = theirs.Recv() }()
+		time.AfterFunc(time.Hour+time.Second, stall)
+
+		began := time.Now()
+		batch, err := ours.Recv()
+		if silence := time.Since(began) - time.Hour; err == nil || silence < deadConnectionTime || silence > 2*deadConnectionTime {
+			t.Errorf("got %v and %v, %s after the last ping", batch, err, silence)
+		}
+	})
 }

@@ -75,11 +75,17 @@ func soundCopy() zeros {
 
 func serve(t *testing.T, self protocol.NodeID, handler Handler) *Network {
 	t.Helper()
+	return serveWith(t, Options{Self: self}, handler)
+}
+
+func serveWith(t *testing.T, options Options, handler Handler) *Network {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := New(Options{Self: self, Listener: listener, Silence: time.Hour, Log: slog.New(slog.DiscardHandler)})
+	options.Listener, options.Silence, options.Log = listener, time.Hour, slog.New(slog.DiscardHandler)
+	n := New(options)
 	n.Start(handler)
 	t.Cleanup(n.Close)
 	return n

@@ -2,12 +2,15 @@ package peer
 
 import (
 	"bufio"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 )
@@ -16,6 +19,10 @@ const (
 	sizeBytes = 4
 	// bufferBytes is the most that a socket keeps between batches, each way.
 	bufferBytes = 32 << 10
+	// Each end sends an empty batch at every tick, and gives up after so many with no byte.
+	// Ticks are counted, not timed, so that a pause of this process is not blamed on the other.
+	pingInterval = deadConnectionTime / 4
+	silentPings  = 6
 )
 
 // socket carries batches on a direct connection, each after its size. A failure either way closes it.
@@ -24,11 +31,50 @@ type socket struct {
 	raw, conn net.Conn
 	in        *bufio.Reader
 	out       []byte
+
+	heard, pinging atomic.Bool
 }
 
 func newSocket(raw, conn net.Conn) *socket {
 	limitUnacknowledged(raw, deadConnectionTime/2)
-	return &socket{raw: raw, conn: conn, in: bufio.NewReaderSize(conn, bufferBytes)}
+	s := &socket{raw: raw, conn: conn}
+	s.in = bufio.NewReaderSize(hearing{conn, &s.heard}, bufferBytes)
+	return s
+}
+
+// hearing notes each read, since a large batch may take long to arrive.
+type hearing struct {
+	io.Reader
+	heard *atomic.Bool
+}
+
+func (h hearing) Read(p []byte) (int, error) {
+	defer h.heard.Store(true)
+	return h.Reader.Read(p)
+}
+
+// watch closes the socket when it falls silent, and waits until then or until ctx ends. The stream's
+// own pings say nothing of this connection, which a proxy may acknowledge and not pass on.
+func (s *socket) watch(ctx context.Context) {
+	ticker := time.NewTicker(pingInterval)
+	defer ticker.Stop()
+	for silent := 0; silent < silentPings; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if silent++; s.heard.Swap(false) {
+			silent = 0
+		}
+		if !s.pinging.Swap(true) {
+			go func() {
+				defer s.pinging.Store(false)
+				_, _ = s.conn.Write(make([]byte, sizeBytes)) // writes never mingle, and the reader sees a failure
+			}()
+		}
+	}
+	s.close()
 }
 
 func (s *socket) close() { s.raw.Close() }
@@ -53,6 +99,9 @@ func (s *socket) Send(batch *pb.Batch) error {
 func (s *socket) Recv() (*pb.Batch, error) {
 	batch := new(pb.Batch)
 	data, err := s.next()
+	for err == nil && len(data) == 0 {
+		data, err = s.next()
+	}
 	if err == nil {
 		err = codec{}.Unmarshal(data, batch)
 	}

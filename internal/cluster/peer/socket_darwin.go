@@ -5,5 +5,5 @@ import (
 	"time"
 )
 
-// limitUnacknowledged is left to the keepalive of the link's stream.
+// limitUnacknowledged is left to the socket's pings.
 func limitUnacknowledged(net.Conn, time.Duration) {}
