@@ -57,7 +57,10 @@ func (u *upkeep) run() {
 	t := u.table
 	for clock.Sleep(t.ctx, t.Clock, upkeepInterval) {
 		u.noticeDeaths()
-		found := u.look()
+		failing := t.Disk.Health() != nil
+		u.looks++
+		// To hand objects over, or to pick the idlest, takes them all.
+		found := u.look(u.looks%calmLooks == 0 || failing || int(t.claims.Load()) > t.Settings.MaxResident)
 		t.Accountant.PostDue()
 		due := found.expired
 		if surplus := len(found.active) - t.Settings.MaxResident; surplus > 0 {
@@ -65,7 +68,7 @@ func (u *upkeep) run() {
 			due = append(due, found.active[:surplus]...)
 		}
 		switch {
-		case t.Disk.Health() != nil && len(found.active)+len(due) > 0 && len(t.Members.Others("")) > 0:
+		case failing && len(found.active)+len(due) > 0 && len(t.Members.Others("")) > 0:
 			u.start(&u.handingOver, func() { u.handOver(slices.Concat(found.active, found.expired)) })
 		case len(due)+len(found.starved) > 0:
 			u.start(&u.sealing, func() { u.sealIdle(due, found.starved) })
@@ -82,13 +85,10 @@ func (u *upkeep) start(busy *atomic.Bool, work func()) {
 	}
 }
 
-// look enters each object's handler. It closes idle readers, books usage, drops
-// the objects that nothing uses, and sorts the residencies.
-func (u *upkeep) look() (found findings) {
+// look enters each object's handler, a calm one's only if it is thorough. It closes idle
+// readers, books usage, drops the objects that nothing uses, and sorts the residencies.
+func (u *upkeep) look(thorough bool) (found findings) {
 	t, now := u.table, u.table.Clock.Now()
-	u.looks++
-	// To hand objects over, or to pick the idlest, takes them all.
-	thorough := u.looks%calmLooks == 0 || t.Disk.Health() != nil || int(t.claims.Load()) > t.Settings.MaxResident
 	var spare []*Object
 	for _, o := range t.all() {
 		if !thorough && o.calm.Load() >= calmLooks {
