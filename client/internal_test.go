@@ -87,3 +87,17 @@ func FuzzDataSourceName(f *testing.F) {
 		}
 	})
 }
+
+func TestClonesOfAClientNameTheirWritesApart(t *testing.T) {
+	original, now := newKeys(), time.Now()
+	clone := &keys{seed: original.seed, session: original.session, pending: map[string][]uint64{}}
+	sheet, _ := receipt.New(nil, 0).Put(nil, original.begin("a", now), nil, now, time.Hour)
+	id, _ := receipt.Parse(clone.begin("a", now).Key())
+	if _, found := sheet.Find(id, now); found != receipt.Unknown {
+		t.Error("a clone's write passed for the original's")
+	}
+	clone.renew()
+	if original.begin("a", now).Session == clone.begin("a", now).Session {
+		t.Error("a dial has not parted their sessions")
+	}
+}

@@ -30,13 +30,17 @@ func newKeys() *keys {
 
 // begin names a write. Call end once it will not be sent again.
 func (k *keys) begin(object string, now time.Time) receipt.ID {
+	var nonce [4]byte
+	rand.Read(nonce[:])
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.last = max(k.last+1, uint64(max(0, now.UnixMicro())))
 	pending := append(k.pending[object], k.last)
 	k.pending[object] = pending
 	// What is over for one object says nothing of another, even if its pages are copied there.
-	return receipt.NewID(k.session^maphash.String(k.seed, object), k.last, pending[0])
+	id := receipt.NewID(k.session^maphash.String(k.seed, object), k.last, pending[0])
+	id.Nonce = binary.BigEndian.Uint32(nonce[:])
+	return id
 }
 
 func (k *keys) end(object string, id receipt.ID) {

@@ -9,6 +9,7 @@ import (
 	"github.com/coveydb/covey/internal/api/mux/link"
 	"github.com/coveydb/covey/internal/api/mux/wire"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/receipt"
 )
 
 const (
@@ -84,6 +85,9 @@ type exchange struct {
 	reply *wire.Reply
 	// inDoubt is set once a try may have run.
 	inDoubt bool
+	// id is the write's since keyedAt, unless that is zero.
+	id      receipt.ID
+	keyedAt time.Time
 }
 
 // send tries a call until it is answered. An error is an *Error or the context's.
@@ -95,23 +99,14 @@ func (o *Object) send(ctx context.Context, x *exchange) error {
 		return err
 	}
 	x.message.Request.Object = o.name
-	var keyedAt time.Time
-	if x.repeat == repeatKeyed {
-		id := o.client.keys.begin(o.name, time.Now())
-		defer o.client.keys.end(o.name, id)
-		x.message.Request.IdempotencyKey = id.Key()
-	}
+	defer o.dropKey(x)
 	retries := backoff{limit: o.client.retryFor}
 	for {
-		if x.repeat == repeatKeyed && !x.inDoubt {
-			// The wall clock, because the monotonic one stops in a suspended machine.
-			keyedAt = time.Now().Round(0)
-		}
 		again, err := o.try(ctx, x, retries.failures)
 		if err == nil {
 			return nil
 		}
-		if !again || !retries.pauseAfter(ctx, err) || x.repeat == repeatKeyed && x.inDoubt && time.Since(keyedAt) > maxKeyAge {
+		if !again || !retries.pauseAfter(ctx, err) || x.repeat == repeatKeyed && x.inDoubt && time.Since(x.keyedAt) > maxKeyAge {
 			return x.giveUp(ctx, err)
 		}
 	}
@@ -128,6 +123,14 @@ func (o *Object) try(ctx context.Context, x *exchange, failures int) (again bool
 		}
 		x.link = l
 	}
+	// Only now, since a dial begins another session.
+	if x.repeat == repeatKeyed && !x.inDoubt {
+		o.dropKey(x)
+		// The wall clock, because the monotonic one stops in a suspended machine.
+		x.keyedAt = time.Now().Round(0)
+		x.id = o.client.keys.begin(o.name, x.keyedAt)
+		x.message.Request.IdempotencyKey = x.id.Key()
+	}
 	if x.call, err = x.link.Start(&x.message); err != nil {
 		return !stay && errors.Is(err, link.ErrNotSent), err
 	}
@@ -143,6 +146,12 @@ func (o *Object) try(ctx context.Context, x *exchange, failures int) (again bool
 	}
 	x.inDoubt = true
 	return x.repeat != repeatNever, err
+}
+
+func (o *Object) dropKey(x *exchange) {
+	if !x.keyedAt.IsZero() {
+		o.client.keys.end(o.name, x.id)
+	}
 }
 
 func (o *Object) learn(via *link.Link, reply *wire.Reply) {

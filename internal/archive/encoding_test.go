@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"reflect"
 	"testing"
 
 	"github.com/coveydb/covey/internal/archive/blob"
@@ -114,6 +115,11 @@ func FuzzManifest(f *testing.F) {
 		m, err := New(nil).decodeManifest("a", wrap(format.Newest, record))
 		if err != nil {
 			return
+		}
+		var standard, ours Manifest
+		_, err = blob.DecodeRecord(wrap(format.Newest, record), &ours)
+		if err := errors.Join(err, json.Unmarshal(record, &standard)); err != nil || !reflect.DeepEqual(ours, standard) {
+			t.Fatalf("encoding/json reads %s as %+v, not %+v: %v", record, standard, ours, err)
 		}
 		w.CheckImage(t.Context(), m)
 		w.CheckHistory(t.Context(), m, 0)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"runtime"
@@ -100,6 +101,10 @@ func (g *group) attempt() int {
 		if !g.runMember(g.members[i]) {
 			return i
 		}
+	}
+	if len(g.members) > 1 {
+		// A commit may wait for a page, and the leader's leaving must not fail the others.
+		g.holder.ctx = context.WithoutCancel(g.holder.ctx)
 	}
 	if g.holder.commit() != nil && g.outcome.fatal == nil {
 		return len(g.members) / 2 // any of them may be the cause

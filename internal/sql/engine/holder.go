@@ -249,7 +249,7 @@ func (h *holder) publish() *call.Failure {
 		c.file.discard()
 		return nil
 	}
-	if err := c.file.writeTail(); err != nil {
+	if err := c.file.writeTail(h.ctx); err != nil {
 		c.broken = true // its cache has the transaction
 		return o.abort(h.explain(err))
 	}

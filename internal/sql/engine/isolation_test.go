@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
@@ -199,6 +200,21 @@ func TestIdleTransactionsMakeRoomForANeighbour(t *testing.T) {
 	if evicted == 0 || evicted == len(streams) {
 		t.Fatalf("%d of %d transactions were ended", evicted, len(streams))
 	}
+}
+
+func TestIdleConnectionsMakeRoomForANeighbour(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		memory := share.New(share.Options{Limit: 32 << 20, Small: 2 << 20, Exhausted: "NODE_MEMORY_MB"})
+		o := newShared(t, engine.Options{Memory: memory}, "")
+		for i := 0; memory.Stats().Used < 25<<20; i++ {
+			o.neighbour(fmt.Sprint("idle", i)).want("SELECT 1", "1")
+		}
+		time.Sleep(2 * time.Second)
+		o.want("SELECT length(randomblob(6000000))", "6000000")
+		if stats := memory.Stats(); stats.Evictions+stats.Refusals > 0 {
+			t.Errorf("somebody suffered for an idle connection: %+v", stats)
+		}
+	})
 }
 
 func TestTemporaryDiskIsBoundedForTheObjectAndTheNode(t *testing.T) {

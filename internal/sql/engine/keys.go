@@ -85,7 +85,7 @@ func (k *key) check(settings map[string]string, inTransaction bool) *call.Failur
 	var err error
 	inTable := true
 	if k.numbered {
-		answer, inTable, err = h.conn.findReceipt(k.id, time.Now())
+		answer, inTable, err = h.conn.findReceipt(h.ctx, k.id, time.Now())
 	}
 	if inTable {
 		record, err = k.find()
@@ -171,7 +171,7 @@ func (k *key) commit(settings map[string]string, madeRoom bool) {
 func (k *key) store(record []byte, madeRoom bool) (err error) {
 	c, now, onSheet := k.holder.conn, time.Now(), false
 	if k.numbered {
-		onSheet, err = c.storeReceipt(k.id, record[1+fingerprintBytes:], now)
+		onSheet, err = c.storeReceipt(k.holder.ctx, k.id, record[1+fingerprintBytes:], now)
 	}
 	switch {
 	case err != nil, onSheet && c.file.tail.sheet.Spilled() == 0:

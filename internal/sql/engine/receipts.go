@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -13,8 +14,8 @@ import (
 var errSettled = errors.New("the driver has done with this write")
 
 // findReceipt looks for a driver's write on the sheet. With no answer there, inTable says whether the table of keys may have one.
-func (c *conn) findReceipt(id receipt.ID, now time.Time) (answer []byte, inTable bool, err error) {
-	sheet, err := c.file.receipts()
+func (c *conn) findReceipt(ctx context.Context, id receipt.ID, now time.Time) (answer []byte, inTable bool, err error) {
+	sheet, err := c.file.receipts(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -26,8 +27,8 @@ func (c *conn) findReceipt(id receipt.ID, now time.Time) (answer []byte, inTable
 }
 
 // storeReceipt reports false if the answer must go to the table of keys, which the sheet then says.
-func (c *conn) storeReceipt(id receipt.ID, answer []byte, now time.Time) (stored bool, _ error) {
-	sheet, err := c.file.receipts()
+func (c *conn) storeReceipt(ctx context.Context, id receipt.ID, answer []byte, now time.Time) (stored bool, _ error) {
+	sheet, err := c.file.receipts(ctx)
 	if err != nil {
 		return false, err
 	}

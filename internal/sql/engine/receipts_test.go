@@ -2,7 +2,9 @@ package engine_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -139,4 +141,40 @@ func TestReceiptsExpireAndSoDoTheKeysBesideThem(t *testing.T) {
 		}
 		wantEqual(t, inStockSQLite(t, file, "SELECT count(*) FROM "+engine.KeysTable+" WHERE key <> x''"), "0")
 	})
+}
+
+// unfetchedSheet is a host whose last page never arrives.
+type unfetchedSheet struct{ *enginetest.Host }
+
+func (h unfetchedSheet) Head(ctx context.Context) (wal.View, error) {
+	view, err := h.Host.Head(ctx)
+	return lastPageHangs{view}, err
+}
+
+type lastPageHangs struct{ wal.View }
+
+func (v lastPageHangs) ReadPageUntil(ctx context.Context, n uint32, page []byte) error {
+	if n < v.Pages() {
+		return v.ReadPage(n, page)
+	}
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestAWaitForTheSheetEndsWithItsCall(t *testing.T) {
+	for _, r := range []*call.Request{numbered(1, 2, 2, insert), request("CREATE TABLE moves_the_sheet(a)")} {
+		synctest.Test(t, func(t *testing.T) {
+			o := newObject(t, table)
+			o.wantOf(numbered(1, 1, 1, insert), "ok")
+			o.db.Close()
+			o.db = o.engine.Open("o", unfetchedSheet{o.host})
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			commits := o.host.Commits()
+			if _, err := o.db.Call(ctx, r, nil); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %v", err)
+			}
+			wantEqual(t, o.host.Commits(), commits)
+		})
+	}
 }

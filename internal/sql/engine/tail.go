@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -59,7 +60,7 @@ func (p *firstPage) pagesOf(stored uint32) uint32 {
 func (f *pageFile) viewPages() uint32 { return f.first.pagesOf(f.view.Pages()) }
 
 // receipts returns the sheet as the open transaction has it.
-func (f *pageFile) receipts() (receipt.Sheet, error) {
+func (f *pageFile) receipts(ctx context.Context) (receipt.Sheet, error) {
 	if f.tail.buffers != nil {
 		return f.tail.sheet, nil
 	}
@@ -68,7 +69,7 @@ func (f *pageFile) receipts() (receipt.Sheet, error) {
 	buffers.current = slices.Grow(buffers.current[:0], size)[:size]
 	for page := range slices.Chunk(buffers.current, wal.PageSize) {
 		last++
-		if err := f.readPage(last, page); err != nil {
+		if err := f.readPageUntil(ctx, last, page); err != nil {
 			f.fault = err
 			return nil, err
 		}
@@ -81,7 +82,7 @@ func (f *pageFile) receipts() (receipt.Sheet, error) {
 }
 
 // writeTail puts the sheet after what SQLite has committed, unless it is there already.
-func (f *pageFile) writeTail() error {
+func (f *pageFile) writeTail(ctx context.Context) error {
 	if !f.committed {
 		f.dropWritten()
 	}
@@ -89,7 +90,7 @@ func (f *pageFile) writeTail() error {
 		f.pages = f.view.Pages()
 		return nil
 	}
-	sheet, err := f.receipts()
+	sheet, err := f.receipts(ctx)
 	if err != nil || len(sheet) == 0 {
 		return err
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -176,8 +177,12 @@ func (f *pageFile) stepIn(began time.Duration) {
 }
 
 func (f *pageFile) readPage(n uint32, page []byte) error {
+	return f.readPageUntil(f.conn.watch.Context, n, page)
+}
+
+func (f *pageFile) readPageUntil(ctx context.Context, n uint32, page []byte) error {
 	if view, ok := f.view.(wal.Interruptible); ok {
-		return view.ReadPageUntil(f.conn.watch.Context, n, page)
+		return view.ReadPageUntil(ctx, n, page)
 	}
 	return f.view.ReadPage(n, page)
 }

@@ -15,10 +15,10 @@ import (
 // An ID travels as an idempotency key, so a node that knows no better treats it as
 // one. No HTTP header can hold keyPrefix. Keys sort by number.
 //
-//	| keyPrefix | in base64, big-endian: number 8 | session 8 | lag 4 |
+//	| keyPrefix | in base64, big-endian: number 8 | session 8 | lag 4 | nonce 4 |
 const (
 	keyPrefix = "\x01"
-	idBytes   = 20
+	idBytes   = 24
 	keyBytes  = len(keyPrefix) + (idBytes*8+5)/6
 )
 
@@ -30,14 +30,13 @@ type ID struct {
 	Number  uint64
 	Session uint64
 	lag     uint32
+	// Nonce tells apart the writes of machines that were started from one snapshot, and so share a session.
+	Nonce uint32
 }
 
 // NewID names a write. oldest is the lowest number that the session may still send to this object, this write's included.
 func NewID(session, number, oldest uint64) ID {
-	if number-oldest > math.MaxUint32 {
-		return ID{number, session, math.MaxUint32}
-	}
-	return ID{number, session, uint32(number - oldest)}
+	return ID{Number: number, Session: session, lag: uint32(min(number-oldest, math.MaxUint32))}
 }
 
 // settles reports whether the session was done with another write when it sent this one.
@@ -46,11 +45,13 @@ func (id ID) settles(other ID) bool {
 }
 
 func (id ID) append(b []byte) []byte {
-	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, id.Number), id.Session), id.lag)
+	be := binary.BigEndian
+	return be.AppendUint32(be.AppendUint32(be.AppendUint64(be.AppendUint64(b, id.Number), id.Session), id.lag), id.Nonce)
 }
 
 func readID(b []byte) ID {
-	return ID{binary.BigEndian.Uint64(b), binary.BigEndian.Uint64(b[8:]), binary.BigEndian.Uint32(b[16:])}
+	be := binary.BigEndian
+	return ID{be.Uint64(b), be.Uint64(b[8:]), be.Uint32(b[16:]), be.Uint32(b[20:])}
 }
 
 // Key is the ID as an idempotency key.

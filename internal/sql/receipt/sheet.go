@@ -12,7 +12,7 @@ import (
 // Numbers are big-endian, and zeros fill the last page.
 //
 //	sheet:   | magic 8 | version 1 | spilled 8 | receipts |
-//	receipt: | size of the whole 2 | ID 20 | expires, in Unix seconds 5 | answer |
+//	receipt: | size of the whole 2 | ID 24 | expires, in Unix seconds 5 | answer |
 const (
 	magic       = "receipts"
 	version     = 1
@@ -108,7 +108,7 @@ func (s Sheet) Find(id ID, now time.Time) (answer []byte, found Finding) {
 	for e := range s.entries() {
 		switch other := e.id(); {
 		case other.Session != id.Session || e.expired(now):
-		case other.Number == id.Number:
+		case other.Number == id.Number && other.Nonce == id.Nonce:
 			return e[answerAt:], Answered
 		case other.settles(id):
 			found = Settled

@@ -100,3 +100,17 @@ func TestACleanStopLeavesTheJournalEmpty(t *testing.T) {
 		}
 	})
 }
+
+func TestAStopWhoseWipeFailsLosesNothing(t *testing.T) {
+	for _, file := range []string{"segment-0~", "segment-1~"} {
+		n := startFaulty(t, true)
+		n.write()
+		check(t, faulty.FailNextSync(n.dir, file))
+		check(t, n.store.Close())
+		id := n.store.ID()
+		if n.cutPower(); faulty.SyncFailurePending(n.dir) || n.store.ID() != id {
+			t.Fatal("the fsync did not fail, or the node has lost its identity")
+		}
+		wantHead(t, n.copy, n.want)
+	}
+}
