@@ -134,34 +134,62 @@ func (p problems) checkBalances(object string, final state) {
 // checkTimeout is for one register. Past it the check fails as inconclusive.
 const checkTimeout = 2 * time.Minute
 
-var registerModel = porcupine.Model{
-	Init: func() any { return int64(0) },
-	Step: func(before, input, _ any) (bool, any) {
-		op := input.(*operation)
-		switch {
-		case op.Kind == opWrite:
-			return true, op.Value
-		case op.Kind == opSwap && op.Saw == op.Value:
-			return before == op.Old, op.Value
+// holding is the value of a register, and how many operations have yet to find it there.
+type holding struct {
+	value   int64
+	awaited int
+}
+
+// found is the value that an operation needs the register to have. A write needs none.
+func (op *operation) found() (value int64, needed bool) {
+	if op.Kind == opSwap && op.Saw == op.Value {
+		return op.Old, true
+	}
+	return op.Saw, op.Kind != opWrite
+}
+
+// registerModel refuses to replace a value that is still awaited. Values are unique, so that
+// rules out no valid order, and it spares the search most of its wrong turns.
+func registerModel(operations []porcupine.Operation) porcupine.Model {
+	awaited := map[int64]int{}
+	for _, o := range operations {
+		if value, needed := o.Input.(*operation).found(); needed {
+			awaited[value]++
 		}
-		return before == op.Saw && (op.Kind == opRead || before != op.Old), before
-	},
-	DescribeOperation: func(input, _ any) string {
-		op := input.(*operation)
-		return fmt.Sprintf("%s %d (old %d) saw %d via %s", op.Kind, op.Value, op.Old, op.Saw, op.Via)
-	},
+	}
+	step := func(before, input, _ any) (bool, any) {
+		r, op := before.(holding), input.(*operation)
+		if value, needed := op.found(); needed {
+			if r.awaited--; value != r.value {
+				return false, before
+			}
+		}
+		if op.Kind == opWrite || op.Kind == opSwap && op.Saw == op.Value {
+			return r.awaited == 0, holding{op.Value, awaited[op.Value]}
+		}
+		return op.Kind == opRead || r.value != op.Old, r
+	}
+	return porcupine.Model{
+		Init: func() any { return holding{0, awaited[0]} },
+		Step: step,
+		DescribeOperation: func(input, _ any) string {
+			op := input.(*operation)
+			return fmt.Sprintf("%s %d (old %d) saw %d via %s", op.Kind, op.Value, op.Old, op.Saw, op.Via)
+		},
+	}
 }
 
 // checkRegister checks one register's operations, and draws a failure in dir.
 func (p problems) checkRegister(name string, operations []*operation, dir string) {
 	settled := p.settle(operations)
-	switch porcupine.CheckOperationsTimeout(registerModel, settled, checkTimeout) {
+	model := registerModel(settled)
+	switch porcupine.CheckOperationsTimeout(model, settled, checkTimeout) {
 	case porcupine.Unknown:
 		p.add(inconclusive, "%s was not decided in %s", name, checkTimeout)
 	case porcupine.Illegal:
 		path := filepath.Join(dir, name+".html")
-		_, info := porcupine.CheckOperationsVerbose(registerModel, settled, checkTimeout)
-		if err := porcupine.VisualizePath(registerModel, info, path); err != nil {
+		_, info := porcupine.CheckOperationsVerbose(model, settled, checkTimeout)
+		if err := porcupine.VisualizePath(model, info, path); err != nil {
 			path = err.Error()
 		}
 		p.add(notLinearizable, "%s: see %s", name, path)
