@@ -1,9 +1,12 @@
 package node_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/node/nodetest"
+	"github.com/coveydb/covey/internal/storage/disk"
 )
 
 const scan = "SELECT sum(length(hex(body))) / 2 / (1<<20) FROM t"
@@ -83,6 +87,35 @@ func TestQ3_CallThatNeedsAChunkWhichCannotBeHadChangesNothing(t *testing.T) {
 	if a.Want("db", scan, "12"); a.Metric("covey_damaged_copies_total") != 0 {
 		t.Error("a missing chunk was taken for damage")
 	}
+}
+
+// chunksDoNotFit is a disk that, while full, takes everything but a chunk.
+type chunksDoNotFit struct {
+	disk.FS
+	full atomic.Bool
+}
+
+func (d *chunksDoNotFit) Open(path string, flag int) (disk.File, error) {
+	if d.full.Load() && flag&os.O_CREATE != 0 && filepath.Base(filepath.Dir(path)) == "chunks" {
+		return nil, &os.PathError{Op: "open", Path: path, Err: syscall.ENOSPC}
+	}
+	return d.FS.Open(path, flag)
+}
+
+func TestQ3_ChunkThatTheDiskRefusesMakesTheCallUnavailable(t *testing.T) {
+	cluster, middle := coldObject(t)
+	a, fs := cluster.Nodes[0], &chunksDoNotFit{FS: disk.OS}
+	a.Stop()
+	a.FS = fs
+	a.Start()
+	failReadsOf(cluster, middle, buckettest.Refuse)
+	a.Want("db", "SELECT count(*) FROM small", "0")
+	fs.full.Store(true)
+	cluster.Bucket.SetFault(buckettest.Healthy)
+	_, err := a.Try("db", "INSERT INTO small SELECT length(hex(body)) FROM t")
+	wantCode(t, err, call.CodeUnavailable, "its disk did not take it: "+syscall.ENOSPC.Error())
+	fs.full.Store(false)
+	a.Want("db", scan, "12")
 }
 
 func TestQ3_DamagedChunkInTheBucketIsNamedAndSparesTheCopy(t *testing.T) {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/storage/disk"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
@@ -68,6 +70,9 @@ func (v checkedView) ReadPageUntil(ctx context.Context, n uint32, page []byte) (
 	}
 	if err == nil {
 		return nil
+	}
+	if errors.Is(err, wal.ErrNoRoom) {
+		err = unfetched{call.Fail(call.CodeUnavailable, "part of %s is not on this node yet, and its disk did not take it: %v", v.object.name, disk.Cause(err))}
 	}
 	if _, missing := errors.AsType[unfetched](err); missing && (v.why != engine.NotOwner{}) {
 		return v.why

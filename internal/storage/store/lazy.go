@@ -216,11 +216,11 @@ func (k *chunk) fetch() error {
 	// As a chunk of its own, the draft is swept away if the node dies before the rename.
 	draft := c.newChunk(newFileID(), k.hash)
 	defer draft.release()
-	if err := draft.write(data); err != nil {
-		return err
+	if err = draft.write(data); err == nil {
+		err = c.store.fs.Rename(draft.path, k.path)
 	}
-	if err := c.store.fs.Rename(draft.path, k.path); err != nil {
-		return err
+	if err != nil {
+		return fmt.Errorf("%w: %w", wal.ErrNoRoom, err)
 	}
 	k.present.Store(true)
 	c.store.counts.chunksFetched.Add(1)

@@ -23,6 +23,9 @@ const (
 // ErrDamaged marks stored or received bytes that fail their checksum or hash.
 var ErrDamaged = errors.New("damaged data")
 
+// ErrNoRoom marks a read that has fetched a missing chunk, which the disk then refused.
+var ErrNoRoom = errors.New("the disk did not take a fetched chunk")
+
 // View is a database as of one commit. It never changes, and is safe for
 // concurrent use until it is released.
 type View interface {
