@@ -195,7 +195,7 @@ var wedges = []mistake{
 		"object/claim.go", "if o.Clock.Now() < reluctant.unfitUntil", "OLD && !PLANTED",
 	}}},
 	{"T13 an owner keeps its objects on a disk that hangs", []edit{{
-		"object/upkeep.go", "case t.Disk.Health() != nil &&", "OLD !PLANTED &&",
+		"object/upkeep.go", "case failing &&", "OLD !PLANTED &&",
 	}}},
 	{"T13 an owner keeps an object that it cannot ship", []edit{{
 		"object/upkeep.go", "if len(starved) == 0", "OLD || PLANTED",

@@ -160,7 +160,7 @@ func TestDamageLiftsNothing(t *testing.T) {
 	key := shardKey(shardOf("a"))
 	for part, damage := range map[string]func([]byte) []byte{
 		"checksum":       func(data []byte) []byte { return bytes.Replace(data, []byte(`"a"`), []byte(`"b"`), 1) },
-		"end of JSON":    func(data []byte) []byte { return data[:len(data)/2] },
+		"unexpected EOF": func(data []byte) []byte { return data[:len(data)/2] },
 		"was written as": func([]byte) []byte { return (&shard{Key: "policy/other", Serial: 9}).encode(format.Packed) },
 		"newer Covey":    func([]byte) []byte { return (&shard{Key: key, Serial: 9}).encode(format.Newest + 1) },
 	} {
