@@ -145,7 +145,8 @@ func TestFlightThatIsReadFromDiskHoldsUpNoCall(t *testing.T) {
 	a.Exec("db", create)
 	cluster.AwaitReplicated("db", 3)
 	c.Inbound.Shut()
-	a.Exec("db", insert)
+	// Too large to trail (F9), so that the insert needs a flight of its own.
+	a.Exec("db", "CREATE TABLE large AS SELECT randomblob(300000)")
 	a.Exec("db", insert)
 	// Its checkpoint leaves the flight that c lacks on the disk alone.
 	if err := a.Store.ResetFence("other", 1); err != nil {
@@ -155,7 +156,7 @@ func TestFlightThatIsReadFromDiskHoldsUpNoCall(t *testing.T) {
 	c.Inbound.Open()
 	cluster.Eventually("the flight is being read", func() bool { return met.Load() > 0 })
 	a.Exec("db", insert)
-	a.Want("db", count, "3")
+	a.Want("db", count, "2")
 }
 
 func TestM1_CopyThatIsReadIsNotIdle(t *testing.T) {
