@@ -76,7 +76,7 @@ func run() error {
 	workloads := flag.String("workloads", "W1,W2,W3,R1,C1,M1", "the workloads of the parts driver and http")
 	cases := flag.String("loads", "", "the cases of the part tenants, with commas between; by default all of "+caseNames(tenantCases()))
 	flag.IntVar(&b.tenantNodes, "tenant-nodes", 1, "the nodes of the part tenants: 1, or 3 to send the load to a replica too")
-	flag.IntVar(&b.rounds, "rounds", 7, "how many calm pairs of rounds each workload gets")
+	flag.IntVar(&b.rounds, "rounds", 5, "how many calm pairs of rounds each workload gets")
 	flag.DurationVar(&b.duration, "duration", 3*time.Second, "the length of one round")
 	flag.BoolVar(&b.quick, "quick", false, "answer in two minutes: "+strings.Join(quickFlags, " ")+", with no wait for the bucket between rounds")
 	flag.StringVar(&b.against, "against", "", "another covey to compare with, in place of PostgreSQL")

@@ -25,6 +25,8 @@ type postgres struct {
 	postmasters    []int
 	// conns has one connection for each client. pgx prepares each statement once.
 	conns []*pgx.Conn
+	// unprepared is the same for M1, where a connection seldom meets a statement twice.
+	unprepared []*pgx.Conn
 }
 
 func startPostgres(ctx context.Context) (*postgres, error) {
@@ -62,11 +64,15 @@ func (p *postgres) start(ctx context.Context) (err error) {
 		}
 	}
 	for range manyClients {
-		conn, err := pgx.Connect(ctx, p.address()+" statement_cache_capacity="+strconv.Itoa(4*mixedObjects))
+		conn, err := pgx.Connect(ctx, p.address()+" statement_cache_capacity="+strconv.Itoa(4*manyObjects))
 		if err != nil {
 			return err
 		}
 		p.conns = append(p.conns, conn)
+		if conn, err = pgx.Connect(ctx, p.address()+" default_query_exec_mode=exec"); err != nil {
+			return err
+		}
+		p.unprepared = append(p.unprepared, conn)
 	}
 	return p.settle(ctx)
 }
@@ -125,7 +131,7 @@ func freePort() (string, error) {
 
 func (p *postgres) close() {
 	ctx := context.Background()
-	for _, conn := range p.conns {
+	for _, conn := range slices.Concat(p.conns, p.unprepared) {
 		conn.Close(ctx)
 	}
 	for _, name := range p.started {
@@ -165,13 +171,13 @@ func (p *postgres) count(ctx context.Context, client int, db string) (n int, err
 
 func (p *postgres) createMixed(ctx context.Context, client int, db string) error {
 	schema := mixedSchema(db+".", "integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY")
-	_, err := p.conns[client].Exec(ctx, "CREATE SCHEMA "+db+"; "+strings.Join(schema, "; "))
+	_, err := p.unprepared[client].Exec(ctx, "CREATE SCHEMA "+db+"; "+strings.Join(schema, "; "))
 	return err
 }
 
 func (p *postgres) latest(ctx context.Context, client int, db string, account int) error {
 	var got string
-	return checkBody(p.conns[client].QueryRow(ctx, fmt.Sprintf(mixedLatest, db+"."), account).Scan(&got), &got)
+	return checkBody(p.unprepared[client].QueryRow(ctx, fmt.Sprintf(mixedLatest, db+"."), account).Scan(&got), &got)
 }
 
 // transfer is one round trip, and one transaction.
@@ -180,7 +186,7 @@ func (p *postgres) transfer(ctx context.Context, client int, db string, from, to
 	batch.Queue(fmt.Sprintf(mixedDebit, db+"."), from)
 	batch.Queue(fmt.Sprintf(mixedCredit, db+"."), to)
 	batch.Queue(fmt.Sprintf(mixedRecord, db+"."), from, body)
-	return p.conns[client].SendBatch(ctx, &batch).Close()
+	return p.unprepared[client].SendBatch(ctx, &batch).Close()
 }
 
 func (p *postgres) processes() []int { return p.postmasters }
