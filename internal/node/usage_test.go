@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
@@ -223,4 +224,19 @@ func TestA2_FrozenReplicaDoesNotKeepASealFromItsGate(t *testing.T) {
 	if err := a.Drain(t.Context()); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// The upkeep skips an object that has been quiet for a second. Asking a node about it would end that, so this watches the bucket.
+func TestQuietObjectIsStillSealedWithAllItsUsage(t *testing.T) {
+	cluster, a, b, c := three(t, func(s *config.Settings) { s.Idle = 3 * time.Second })
+	a.Exec("db", create, insert, insert)
+	cluster.AwaitReplicated("db", 3)
+	calls := 1 + readOnReplica(b, 5)
+	stored := archive.New(cluster.Bucket)
+	cluster.Eventually("the idle object is sealed", func() bool {
+		m, err := stored.Manifest(t.Context(), "db")
+		return err == nil && m.Sealed
+	})
+	wantUsage(t, c, calls, 2)
+	c.Want("db", count, "2")
 }
