@@ -59,7 +59,12 @@ func (o *Object) unheldSince(since time.Duration) bool {
 
 // busy reports whether a call or a session is under way. It needs a handler.
 func (o *Object) busy() bool {
-	return o.residency != nil && o.residency.sql.Busy() || slices.ContainsFunc(o.readers, func(rd *reader) bool { return rd.sql.Busy() })
+	return o.residency != nil && o.residency.sql.Busy() || o.reading()
+}
+
+// reading is busy for the readers alone.
+func (o *Object) reading() bool {
+	return slices.ContainsFunc(o.readers, func(rd *reader) bool { return rd.sql.Busy() })
 }
 
 func (o *Object) called() { o.lastCall.Store(int64(o.Clock.Now())) }

@@ -242,7 +242,7 @@ func (t *Table) Residencies() (all []*Residency) {
 // Reading reports whether a replica has a read, or a read transaction, under way.
 func (t *Table) Reading() (busy bool) {
 	for _, o := range t.all() {
-		o.handle(func() { busy = busy || slices.ContainsFunc(o.readers, func(rd *reader) bool { return rd.sql.Busy() }) })
+		o.handle(func() { busy = busy || o.reading() })
 	}
 	return busy
 }

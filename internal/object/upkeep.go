@@ -33,7 +33,7 @@ type upkeep struct {
 	table *Table
 	// dead lists the nodes that were surely dead at the last look.
 	dead []protocol.NodeID
-	// looks counts them.
+	// looks is how many there have been.
 	looks int
 	// Each is set while a task does that work. The next look finds what it has left.
 	sealing, handingOver atomic.Bool

@@ -63,7 +63,7 @@ func (n *Network) shortcut(ctx context.Context, r *remote, stream pb.Peer_LinkCl
 	return direct
 }
 
-func (n *Network) dialDirect(ctx context.Context, address, token string) (_ *socket, err error) {
+func (n *Network) dialDirect(ctx context.Context, address, token string) (*socket, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTime)
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)

@@ -10,7 +10,7 @@ import (
 const (
 	maxConnections     = 8192
 	maxIdleConnections = 6144
-	// Idle connections may have this much, or a quarter of the node's memory if that is more.
+	// Idle connections may have this much, or a quarter of the node's memory for calls if that is more.
 	leastIdleBytes = 1024 * mebibyte
 	// A connection's memory never shrinks, so one that grew large is closed.
 	maxReusedBytes     = 16 * mebibyte
