@@ -19,10 +19,11 @@ const (
 	objectScale = float64(manyObjects) / dayObjects
 
 	packs, notices, histories = "packs/", "notices/", "data/*.history"
+	notes, markers            = "due/", "collector/"
 )
 
 // usualKinds have a row even if they had no request.
-var usualKinds = []string{"manifests/", "ledgers/", "data/*.chunk", "data/*.segment", histories, "data/*.transition", packs, notices, listings}
+var usualKinds = []string{"manifests/", "ledgers/", "data/*.chunk", "data/*.segment", histories, "data/*.transition", packs, notices, objectListings, fullListings, notes, markers}
 
 // bill prices a month of manyObjects from a virtual day of dayObjects.
 type bill struct {
@@ -50,7 +51,7 @@ func (b bill) print() {
 	}
 	fmt.Printf("| total | | | | | | $%.2f |\n| target | | | | | | $50 |\n\n", total)
 
-	fmt.Printf("Listings are priced for %.0f keys, which is what the default retention would keep.\n", b.retainedKeys())
+	fmt.Printf("Computed, not counted: one full listing a month of %.0f keys, which the default retention would keep, and the notes.\n", b.retainedKeys())
 	fmt.Printf("Not in the total: collection's reads through that longer history, up to about $%.2f.\n", b.seeks().times(monthDays).dollars())
 	if b.hasPacks() {
 		fmt.Printf("Packs and notices are priced at no less than one for each node and ship interval, %.0f a day.\n", dayNodes*intervalsADay())
@@ -89,8 +90,13 @@ func (b bill) dayOfMany(kind string) usage {
 		return usage{u.puts + lacking(http.MethodPut), u.gets}
 	case notices:
 		return usage{u.puts, u.gets + lacking(http.MethodGet)}
-	case listings:
-		return usage{puts: math.Ceil(b.retainedKeys()/pageKeys) * collectionsADay()}
+	case fullListings:
+		return usage{puts: math.Ceil(b.retainedKeys()/pageKeys) / monthDays}
+	case notes:
+		written := b.notesADay()
+		return usage{written + collectionsADay(), written}
+	case markers:
+		return u
 	}
 	return u.times(objectScale)
 }
@@ -102,10 +108,22 @@ func (b bill) retainedKeys() float64 {
 	return (float64(b.counted.sum(http.MethodPut, dataKeys))*retainedDays() + float64(b.storedKeys)) * objectScale
 }
 
+// rotationsADay is one object's.
+func (b bill) rotationsADay() float64 {
+	return float64(b.counted[request{http.MethodPut, histories}]) / dayObjects
+}
+
+// notesADay does not grow with the objects. In each interval every node, and the responsible
+// one again, writes a note for each of the intervals that an oldest image may end in.
+func (b bill) notesADay() float64 {
+	slots := 1 + math.Ceil(collectionsADay()/max(b.rotationsADay(), 1))
+	return (dayNodes + 1) * slots * collectionsADay()
+}
+
 // seeks is a day's walks down each object's skip list of history, at the default retention.
 func (b bill) seeks() usage {
-	records := float64(b.counted[request{http.MethodPut, histories}]) / dayObjects * retainedDays()
-	return usage{gets: math.Log2(1+records) * manyObjects * collectionsADay()}
+	examinations := float64(b.counted[request{methodList, objectListings}]) * objectScale
+	return usage{gets: math.Log2(1+b.rotationsADay()*retainedDays()) * examinations}
 }
 
 func intervalsADay() float64 { return float64(day) / float64(config.Default().ShipInterval) }

@@ -24,8 +24,8 @@ const (
 	methodList = "LIST"
 
 	dataKeys = "data/"
-	// listings is the kind of collection's listing of all data keys.
-	listings = "listings"
+	// These are the kinds of collection's listings: of all data keys, and of one object's.
+	fullListings, objectListings = "full listings", "object listings"
 )
 
 // s3 is a bucket in this process's memory, which delays and counts requests.
@@ -103,7 +103,10 @@ func classify(r *http.Request) request {
 	}
 	prefix := strings.TrimPrefix(query.Get("prefix"), s3Prefix+"/")
 	if prefix == dataKeys {
-		return request{methodList, listings}
+		return request{methodList, fullListings}
+	}
+	if strings.HasPrefix(prefix, dataKeys) {
+		return request{methodList, objectListings}
 	}
 	return request{methodList, kindOf(prefix)}
 }

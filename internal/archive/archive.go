@@ -37,6 +37,7 @@ type Archive struct {
 	// newestRead is the level of the newest record read, which this node may not have heard of yet.
 	newestRead format.Current
 	shipping   *semaphore.Weighted
+	changes    changes
 }
 
 // New returns the archive in b. It writes no format that is newer than one it has read.

@@ -42,6 +42,7 @@ type Operation struct {
 // Begin starts an operation that reads the images from a generation on, or
 // none if that is zero. Its pin lapses if it goes unrenewed for lifetime.
 func (a *Archive) Begin(ctx context.Context, name string, from protocol.Generation, lifetime time.Duration) (*Operation, error) {
+	defer a.changes.add(name)
 	o := &Operation{archive: a, name: name, token: rand.Uint64(), lifetime: lifetime, renewed: make(chan struct{})}
 	l, err := a.updateLedger(ctx, name, func(l *ledger) (bool, error) {
 		if l.find(o.token) >= 0 {
@@ -111,6 +112,7 @@ func (o *Operation) Upload(ctx context.Context, m *Manifest, base wal.Base, read
 // End deletes the uploads that were not published, and drops the pin. It works
 // on after ctx has ended.
 func (o *Operation) End(ctx context.Context) {
+	defer o.archive.changes.add(o.name)
 	o.stopRenewing()
 	<-o.renewed
 	if o.inDoubt {

@@ -73,6 +73,14 @@ func (w *Writer) Count(total call.Usage) { w.usage = total }
 // transition is nil unless the swap completes a takeover with a vote.
 func (w *Writer) Swap(ctx context.Context, decided protocol.Manifest, src wal.Source, transition *Transition) error {
 	current := w.Current()
+	err := w.replace(ctx, current, decided, src, transition)
+	if err != nil || mayLeaveGarbage(current.Manifest, decided) {
+		w.archive.changes.add(w.name)
+	}
+	return err
+}
+
+func (w *Writer) replace(ctx context.Context, current *Manifest, decided protocol.Manifest, src wal.Source, transition *Transition) error {
 	next := *current
 	next.Manifest, next.Deleted = decided, false
 	// A node of the first release would drop it, and say nothing.
@@ -146,6 +154,7 @@ func (w *Writer) moveBase(ctx context.Context, next *Manifest, old protocol.Line
 // UploadBase puts the chunks of src's base that the current manifest lacks
 // (G2), so that a later Swap may name that base.
 func (w *Writer) UploadBase(ctx context.Context, src wal.Source) error {
+	defer w.archive.changes.add(w.name)
 	current := w.Current()
 	base, at := src.Base(), src.Lineage().Base()
 	chunks, err := w.archive.putChunks(ctx, w.name, base, src.ReadChunk, current.Image.Chunks, func(hash wal.Hash) Chunk {

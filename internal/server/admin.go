@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/coveydb/covey/internal/api/admin"
 	"github.com/coveydb/covey/internal/maintain/history"
@@ -12,10 +13,12 @@ import (
 // startAdmin starts the collection of garbage, and returns the admin routes.
 func (s *Server) startAdmin() http.Handler {
 	service := history.New(history.Options{
-		Cluster: s.node, Archive: s.node.Archive(), Retention: s.settings.Retention,
+		Cluster: s.node, Archive: s.node.Archive(), Registry: s.placement, Retention: s.settings.Retention,
 		CollectInterval: s.settings.CollectInterval, TempDir: s.store.TempDir(), Log: s.log,
 	})
 	s.background(func(ctx context.Context) { service.Run(ctx, s.node.Failures()) })
+	// Last of all, so that no swap of the node's follows it.
+	s.closers = slices.Insert(s.closers, 0, service.Close)
 	return admin.New(admin.Options{
 		Cluster: s.node, History: service, Activity: activity.New(s.node), Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
 		Policy: s.policy, Auth: s.access.tokens, Log: s.log,

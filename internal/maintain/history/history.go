@@ -42,6 +42,8 @@ type Cluster interface {
 type Options struct {
 	Cluster Cluster
 	Archive *archive.Archive
+	// Registry is needed only by Run.
+	Registry Registry
 	// Retention is how far back a restore can reach.
 	Retention time.Duration
 	// CollectInterval is how often Run collects. Zero is never.
@@ -54,13 +56,17 @@ type Options struct {
 }
 
 // Service runs the operations. Their errors are a *call.Failure or the context's.
-type Service struct{ Options }
+type Service struct {
+	Options
+	// collector is nil until Run.
+	collector *archive.Collector
+}
 
 // New returns a Service. It collects nothing until Run.
 func New(o Options) *Service {
 	o.PinLifetime = cmp.Or(o.PinLifetime, defaultPinLifetime)
 	o.Log = cmp.Or(o.Log, slog.Default())
-	return &Service{o}
+	return &Service{Options: o}
 }
 
 func (s *Service) cutoff() time.Time { return time.Now().Add(-s.Retention) }
