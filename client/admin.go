@@ -45,15 +45,6 @@ func (a Admin) Status(ctx context.Context, options NodesOptions) (ClusterStatus,
 	return answer, err
 }
 
-// Drain hands over the objects of the node with a name or an id, and keeps it
-// from owning more until it starts again.
-func (a Admin) Drain(ctx context.Context, node string) error {
-	if node == "" {
-		return &Error{Code: CodeBadRequest, Message: "name a node to drain"}
-	}
-	return a.call(ctx, adminRequest{method: http.MethodPost, path: "/nodes/" + url.PathEscape(node) + "/drain"}, nil)
-}
-
 // Objects yields the names that begin with prefix, in order, a page at a time.
 // An error ends the sequence.
 func (a Admin) Objects(ctx context.Context, prefix string) iter.Seq2[string, error] {

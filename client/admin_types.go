@@ -4,7 +4,10 @@ import "time"
 
 // ClusterStatus describes a cluster, as the node that answered sees it.
 type ClusterStatus struct {
+	// Nodes are the live ones.
 	Nodes []NodeInfo `json:"nodes"`
+	// Missing are those that have gone, and were neither drained by [Admin.Drain] nor removed.
+	Missing []MissingNode `json:"missing"`
 	// FormatLevel names the formats that the cluster writes. A node that cannot read them cannot join.
 	FormatLevel int `json:"format_level"`
 }
@@ -21,6 +24,11 @@ type NodeInfo struct {
 	// Reachable is false while the node that answered cannot reach this one.
 	Reachable bool `json:"reachable"`
 	Draining  bool `json:"draining"`
+	// Starting holds until the other nodes reach it.
+	Starting bool `json:"starting,omitempty"`
+	// ShortOfDisk means that it takes no new copies.
+	ShortOfDisk bool   `json:"short_of_disk,omitempty"`
+	Zone        string `json:"zone,omitempty"`
 	// ReadsFormatLevel is the newest that the node knows, and AllowsFormatLevel the
 	// highest that it lets the cluster rise to. Both are 0 if the node that answered
 	// is of a release that has no levels.
@@ -30,6 +38,19 @@ type NodeInfo struct {
 	Load *NodeLoad `json:"load,omitempty"`
 	// Problem says why a node that was asked for its load is not ready, or gave none.
 	Problem string `json:"problem,omitempty"`
+}
+
+// MissingNode describes a node that the cluster waits for.
+type MissingNode struct {
+	Name    string `json:"name"`
+	ID      string `json:"id"`
+	URL     string `json:"url"`
+	Zone    string `json:"zone,omitempty"`
+	Version string `json:"version"`
+	// Since is when it was last there, to within seconds.
+	Since time.Time `json:"since"`
+	// Stopped is set if it shut down cleanly.
+	Stopped bool `json:"stopped"`
 }
 
 // NodeLoad is what a node is doing. The totals count from its start.

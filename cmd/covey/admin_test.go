@@ -162,7 +162,7 @@ func TestExportAndVerifyNeedNoCluster(t *testing.T) {
 
 func TestNamesCannotSteerTheTerminal(t *testing.T) {
 	var out strings.Builder
-	printNodes(&out, []client.NodeInfo{{Name: "a\x1b[2J\tb", Problem: "x\ny"}})
+	printNodes(&out, client.ClusterStatus{Nodes: []client.NodeInfo{{Name: "a\x1b[2J\tb", Problem: "x\ny"}}})
 	if strings.ContainsAny(out.String(), "\x1b\t") || strings.Count(out.String(), "\n") != 3 {
 		t.Errorf("%q", out.String())
 	}

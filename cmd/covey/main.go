@@ -35,7 +35,10 @@ func commands() map[string][]*cobra.Command {
 			deleteCommand(),
 		},
 		groupOperate: slices.Concat([]*cobra.Command{statusCommand()}, activityCommands(), []*cobra.Command{
+			moveCommand(),
+			rebalanceCommand(),
 			drainCommand(),
+			removeCommand(),
 			recoverCommand(),
 			historyCommand(),
 			verifyCommand(),

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -36,6 +37,18 @@ func (p *progress) bytes(stage string, done, total int64) {
 
 func (p *progress) items(stage string, done, total int) {
 	p.show(stage, int64(done), int64(total), progressbar.OptionShowCount())
+}
+
+// itemsOrLines is items for work that takes minutes. With no terminal it writes a line now and then, for a log.
+func (p *progress) itemsOrLines(stage string) func(done, total int) {
+	const lineInterval = 2 * time.Second
+	var last time.Time
+	return func(done, total int) {
+		if p.items(stage, done, total); !isTerminal(p.out) && time.Since(last) >= lineInterval {
+			fmt.Fprintf(p.out, "%s: %d of %d\n", stage, done, total)
+			last = time.Now()
+		}
+	}
 }
 
 func (p *progress) wait(stage string) { p.show(stage, 0, waiting) }

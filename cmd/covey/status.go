@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,98 +14,77 @@ import (
 func statusCommand() *cobra.Command {
 	c := newAdminCommand(&cobra.Command{
 		Use:   "status",
-		Short: "List the live nodes, with their health and load",
-		Long: `List the live nodes, with their health and load.
+		Short: "Show the nodes, etcd, the bucket, and what needs an operator",
+		Long: `Show the live and the missing nodes, etcd's members and quorum, the bucket, the objects
+that are short of copies or wait for a vote, and what needs an operator. It answers while
+etcd or the bucket is down.
 
 OBJECTS counts those that a node owns now. The totals count from its start. The lags
 are those of its object that is furthest behind. The format level rises once every
 live node has been upgraded, and older releases can then no longer join.`,
 		Example: `  covey status
+  covey status --check >/dev/null || echo "look at the cluster"
+  until covey status --can-stop db2; do sleep 1; done
   covey status --json | jq -r '.nodes[].url'`,
 	})
+	check := c.Flags().Bool("check", false, "exit with 1 if anything needs an operator")
+	stopping := c.Flags().String("can-stop", "", "only say whether `NODE` can be stopped now, and exit with 1 if not")
+	c.MarkFlagsMutuallyExclusive("check", "can-stop")
+	_ = c.RegisterFlagCompletionFunc("can-stop", func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return c.remote.suggest(typed, nodeNames), cobra.ShellCompDirectiveNoFileComp
+	})
 	return c.onCluster(func(ctx context.Context, admin client.Admin, _ []string) error {
-		status, err := admin.Status(ctx, client.NodesOptions{Load: true})
-		if err != nil {
-			return err
+		if c.Flags().Changed("can-stop") {
+			return c.canStop(ctx, admin, *stopping)
 		}
-		return c.print(status, func(w io.Writer) {
-			printNodes(w, status.Nodes)
-			printFormatLevel(w, status)
-		})
+		return c.status(ctx, admin, *check)
 	})
 }
 
-func printNodes(w io.Writer, nodes []client.NodeInfo) {
-	t := newTable(w)
-	t.row("NODE", "ID", "URL", "STATE", "UP", "OBJECTS", "COMMITS", "TAKEOVERS", "INCIDENTS", "REPLICA LAG", "BUCKET LAG", "VERSION")
-	for _, n := range nodes {
-		load := []any{"-", "-", "-", "-", "-", "-"}
-		if l := n.Load; l != nil {
-			load = []any{l.Resident, l.Commits, l.Takeovers, l.Incidents, byteCount(l.ReplicaLagBytes), byteCount(l.BucketLagBytes)}
-		}
-		cells := []any{n.Name, n.ID[:min(len(n.ID), 8)], n.URL, nodeState(n), ageText(n.Started)}
-		t.row(append(append(cells, load...), n.Version)...)
+func (c *adminCommand) status(ctx context.Context, admin client.Admin, check bool) error {
+	health, err := admin.Health(ctx)
+	if older := client.ErrorCode(err) == client.CodeNotFound; older && check {
+		return errors.New("the node that answered runs a release that cannot check a cluster: give --url an upgraded one")
+	} else if older {
+		return c.listNodes(ctx, admin)
+	} else if err != nil {
+		return err
 	}
-	t.Flush()
-	for _, n := range nodes {
-		if n.Problem != "" {
-			t.row(n.Name + ": " + n.Problem)
+	err = c.print(health, func(w io.Writer) {
+		printNodes(w, health.ClusterStatus)
+		printHealth(w, health)
+		printFormatLevel(w, health.ClusterStatus)
+		if len(health.Problems) == 0 {
+			fmt.Fprintln(w, "Nothing needs an operator.")
+		} else {
+			printList(w, "\nThis needs an operator:", health.Problems)
 		}
+	})
+	if err == nil && check && len(health.Problems) > 0 {
+		return fmt.Errorf("the cluster has %s", count(len(health.Problems), "problem"))
 	}
-	t.Flush()
+	return err
 }
 
-// printFormatLevel also names the nodes that keep the cluster from a level which another knows.
-func printFormatLevel(w io.Writer, status client.ClusterStatus) {
-	level, newest := status.FormatLevel, status.FormatLevel
-	var older, holding []string
-	for _, n := range status.Nodes {
-		if newest = max(newest, n.ReadsFormatLevel); n.ReadsFormatLevel <= level {
-			older = append(older, printable(n.Name))
-		} else if n.AllowsFormatLevel <= level {
-			holding = append(holding, printable(n.Name))
-		}
+// listNodes is all that the first release can tell.
+func (c *adminCommand) listNodes(ctx context.Context, admin client.Admin) error {
+	status, err := admin.Status(ctx, client.NodesOptions{Load: true})
+	if err != nil {
+		return err
 	}
-	fmt.Fprintf(w, "\nFormat level %d.", level)
-	if newest > level && older != nil {
-		fmt.Fprintf(w, " Level %d waits for the upgrade of %s.", newest, strings.Join(older, ", "))
-	}
-	if holding != nil {
-		fmt.Fprintf(w, " It is held by --max-format-level on %s.", strings.Join(holding, ", "))
-	}
-	if older == nil && holding == nil && newest > level {
-		fmt.Fprint(w, " It is about to rise.")
-	}
-	fmt.Fprintln(w)
+	return c.print(status, func(w io.Writer) {
+		printNodes(w, status)
+		printFormatLevel(w, status)
+	})
 }
 
-func nodeState(n client.NodeInfo) string {
+func (c *adminCommand) canStop(ctx context.Context, admin client.Admin, node string) error {
+	verdict, err := admin.CanStop(ctx, node)
 	switch {
-	case n.Load == nil:
-		return "unreachable"
-	case n.Draining:
-		return "draining"
-	case n.Problem != "":
-		return "not ready"
+	case err != nil:
+		return err
+	case verdict.CanStop:
+		return c.say(verdict, "%s can be stopped now.", printable(node))
 	}
-	return "ready"
-}
-
-func drainCommand() *cobra.Command {
-	c := newAdminCommand(&cobra.Command{
-		Use:   "drain NODE",
-		Short: "Hand a node's objects over to the other nodes",
-		Long: `Hand a node's objects over to the other nodes, with no failed call. NODE is a name
-or an id from ` + "`covey status`" + `.
-
-The node goes on forwarding calls, but owns nothing until it is started again. SIGTERM
-drains a node by itself.`,
-		Example: "  covey drain db2",
-	})
-	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
-		if err := admin.Drain(ctx, args[0]); err != nil {
-			return err
-		}
-		return c.say(map[string]any{"node": args[0], "draining": true}, "%s is drained: it owns no object, and can be stopped.", printable(args[0]))
-	})
+	return errors.Join(c.print(verdict, func(w io.Writer) { printList(w, "Not now:", verdict.Reasons) }), fmt.Errorf("do not stop %s yet", printable(node)))
 }

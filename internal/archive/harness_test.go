@@ -233,7 +233,7 @@ func (w *world) takeOver(name string, evidence func(from protocol.Manifest) *Tra
 		w.check(err)
 	}
 	o.logStart = lineage.Length
-	o.decided = protocol.Manifest{Fence: epoch, Epoch: epoch, Lineage: lineage, Set: protocol.PickSet(name, nodeID, nil, 1)}
+	o.decided = protocol.Manifest{Fence: epoch, Epoch: epoch, Lineage: lineage, Set: protocol.PickSet(name, nodeID, protocol.Fleet{}, 1)}
 	var transition *Transition
 	if evidence != nil {
 		transition = evidence(m.Manifest)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -29,11 +30,24 @@ func (s *Settings) CallMemory() int64 { return s.Memory() / 2 }
 // Temp is NODE_TEMP_MB in bytes. By default it is half of what is free in dir.
 func (s *Settings) Temp(dir string) int64 {
 	const leastBytes = 256 * mebibyte
-	var stat unix.Statfs_t
 	if s.TempBytes > 0 {
 		return s.TempBytes
-	} else if unix.Statfs(dir, &stat) != nil {
-		return leastBytes
 	}
-	return max(int64(stat.Bavail)*int64(stat.Bsize)/2, leastBytes) //nolint:unconvert // Bsize has another type on macOS.
+	free, _ := DiskSpace(dir)
+	return max(free/2, leastBytes)
+}
+
+// MinFree is NODE_MIN_FREE_MB in bytes, for a disk of some size.
+func (s *Settings) MinFree(diskBytes int64) int64 {
+	return cmp.Or(s.MinFreeBytes, min(diskBytes/20, 4096*mebibyte))
+}
+
+// DiskSpace returns the bytes of the file system that has dir: both zero if it does not say.
+func DiskSpace(dir string) (free, total int64) {
+	var stat unix.Statfs_t
+	if unix.Statfs(dir, &stat) != nil {
+		return 0, 0
+	}
+	block := int64(stat.Bsize) //nolint:unconvert // Bsize has another type on macOS.
+	return int64(stat.Bavail) * block, int64(stat.Blocks) * block
 }

@@ -13,7 +13,7 @@ import (
 
 // Settings configure one node. docs/settings.md describes each.
 type Settings struct {
-	Name, DataDir                 string
+	Name, Zone, DataDir           string
 	Listen, PeerListen, Advertise string
 	// ClientURL is where clients reach this node. If empty, it follows from Listen.
 	ClientURL, Domain string
@@ -50,11 +50,17 @@ type Settings struct {
 
 	NodeTTL, Suspect      time.Duration
 	MaxResident, MaxCalls int
+	SpreadObjects         int
 	// MemoryBytes and TempBytes are zero for the defaults of Memory and Temp.
 	MemoryBytes, TempBytes int64
-	MaxRequestBytes        int64
-	MaxConnections         int
-	Limits                 engine.Limits
+	// MinFreeBytes is zero for the default of ShortOfDisk.
+	MinFreeBytes int64
+	// ScrubBytes are read in a second, at most. Zero turns the scrub off.
+	ScrubBytes      int64
+	ScrubInterval   time.Duration
+	MaxRequestBytes int64
+	MaxConnections  int
+	Limits          engine.Limits
 }
 
 // FormatHold is the highest format level that the node lets its cluster rise to.
@@ -94,6 +100,9 @@ func Default() *Settings {
 		BacklogBytes:    256 * mebibyte,
 		NodeTTL:         10 * time.Second,
 		Suspect:         defaultSuspect,
+		ScrubBytes:      4 * mebibyte,
+		ScrubInterval:   10 * time.Minute,
+		SpreadObjects:   32,
 		MaxResident:     20000,
 		MaxCalls:        8192,
 		MaxRequestBytes: 64 * mebibyte,

@@ -46,6 +46,7 @@ func (s *Settings) sections() []section {
 func (s *Settings) nodeSettings() []setting {
 	return []setting{
 		{"COVEY_NAME", text("name", &s.Name, isName), "The node's name, for people. Its id is separate."},
+		{"COVEY_ZONE", text("name", &s.Zone, isName), "The zone or rack that the node may fail with. An object's copies, and embedded etcd's seats, span as many as they can."},
 		{"COVEY_DATA_DIR", text("path", &s.DataDir, notEmpty), "The node's id, journal and copies. Locked while the node runs."},
 		{"COVEY_LISTEN", text("address", &s.Listen, isListenAddress), "Where clients connect."},
 		{"COVEY_PEER_LISTEN", text("address", &s.PeerListen, isListenAddress), "Where other nodes connect."},
@@ -100,6 +101,8 @@ func (s *Settings) replicationSettings() []setting {
 		{"OBJECT_REPLICA_IDLE_SECS", amount(&s.ReplicaIdle, time.Second, 0.001, maxSeconds), "A copy that nobody has read or written for this long leaves the disk, once the bucket covers it."},
 		{"OBJECT_RETENTION_HOURS", amount(&s.Retention, time.Hour, 0, maxHours), "How far back a restore can reach."},
 		{"OBJECT_GC_INTERVAL_SECS", amount(&s.CollectInterval, time.Second, 0.001, maxSeconds), "How often history past the retention is deleted from the bucket."},
+		{"NODE_SCRUB_MB", amount(&s.ScrubBytes, mebibyte, 0, 1<<20), "How much of its copies a node checks for damage in a second, at most. 0 turns that off."},
+		{"NODE_SCRUB_SECS", amount(&s.ScrubInterval, time.Second, 0.001, maxSeconds), "The pause before each pass of that check."},
 		{"NODE_TTL_SECS", amount(&s.NodeTTL, time.Second, 1, 86400), "Silence after which a node's leases are free. etcd rounds it up to whole seconds, and to its own minimum."},
 		{"NODE_SUSPECT_MS", amount(&s.Suspect, time.Millisecond, 0, maxMillis), "Silence after which a node's objects may be taken early. 0 turns that off."},
 	}
@@ -109,7 +112,9 @@ func (s *Settings) limitSettings() []setting {
 	return []setting{
 		{"NODE_MEMORY_MB", orZero(amount(&s.MemoryBytes, mebibyte, 256, 1<<30), &s.MemoryBytes), "The node's memory, of which calls share half. By default, four fifths of the cgroup's limit or of the machine's memory."},
 		{"NODE_TEMP_MB", orZero(amount(&s.TempBytes, mebibyte, 16, 1<<30), &s.TempBytes), "Temporary files for sorts, TEMP tables, large transactions and cursors. By default, half of what the data directory's disk has free at start."},
+		{"NODE_MIN_FREE_MB", orZero(amount(&s.MinFreeBytes, mebibyte, 1, 1<<30), &s.MinFreeBytes), "With less of its disk free, the node takes no new copies. By default, 5% of the disk, and at most 4 GB."},
 		{"NODE_MAX_RESIDENT", count(&s.MaxResident, maxCount), "Objects that a node owns at once. Past it, the node seals its idlest."},
+		{"NODE_SPREAD_OBJECTS", count(&s.SpreadObjects, maxCount), "A node that owns this many more than the lightest, and a quarter more than an even share, passes new and waking objects on."},
 		{"NODE_MAX_CALLS", count(&s.MaxCalls, maxCount), "Calls in flight on a node."},
 		{"LIMIT_CONNECTIONS", count(&s.MaxConnections, maxCount), "Client connections to a node."},
 		{"LIMIT_REQUEST_MB", amount(&s.MaxRequestBytes, mebibyte, 0.001, 1024), "The size of one request."},

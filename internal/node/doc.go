@@ -3,6 +3,6 @@
 // node registered, and answers the operator's questions.
 //
 // [Node] only wires, and has no state that changes. Beside the work of those two
-// packages it runs two loops: one follows the membership, and one publishes the
-// journal's sequence.
+// packages it runs three loops: one follows the membership, one the disk's free space,
+// and one publishes the journal's sequence.
 package node

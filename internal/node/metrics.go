@@ -44,6 +44,8 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 			Takeovers:      counter("covey_takeovers_total", "Residencies begun on an object that was not sealed."),
 			Refusals:       counter("covey_takeover_refusals_total", "Takeovers in which this node had to catch up or stand aside."),
 			Incidents:      counter("covey_durability_incidents_total", "Quorum misses, accepted losses and refused truncations."),
+			Moves:          counter("covey_moves_total", "Objects that this node has taken from another on an order."),
+			Passes:         counter("covey_passes_total", "New or waking objects that this node has passed to a lighter one."),
 			Seals:          counter("covey_seals_total", "Residencies ended by a seal."),
 			Panics:         counter("covey_panics_total", "Panics in one object's code, each of which ended its residency."),
 		},
@@ -107,6 +109,11 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("covey_nodes", "Live nodes, as this node knows them.", uint64(len(nodes)))
 	gauge("covey_unreachable_nodes", "Live nodes that this node cannot reach.", unreachable)
 	gauge("covey_placement_up", "1 while etcd answers.", oneIf(c.placement.Healthy()))
+	gauge("covey_placement_full", "1 while etcd refuses writes at its quota.", oneIf(c.placement.Full()))
+	counter("covey_placement_requests_total", "Requests to etcd, repeats included.", c.placement.Requests())
+	gauge("covey_missing_nodes", "Nodes that are gone, and were neither drained by an operator nor removed.", uint64(len(c.placement.Missing())))
+	gauge("covey_short_of_disk", "1 while the node takes no new copies, for want of NODE_MIN_FREE_MB.", oneIf(c.placement.Self().ShortOfDisk))
+	counter("covey_scrubbed_bytes_total", "Bytes of copies that were checked for damage.", disk.ScrubbedBytes)
 	gauge("covey_disk_up", "1 while the disk takes writes.", oneIf(c.store.Health() == nil))
 	gauge("covey_open_files", "Files of copies that are open.", uint64(disk.OpenFiles))
 	gauge("covey_sqlite_connections", "Open SQLite connections.", uint64(sql.Connections))

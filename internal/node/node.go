@@ -84,9 +84,10 @@ type Node struct {
 	memory, temp *share.Pool
 
 	// ctx ends the loops.
-	ctx   context.Context
-	stop  context.CancelFunc
-	loops sync.WaitGroup
+	ctx      context.Context
+	stop     context.CancelFunc
+	loops    sync.WaitGroup
+	adopting sync.Mutex
 }
 
 // Start registers a node and runs it until Close. It waits for the placement store until ctx ends.
@@ -97,6 +98,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	n := assemble(o)
 	n.network.Start(n.router)
 	self := placement.Node{ID: n.id, Name: o.Settings.Name, ClientURL: o.ClientURL, Version: o.Version, Format: format.Newest, FormatHold: o.Settings.FormatHold()}
+	self.Zone, self.SeatAddr, self.Starting, self.ShortOfDisk = o.Settings.Zone, o.Placement.SeatAddr(), true, n.shortOfDisk(false)
 	self.PeerAddr = cmp.Or(o.Settings.Advertise, o.PeerListener.Addr().String())
 	register := func() error {
 		return errors.Join(n.placement.Register(ctx, self, o.Settings.NodeTTL), n.placement.Refresh(ctx))
@@ -105,9 +107,13 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 		n.Close()
 		return nil, fmt.Errorf("register with the placement store: %w", err)
 	}
-	n.objects.Registered(n.placement.Nodes())
-	n.objects.Start()
+	n.adoptMembership()
 	n.loops.Go(n.followMembership)
+	if err := n.arrive(ctx); err != nil {
+		n.Close()
+		return nil, err
+	}
+	n.loops.Go(n.watchDiskSpace)
 	n.loops.Go(n.publishSequence)
 	return n, nil
 }
@@ -143,6 +149,7 @@ func assemble(o Options) *Node {
 	})
 	n.network = peer.New(peer.Options{
 		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS, Silence: o.Settings.Silence(), Log: o.Log,
+		Owned: func() int { return n.objects.Owned() },
 	})
 	n.members = membership.New(n.id, o.Settings, n.network)
 	n.objects = object.NewTable(object.World{
@@ -161,10 +168,17 @@ func assemble(o Options) *Node {
 	return n
 }
 
+// adoptMembership has a lock, so that an older list never follows a newer one.
+func (n *Node) adoptMembership() {
+	n.adopting.Lock()
+	defer n.adopting.Unlock()
+	n.objects.Registered(n.placement.Nodes())
+}
+
 func (n *Node) followMembership() {
 	for registration := n.placement.Self().Registration; ; {
 		changed := n.placement.Changed()
-		n.objects.Registered(n.placement.Nodes())
+		n.adoptMembership()
 		if now := n.placement.Self().Registration; now != registration {
 			registration = now
 			n.loops.Go(n.objects.RetakeLeases)
@@ -180,6 +194,12 @@ func (n *Node) ID() protocol.NodeID { return n.id }
 
 // Archive is the node's way to the bucket.
 func (n *Node) Archive() *archive.Archive { return n.archive.Archive }
+
+// Placement is the node's way to etcd.
+func (n *Node) Placement() *placement.Store { return n.placement }
+
+// Objects is the node's own.
+func (n *Node) Objects() *object.Table { return n.objects }
 
 // Engine runs the node's SQL.
 func (n *Node) Engine() *engine.Engine { return n.engine }

@@ -4,8 +4,10 @@ import (
 	"context"
 
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
 )
@@ -76,24 +78,15 @@ func (n *Node) Purge(ctx context.Context, name string, epoch protocol.Epoch) {
 // Drain hands every object over, and stops the node from claiming more. It goes on forwarding calls.
 func (n *Node) Drain(ctx context.Context) error { return n.objects.Drain(ctx) }
 
-// DrainNode drains the node with the given name or id.
-func (n *Node) DrainNode(ctx context.Context, name string) error {
-	var matches []protocol.NodeID
-	takers := 0
-	for _, node := range n.members.Nodes() {
-		if node.Name == name || string(node.ID) == name || node.ID.Short() == name {
-			matches = append(matches, node.ID)
-		} else if !node.Draining {
-			takers++
-		}
-	}
-	switch {
-	case len(matches) == 0:
-		return call.Fail(call.CodeNotFound, "there is no live node named %q", name)
-	case len(matches) > 1:
-		return call.Fail(call.CodeBadRequest, "%d nodes are named %q: give an id", len(matches), name)
-	case takers == 0:
-		return call.Fail(call.CodeBadRequest, "no other node could take the objects of %s", name)
-	}
-	return n.router.Control(ctx, matches[0], pb.Control_KIND_DRAIN, "", nil)
+// DrainNode has a node, which may be this one, drain.
+func (n *Node) DrainNode(ctx context.Context, id protocol.NodeID) error {
+	return n.router.Control(ctx, id, pb.Control_KIND_DRAIN, "", nil)
+}
+
+// TryBucket makes one small write to the bucket.
+func (n *Node) TryBucket(ctx context.Context) error { return bucket.TryWrite(ctx, n.archive.bucket) }
+
+// Move carries out an order about where an object lives, and returns the node that it was taken from, if any.
+func (n *Node) Move(ctx context.Context, name string, move object.Move) (from protocol.NodeID, err error) {
+	return n.router.Move(ctx, name, move)
 }

@@ -95,9 +95,9 @@ func TestP3_DamagedPackStopsARecoveryUntilThatIsAccepted(t *testing.T) {
 }
 
 func TestQ1_FailoverIsOneReadAndOneSwapAndHoldsNoSlotMeanwhile(t *testing.T) {
-	cluster, a, b, c := three(t, nil)
 	// More than the slots of both survivors.
 	const objects = 150
+	cluster, a, b, c := three(t, func(s *config.Settings) { s.SpreadObjects = objects })
 	for i := range objects {
 		a.Exec(fmt.Sprint("db", i), create, insert)
 		cluster.AwaitReplicated(fmt.Sprint("db", i), 3)

@@ -122,7 +122,7 @@ func TestT10_WriteThatWaitsForItsTicketIsAnsweredByAPromptSeal(t *testing.T) {
 func TestT10_DrainWaitsForAllObjectsTogether(t *testing.T) {
 	// More than can be sealed at once.
 	const objects = 130
-	cluster, a, b, _ := three(t, func(s *config.Settings) { endlessGrace(s); s.ReplicaFsync = false })
+	cluster, a, b, _ := three(t, func(s *config.Settings) { endlessGrace(s); s.ReplicaFsync, s.SpreadObjects = false, 2*objects })
 	open := make([]*call.Response, objects)
 	for i := range open {
 		open[i] = leaveOpen(t, a, fmt.Sprint("db", i), create, "BEGIN", insert)

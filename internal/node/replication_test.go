@@ -385,7 +385,7 @@ func TestT10_DrainFailsNoCall(t *testing.T) {
 		})
 	}
 	cluster.Eventually("writes are flowing", func() bool { return a.Metric("covey_owner_calls_total") > 50 })
-	if err := b.DrainNode(t.Context(), a.Name); err != nil {
+	if err := b.DrainNode(t.Context(), a.ID()); err != nil {
 		t.Fatal(err)
 	}
 	if err := writers.Wait(); err != nil {

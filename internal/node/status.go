@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,6 +35,27 @@ func (n *Node) Nodes() []NodeStatus {
 		nodes = append(nodes, NodeStatus{node, node.ID == n.id || n.network.Linked(node.ID) && !n.network.Suspects(node.ID)})
 	}
 	return nodes
+}
+
+// Refresh brings Nodes up to date, if etcd answers soon, so that an order sees a node which has just started.
+func (n *Node) Refresh(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, placementTimeout)
+	defer cancel()
+	if n.placement.Healthy() && n.placement.Refresh(ctx) == nil {
+		n.adoptMembership()
+	}
+}
+
+// Find returns the live node with a name or an id.
+func (n *Node) Find(name string) (NodeStatus, error) {
+	matches := slices.DeleteFunc(n.Nodes(), func(s NodeStatus) bool { return !s.GoesBy(name) })
+	switch len(matches) {
+	case 0:
+		return NodeStatus{}, call.Fail(call.CodeNotFound, "there is no live node named %q", name)
+	case 1:
+		return matches[0], nil
+	}
+	return NodeStatus{}, call.Fail(call.CodeBadRequest, "%d nodes are named %q: give an id", len(matches), name)
 }
 
 // Load is what one node is doing. The totals count from its start.

@@ -92,7 +92,7 @@ func (a *bucketArchive) Writer(name string) object.Writer {
 
 func (a *bucketArchive) TakesWrites(ctx context.Context) bool {
 	written := time.Duration(a.written.Load())
-	return written != 0 && clock.Real.Now()-written < bucketTrust || bucket.TakesWrites(ctx, a.bucket)
+	return written != 0 && clock.Real.Now()-written < bucketTrust || bucket.TryWrite(ctx, a.bucket) == nil
 }
 
 // answered sees the outcome of every request to the bucket.

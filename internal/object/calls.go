@@ -16,6 +16,9 @@ func (r *Residency) Call(ctx context.Context, request *call.Request, emit call.E
 	return r.sql.Call(ctx, request, emit)
 }
 
+// Name is the object's.
+func (r *Residency) Name() string { return r.o.name }
+
 // Epoch is the residency's.
 func (r *Residency) Epoch() protocol.Epoch { return r.epoch }
 
@@ -56,6 +59,9 @@ func (r *Residency) Flush(ctx context.Context) error {
 	}
 }
 
+// Ended reports whether the residency is over.
+func (r *Residency) Ended() bool { return r.ctx.Err() != nil }
+
 // AwaitEnd waits until the residency is over, and the object can be located again.
 func (r *Residency) AwaitEnd(ctx context.Context) error { return r.o.Clock.Wait(ctx, r.claim.gone) }
 
@@ -66,6 +72,7 @@ type Status struct {
 	// Bucket counts packs: it is what would be kept if every member were lost.
 	Bucket  protocol.Position `json:"bucket"`
 	Members []MemberStatus    `json:"members"`
+	Quorum  int               `json:"quorum,omitempty"`
 	// PackedCommit is the time of the last commit in a pack. Pages is nil from a node too old to send it.
 	PackedCommit time.Time `json:"packed_commit,omitzero"`
 	Pages        *uint32   `json:"pages,omitempty"`
@@ -77,15 +84,17 @@ type Status struct {
 type MemberStatus struct {
 	ID       protocol.NodeID   `json:"id"`
 	Position protocol.Position `json:"position"`
+	// InStep is false while it is silent, or is being laid.
+	InStep bool `json:"in_step,omitempty"`
 }
 
 // Status reports the residency's progress.
 func (r *Residency) Status() (s Status) {
 	r.o.handle(func() {
 		m := r.machine.Manifest()
-		s = Status{Head: r.machine.Head(), Watermark: r.machine.Watermark(), Bucket: r.machine.Kept(), PackedCommit: r.packedCommit, Pages: new(r.pages), Usage: r.used()}
+		s = Status{Head: r.machine.Head(), Watermark: r.machine.Watermark(), Bucket: r.machine.Kept(), PackedCommit: r.packedCommit, Pages: new(r.pages), Usage: r.used(), Quorum: m.Set.Quorum}
 		for _, id := range m.Set.Members {
-			s.Members = append(s.Members, MemberStatus{id, r.machine.Acknowledged(id)})
+			s.Members = append(s.Members, MemberStatus{id, r.machine.Acknowledged(id), r.machine.InStep(id)})
 		}
 	})
 	return s

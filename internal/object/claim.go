@@ -23,6 +23,10 @@ type Wants struct {
 	AcceptLoss bool
 	// AcceptDamage gives up the writes from any damage in a pack on. Only an operator's order sets it.
 	AcceptDamage bool
+	// Spread lets a crowded node pass an object that has no owner to a lighter one (S7).
+	Spread bool
+	// Insist is for a move's heir, which does not leave the object to a node that would have less to do (T5, T13).
+	Insist bool
 }
 
 // covers reports whether w allows all that other does.
@@ -37,6 +41,8 @@ type Location struct {
 	Node      protocol.NodeID
 	// Declined says why this node would not claim the object, if that is so.
 	Declined error
+	// Passed is set if Node is no owner, but only lighter than this one.
+	Passed bool
 }
 
 // claim is one search for an object's owner, which may end with this node as
@@ -55,6 +61,9 @@ type claim struct {
 	orphan bool
 	// reserved is set if the claim holds the object sealed, and so outlives any residency.
 	reserved bool
+	heritage heritage
+	// counted is set while the claim is among the node's owned. unvoted is set if its takeover missed a vote.
+	counted, unvoted bool
 }
 
 // reluctance is why, for a while, this node leaves an object to others.
@@ -101,12 +110,15 @@ func (o *Object) CannotTake(node protocol.NodeID) {
 // belongs to the node: it goes on if ctx ends. An error that is no *call.Failure may pass.
 func (o *Object) Locate(ctx context.Context, wants Wants) (Location, error) {
 	for first := true; ; first = false {
-		c, fresh := o.join(wants, false)
+		c, fresh := o.join(wants, func(*claim) {})
 		if err := o.Clock.Wait(ctx, c.ready); err != nil {
 			return Location{}, err
 		}
 		// A claim that began before this call may have read the manifest before the object was made.
 		if first && !fresh && call.HasCode(c.err, call.CodeNotFound) {
+			continue
+		}
+		if c.found.Passed && !wants.Spread {
 			continue
 		}
 		// Another caller's claim may have failed for want of what this one allows.
@@ -119,7 +131,7 @@ func (o *Object) Locate(ctx context.Context, wants Wants) (Location, error) {
 // Adopt claims an orphan so as to seal it, or names the node that should (T12). It
 // never accepts a loss: nobody is waiting, and the absent members may yet return.
 func (o *Object) Adopt(ctx context.Context) (other protocol.NodeID, err error) {
-	c, fresh := o.join(Wants{}, true)
+	c, fresh := o.join(Wants{}, func(c *claim) { c.orphan = true })
 	if !fresh {
 		return "", nil
 	}
@@ -129,12 +141,12 @@ func (o *Object) Adopt(ctx context.Context) (other protocol.NodeID, err error) {
 	return c.found.Node, c.err
 }
 
-// join enters a handler, and returns the current claim, which it starts if there is none.
-func (o *Object) join(wants Wants, orphan bool) (c *claim, fresh bool) {
+// join enters a handler, and returns the current claim. If there is none, it starts one that adjust has seen.
+func (o *Object) join(wants Wants, adjust func(*claim)) (c *claim, fresh bool) {
 	o.handle(func() {
 		if fresh = len(o.claims) == 0; fresh {
 			started := o.newClaim(wants)
-			started.orphan = orphan
+			adjust(started)
 			o.task(started.run)
 		}
 		c = o.claims[0]
@@ -171,7 +183,9 @@ func (c *claim) giveUp() {
 	defer o.handle(func() {
 		if i := slices.Index(o.claims, c); i >= 0 {
 			o.claims = slices.Delete(o.claims, i, i+1)
-			o.shared.claims.Add(-1)
+			if o.shared.claims.Add(-1); c.counted {
+				o.owned.Add(-1)
+			}
 			o.Release()
 			close(c.gone)
 		}
@@ -189,7 +203,12 @@ func (c *claim) search() (Location, error) {
 		return Location{Declined: why}, call.Fail(call.CodeUnavailable, "no node can take %s: %v", o.name, why)
 	}
 	var reluctant reluctance
-	o.handle(func() { reluctant = o.reluctant })
+	o.handle(func() {
+		if c.wants.Insist {
+			o.reluctant = reluctance{}
+		}
+		reluctant = o.reluctant
+	})
 	// An adoption is tried again later by the node that asked, so it must not be passed round.
 	if o.Clock.Now() < reluctant.unfitUntil && !c.orphan {
 		// If no other node can do better, this one tries again.
@@ -200,6 +219,13 @@ func (c *claim) search() (Location, error) {
 	if to := c.standingAsideFor(); to != "" {
 		return Location{Node: to}, nil
 	}
+	if to := c.passOn(); to != "" {
+		o.Metrics.Passes.Inc()
+		return Location{Node: to, Passed: true}, nil
+	}
+	// Before the lease, or every claim of a burst would find the node light.
+	o.handle(func() { c.counted = true })
+	o.owned.Add(1)
 	holder, err := c.takeLease()
 	switch {
 	case err != nil:
@@ -207,9 +233,27 @@ func (c *claim) search() (Location, error) {
 	case holder != o.Self:
 		return Location{Node: holder}, nil
 	}
-	var unable []protocol.NodeID
-	o.handle(func() { unable = o.reluctant.holdOff.Unable() })
+	if c.heritage.from != "" {
+		c.awaitHandOver()
+	}
+	unable := o.Members.Live()
+	if !c.wants.Insist {
+		o.handle(func() { unable = o.reluctant.holdOff.Unable() })
+	}
 	return c.takeOver(unable)
+}
+
+// passOn waits for etcd, and names the node that should open the object, if this one is crowded and it has no owner (S7).
+func (c *claim) passOn() protocol.NodeID {
+	o := c.o
+	if !c.wants.Spread || !o.Placement.Healthy() {
+		return ""
+	}
+	lighter := o.Members.Lighter(o.name, int(o.owned.Load()))
+	if len(lighter) == 0 || o.lease().Holder != "" {
+		return ""
+	}
+	return lighter[0]
 }
 
 // declines says why the node will not claim one more object, if it will not.

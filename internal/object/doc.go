@@ -33,6 +33,8 @@
 //   - [Residency] is the owner under one epoch; host is its side towards SQL, and
 //     a ticket is a wait for a commit's release, or for a read's confirmation.
 //     It feeds the node's packs, and fills its copy if that has a lazy base.
+//   - mover copies an object to the nodes that an operator wants it on, and changes
+//     the set or hands it to an heir, whose claim has a heritage.
 //   - upkeep and scanner are the node's chores: the first seals and hands over
 //     resident objects, the second adopts orphans and drops idle copies.
 //   - account is a residency's count of usage. Packages usage and purge carry

@@ -47,7 +47,7 @@ func (c *claim) takeLease() (protocol.NodeID, error) {
 	if !o.Members.Has(lease.Holder) {
 		o.Failures.Note("list the nodes", "", o.Placement.Refresh(ctx))
 	}
-	if c.mayTakeEarly(ctx, lease.Holder) {
+	if lease.Holder == c.heritage.from || c.mayTakeEarly(ctx, lease.Holder) {
 		lease, err = c.claimLease(ctx, lease)
 	}
 	return lease.Holder, err
@@ -72,7 +72,7 @@ func (c *claim) mayTakeEarly(ctx context.Context, holder protocol.NodeID) bool {
 	set := m.Set
 	if m.Settled() {
 		// The holder died before it named a set, or after it needed one.
-		set = protocol.PickSet(o.name, holder, o.Members.Live(), o.Settings.Replicas)
+		set = protocol.PickSet(o.name, holder, o.Members.Fleet(), o.Settings.Replicas)
 	}
 	return set.MayTakeEarly(holder, func(member protocol.NodeID) bool { return o.Members.Accuses(member, holder) })
 }
@@ -84,14 +84,24 @@ func (c *claim) retakeLease() {
 	c.o.Failures.Note("take a lease again", "", err)
 }
 
+// passLease, which needs a handler and does not wait, notes that an heir has the lease.
+func (c *claim) passLease() { c.lease = placement.Lease{} }
+
 // freeLease may fail. Calls then come here, and the node claims the object again.
 func (c *claim) freeLease() {
 	o := c.o
 	var lease placement.Lease
-	if o.handle(func() { lease = c.lease }); lease.Holder == "" || !o.Placement.Healthy() {
+	free := o.Placement.Free
+	o.handle(func() {
+		// A dead lease is the one trace of an orphan of which no live node has a copy.
+		if lease = c.lease; c.unvoted {
+			free = o.Placement.Forsake
+		}
+	})
+	if lease.Holder == "" || !o.Placement.Healthy() {
 		return
 	}
 	ctx, cancel := o.Clock.WithTimeout(o.ctx, placementTimeout)
 	defer cancel()
-	o.Failures.Note("free a lease", "", o.Placement.Free(ctx, o.name, lease))
+	o.Failures.Note("free a lease", "", free(ctx, o.name, lease))
 }

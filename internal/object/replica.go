@@ -18,6 +18,16 @@ type replica struct {
 	lay, fold, forget, repair job
 	// refusing is set from a failed append or lay until one works.
 	refusing bool
+	// followed is the newest epoch whose owner the table has been told of.
+	followed protocol.Epoch
+}
+
+// follow tells the table who the owner is, once for each epoch.
+func (r *replica) follow(o *Object, owner protocol.NodeID, epoch protocol.Epoch) {
+	if epoch > r.followed && epoch >= o.copy.Member().Fence {
+		r.followed = epoch
+		o.owners.set(o.name, knownOwner{owner, o.Members.Registration(owner), o.Clock.Now()})
+	}
 }
 
 // receive takes a message from an owner or a claimant.
@@ -25,10 +35,12 @@ func (r *replica) receive(o *Object, m message) {
 	switch body := m.GetBody().(type) {
 	case *pb.Message_Append:
 		a := body.Append.Value()
+		r.follow(o, m.from.Node(), a.Epoch())
 		reply, err := o.copy.Append(a, body.Append.GetData())
 		o.reply(m, a.Epoch(), reply, err)
 	case *pb.Message_Lay:
 		lay := body.Lay.Value()
+		r.follow(o, m.from.Node(), lay.Epoch)
 		if refusal, proceed := o.copy.Lay(lay); !proceed {
 			o.reply(m, lay.Epoch, refusal, nil)
 			return

@@ -41,6 +41,10 @@ type Residency struct {
 	// endGrace ends the calls that a seal is waiting for. It is set with sealing.
 	endGrace context.CancelFunc
 
+	// mover is the order that is under way, if any. set is the members as of the last manifest.
+	mover *mover
+	set   []protocol.NodeID
+
 	feed *pack.Feed
 	// mayPack is set once the machine knows that the cluster's level allows packs.
 	mayPack bool
@@ -55,7 +59,7 @@ type Residency struct {
 func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
 	o, writer, settings := c.o, t.writer, c.o.protocolSettings()
 	r := &Residency{o: o, claim: c, epoch: activated.Manifest.Epoch, began: o.Clock.Now(), mayPack: settings.Packed, pages: t.pages}
-	r.lastDeletion = writer.Current().LastDeletion
+	r.lastDeletion, r.set = writer.Current().LastDeletion, activated.Manifest.Set.Members
 	r.feed = o.packer.Feed(o.name, &packSource{r: r})
 	r.ctx, r.stop = context.WithCancel(bucket.For(context.Background(), bucket.Shipping))
 	r.shipper, r.tickets = shipper{r: r, writer: writer}, tickets{o: o}
@@ -72,7 +76,10 @@ func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
 	} else if r.checkCopy() {
 		r.apply(effects)
 		// The live nodes may have changed since the set was picked.
-		r.step(protocol.MembershipChanged{Live: o.Members.Live()})
+		r.step(protocol.MembershipChanged{Fleet: o.Members.Fleet()})
+		if c.heritage.from != "" {
+			r.dismiss(t.former)
+		}
 		// A notice for this epoch may have come and gone before it was there to be told (P5).
 		if o.packer.Notices() != t.notices {
 			r.step(protocol.Noticed{})
@@ -124,6 +131,8 @@ func (r *Residency) carryOut(effect protocol.Effect) protocol.Event {
 		r.tickets.confirm(e.Round)
 	case protocol.Shipped:
 		r.feed.Covered(e.Manifest.Lineage.Length)
+		r.dismiss(r.set)
+		r.set = e.Manifest.Set.Members
 		r.progress.announce()
 	case protocol.PackDue:
 		r.feed.Due(e.At)
@@ -253,6 +262,8 @@ func (r *Residency) end(reason string) {
 	}
 	o := r.o
 	r.ended, o.residency = true, nil
+	// Whoever owned it before this node says nothing of who does now.
+	o.owners.set(o.name, knownOwner{})
 	r.stop()
 	r.tellUsage()
 	o.task(func() {

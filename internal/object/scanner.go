@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -22,21 +23,27 @@ const (
 	scanPause         = scanWorkers * time.Millisecond
 	maxScanInterval   = time.Minute
 	scanRetryInterval = 3 * time.Second
+	// ownerTrustTime is how long a node that stays registered is taken to keep an object.
+	ownerTrustTime = 10 * time.Minute
 )
 
-// scanner walks the node's copies, adopting orphans (T12) and dropping idle
-// copies (M1). All but request wait.
+// scanner walks the node's copies, adopting orphans (T12), mending damage (M3) and dropping idle
+// copies (M1). It asks etcd only about those whose owner has gone, or has not been seen for long.
 type scanner struct {
 	table  *Table
 	wanted chan struct{}
 	copies atomic.Int64
-	// unfinished is set if a scan has left something to try again.
-	unfinished atomic.Bool
+	// unfinished is set if a scan has left something to try again, and sweepDue until the dead leases have been followed.
+	unfinished, sweepDue atomic.Bool
+	// swept is when they last were.
+	swept time.Duration
 
 	mu sync.Mutex
 	// settled has the copies that a sealed manifest was seen to cover, so that
 	// a cold object costs no request.
 	settled map[string]settledCopy
+	// suspects are checked at the next scan, whatever is known of them.
+	suspects map[string]bool
 }
 
 type settledCopy struct {
@@ -44,11 +51,39 @@ type settledCopy struct {
 	dropAt       time.Duration
 }
 
-// request asks for a thorough scan.
+func newScanner(t *Table) *scanner {
+	s := &scanner{table: t, wanted: make(chan struct{}, 1), suspects: map[string]bool{}}
+	s.noticeDeparture()
+	return s
+}
+
+// request asks for a thorough scan. It never waits, nor do the three that follow.
 func (s *scanner) request() {
 	select {
 	case s.wanted <- struct{}{}:
 	default:
+	}
+}
+
+func (s *scanner) suspect(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.suspects[name] = true
+	s.request()
+}
+
+func (s *scanner) noticeDeparture() {
+	s.sweepDue.Store(true)
+	s.request()
+}
+
+// noticeChange takes the nodes as they were before one. A node that comes orphans nothing, but may be the voter that an orphan waits for.
+func (s *scanner) noticeChange(before []placement.Node) {
+	members := s.table.Members
+	if slices.ContainsFunc(before, func(n placement.Node) bool { return members.Registration(n.ID) != n.Registration }) {
+		s.noticeDeparture()
+	} else if s.unfinished.Load() || len(s.table.unvoted.names()) > 0 {
+		s.request()
 	}
 }
 
@@ -70,16 +105,18 @@ func (s *scanner) run() {
 	}
 }
 
-// scan checks each copy. A thorough scan follows a change of membership, and
-// trusts nothing that it saw before.
+// scan checks each copy. A thorough scan follows a departure, and also checks copies that have changed lately.
 func (s *scanner) scan(thorough bool) {
 	t, now := s.table, s.table.Clock.Now()
 	t.forgetCallsBefore(now - t.Settings.ReplicaIdle)
 	names, err := t.Disk.Names()
 	s.note("list the copies", "", err)
 	s.copies.Store(int64(len(names)))
-	before := s.settled
-	s.settled = map[string]settledCopy{}
+	t.owners.keepOnly(names, now-maxScanInterval)
+	s.mu.Lock()
+	before, suspects := s.settled, s.suspects
+	s.settled, s.suspects = map[string]settledCopy{}, map[string]bool{}
+	s.mu.Unlock()
 	var due []string
 	for _, name := range names {
 		if known, ok := before[name]; ok && !thorough && now < known.dropAt {
@@ -89,9 +126,8 @@ func (s *scanner) scan(thorough bool) {
 		}
 	}
 	s.each(due, func(ctx context.Context, o *Object) error { return s.checkCopy(ctx, o, before[o.name], thorough) })
-	if thorough {
-		s.sweepLeases()
-	}
+	s.mendOwn(slices.Sorted(maps.Keys(suspects)))
+	s.followStrays(names)
 }
 
 // each checks objects side by side, each within the gate, but for those that this node is claiming.
@@ -126,6 +162,7 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 	if err := o.awaitCopy(ctx); err != nil {
 		return err
 	}
+	damaged := o.copy.Member().Damaged
 	head, idle, now := o.copy.Member().Lineage.Head(), o.copy.Unchanged(), o.Clock.Now()
 	unread := idle
 	if called := o.lastCall.Load(); called != 0 {
@@ -138,30 +175,36 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 	}
 
 	if known.bucket.IsZero() || known.head != head {
-		if !thorough && !expired && idle < maxScanInterval {
+		if !thorough && !expired && !damaged && idle < maxScanInterval {
 			return nil
 		}
 		known = settledCopy{head: head, dropAt: now + o.Settings.ReplicaIdle - unread}
-		owned, err := s.hasOwner(ctx, o)
-		if err != nil || owned && !expired {
+		owner, err := s.ownerOf(ctx, o, !expired && !damaged)
+		if err != nil || owner != "" && !expired && !damaged {
 			return err
 		}
 		m, err := o.Archive.Manifest(ctx, o.name)
 		if err != nil {
 			return err
 		}
+		o.unvoted.review(o.name, m.Manifest)
 		switch o.noticePurge(m, head.Epoch); {
-		case owned:
+		case owner != "" && damaged && m.Set.Has(o.Self) && !m.Settled():
+			// The owner of an idle object sends no flight that would find it. The next scan sees whether the lay came.
+			o.Peers.Send(owner, &pb.Message{Object: o.name, Body: pb.NewReply(protocol.Reply{Kind: protocol.NeedGeneration, Epoch: m.Epoch})})
+			s.unfinished.Store(true)
+			return nil
+		case owner != "":
 			forget(m.Position(), m.Sealed)
 			return nil
 		case !m.Settled():
-			return s.adopt(ctx, o)
+			return s.adopt(ctx, o, m.Manifest)
 		}
 		known.bucket = m.Position()
 		// Nothing can continue a copy that a deletion or an import has replaced.
 		expired = expired || m.Lineage.Base().Epoch > head.Epoch && m.Lineage.Starts[0].From.IsZero()
 	}
-	if !expired || !forget(known.bucket, true) {
+	if !expired && !damaged || !forget(known.bucket, true) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.settled[o.name] = known
@@ -169,38 +212,33 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 	return nil
 }
 
-func (s *scanner) hasOwner(ctx context.Context, o *Object) (bool, error) {
+// ownerOf returns the other node that owns an object, if one does. If it may trust what it knows, it spares etcd.
+func (s *scanner) ownerOf(ctx context.Context, o *Object, trust bool) (protocol.NodeID, error) {
+	known, members := o.owners.get(o.name), o.Members
+	if trust && known.registration != 0 && known.registration == members.Registration(known.id) && !members.SurelyDead(known.id) && o.Clock.Now()-known.seen < ownerTrustTime {
+		return known.id, nil
+	}
 	if !clock.Sleep(ctx, o.Clock, scanPause) || !o.Placement.Healthy() {
-		return false, cmp.Or(ctx.Err(), errPlacementDown)
+		return "", cmp.Or(ctx.Err(), errPlacementDown)
 	}
 	lease, err := o.Placement.Holder(ctx, o.name)
-	return lease.Holder != "" && lease.Holder != o.Self && !o.Members.SurelyDead(lease.Holder), err
-}
-
-// sweepLeases follows the dead leases, which name the orphans of which no live node has a copy.
-func (s *scanner) sweepLeases() {
-	t := s.table
-	names, err := t.Placement.Sweep(t.ctx)
-	s.note("list the dead leases", "", err)
-	names = slices.DeleteFunc(names, func(name string) bool { return !call.IsObjectName(name) || !t.Members.Responsible(name) })
-	s.each(names, func(ctx context.Context, o *Object) error {
-		clock.Sleep(ctx, o.Clock, scanPause)
-		m, err := o.Archive.Manifest(ctx, o.name)
-		switch {
-		case err != nil:
-			return err
-		case m.Settled():
-			return o.Placement.FreeDead(ctx, o.name)
-		}
-		return s.adopt(ctx, o)
-	})
-}
-
-// adopt gives an orphan an owner that will seal it.
-func (s *scanner) adopt(ctx context.Context, o *Object) error {
-	other, err := o.Adopt(ctx)
-	if other != "" {
-		_, err = o.Order(ctx, other, &pb.Control{Kind: pb.Control_KIND_ADOPT}, o.name)
+	if err != nil || lease.Holder == "" || lease.Holder == o.Self || members.SurelyDead(lease.Holder) {
+		return "", err
 	}
-	return err
+	o.owners.set(o.name, knownOwner{lease.Holder, lease.Registration, o.Clock.Now()})
+	return lease.Holder, nil
+}
+
+// mendOwn ends the residencies whose copies are damaged, so that the next scan has them taken over from sound ones.
+func (s *scanner) mendOwn(names []string) {
+	for _, name := range names {
+		if o := s.table.find(name); o != nil {
+			o.handle(func() {
+				if o.residency != nil && !o.residency.checkCopy() {
+					s.unfinished.Store(true)
+				}
+			})
+			o.Release()
+		}
+	}
 }

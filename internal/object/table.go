@@ -53,8 +53,12 @@ type shared struct {
 	Accountant               *usage.Accountant
 	Purger                   *purge.Purger
 
-	claims, tasks atomic.Int64
-	draining      atomic.Bool
+	owners  owners
+	unvoted unvoted
+
+	// owned counts the claims that have the lease, or are trying for it.
+	claims, owned, tasks atomic.Int64
+	draining, starting   atomic.Bool
 }
 
 // cannotOwn says why the node claims no objects, if it claims none.
@@ -64,6 +68,8 @@ func (s *shared) cannotOwn() error {
 		return errors.New("the node has stopped")
 	case s.draining.Load():
 		return errors.New("the node is draining")
+	case s.starting.Load():
+		return errors.New("the node is starting")
 	case err != nil:
 		return fmt.Errorf("the node's disk is full or failing: %w", disk.Cause(err))
 	}
@@ -85,7 +91,7 @@ type Table struct {
 	lastCalls map[string]time.Duration
 }
 
-// NewTable returns an empty table, whose chores wait for Start. It reads the disk.
+// NewTable returns an empty table, which claims nothing until Start. It reads the disk.
 func NewTable(w World) *Table {
 	ctx, stop := context.WithCancel(context.Background())
 	t := &Table{stop: stop, byName: map[string]*Object{}, lastCalls: map[string]time.Duration{}, shared: &shared{
@@ -93,8 +99,9 @@ func NewTable(w World) *Table {
 		shipments: clock.NewSlots(maxShipments), fetches: clock.NewSlots(maxFetches),
 		ownerFolds: clock.NewSlots(maxFolds), replicaFolds: clock.NewSlots(maxFolds),
 	}}
+	t.starting.Store(true)
 	t.packer = w.Packs.NewWriter(w.Self, w.Random(), w.Failures, func() { t.tellResidencies(protocol.Noticed{}) })
-	t.scanner = &scanner{table: t, wanted: make(chan struct{}, 1)}
+	t.scanner = newScanner(t)
 	t.Accountant = usage.NewAccountant(ctx, usage.Options{
 		Self: w.Self, Clock: w.Clock, Disk: w.Disk, Members: w.Members, Peers: w.Peers, Failures: w.Failures, Patience: patience, Credit: t.credit, Start: t.chore,
 	})
@@ -104,8 +111,9 @@ func NewTable(w World) *Table {
 	return t
 }
 
-// Start begins the chores, once the node is registered.
+// Start begins the chores, once the node is registered and the others reach it.
 func (t *Table) Start() {
+	t.starting.Store(false)
 	t.chore((&upkeep{table: t}).run)
 	t.chore(t.scanner.run)
 	t.chore(t.Accountant.Run)
@@ -229,6 +237,12 @@ func (t *Table) Draining() bool { return t.draining.Load() }
 // Copies is how many objects the node had a copy of when it last looked.
 func (t *Table) Copies() int64 { return t.scanner.copies.Load() }
 
+// Owned is how many objects the node owns, or is taking.
+func (t *Table) Owned() int { return int(t.owned.Load()) }
+
+// Mend has a copy that was found damaged replaced soon.
+func (t *Table) Mend(name string) { t.scanner.suspect(name) }
+
 // Residencies lists the objects that the node owns.
 func (t *Table) Residencies() (all []*Residency) {
 	for _, o := range t.all() {
@@ -249,10 +263,11 @@ func (t *Table) Reading() (busy bool) {
 
 // Registered takes the nodes that the placement store lists, whenever they change.
 func (t *Table) Registered(nodes []placement.Node) {
+	before := t.Members.Nodes()
 	if t.Members.Update(nodes) {
-		t.tellResidencies(protocol.MembershipChanged{Live: t.Members.Live()})
+		t.tellResidencies(protocol.MembershipChanged{Fleet: t.Members.Fleet()})
 	}
-	t.scanner.request()
+	t.scanner.noticeChange(before)
 }
 
 // Reconnected says that the link for protocol messages to a node has come up.

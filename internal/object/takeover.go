@@ -26,6 +26,8 @@ type takeover struct {
 	timer   clock.Timer
 	votes   votes
 
+	// former is the set of the manifest that was last read.
+	former []protocol.NodeID
 	// notices is the node's count of them as the takeover began.
 	notices uint64
 	// usage is the total that the last swap carried.
@@ -62,7 +64,7 @@ func (c *claim) takeOver(unable []protocol.NodeID) (found Location, err error) {
 	}
 	defer t.watch.stop()
 	if err = o.awaitCopy(t.watch.ctx); err == nil {
-		o.handle(func() { t.begin(c.wants, unable) })
+		o.handle(func() { t.begin(c, unable) })
 		err = o.Clock.Wait(t.watch.ctx, t.done)
 	}
 	o.handle(func() {
@@ -73,11 +75,11 @@ func (c *claim) takeOver(unable []protocol.NodeID) (found Location, err error) {
 	return found, err
 }
 
-func (t *takeover) begin(wants Wants, unable []protocol.NodeID) {
-	o := t.o
+func (t *takeover) begin(c *claim, unable []protocol.NodeID) {
+	o, wants := t.o, c.wants
 	var effects []protocol.Effect
 	t.machine, effects = protocol.NewTakeover(protocol.Claim{
-		Object: o.name, Self: o.Self, Settings: o.protocolSettings(), Live: o.Members.Live(),
+		Object: o.name, Self: o.Self, Settings: o.protocolSettings(), Fleet: o.Members.Fleet(), Members: c.heritage.members,
 		Unable: unable, AcceptLoss: wants.AcceptLoss, AcceptDamage: wants.AcceptDamage, Nonce: o.Random(),
 	})
 	t.apply(effects)
@@ -105,6 +107,7 @@ func (t *takeover) apply(effects []protocol.Effect) {
 		case protocol.Stage:
 			t.await(func() (protocol.Event, error) { return t.stage(e) })
 		case protocol.Swap:
+			t.former = t.writer.Current().Set.Members
 			record := t.votes.transition(o, e)
 			t.usage = o.inherited(t.writer.Current())
 			t.writer.Count(t.usage)

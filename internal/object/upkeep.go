@@ -155,7 +155,7 @@ func (u *upkeep) noticeDeaths() {
 	for _, node := range u.table.Members.Nodes() {
 		if u.table.Members.SurelyDead(node.ID) {
 			if dead = append(dead, node.ID); !slices.Contains(u.dead, node.ID) {
-				u.table.scanner.request()
+				u.table.scanner.noticeDeparture()
 			}
 		}
 	}

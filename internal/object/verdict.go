@@ -23,6 +23,7 @@ func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 	case protocol.Activated:
 		if err == nil {
 			o.reluctant = reluctance{}
+			o.unvoted.remove(o.name)
 			o.reportActivation(e)
 			return Location{Residency: c.reside(t, e)}, nil
 		}
@@ -32,7 +33,8 @@ func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 			"verdict", e.Verdict.String(), "leader_behind", e.Verdict.LeaderBehind)
 		return Location{Node: e.To}, nil
 	case protocol.Missed:
-		err = o.quorumMiss(e)
+		err, c.unvoted = o.quorumMiss(e), true
+		o.unvoted.add(o.name, t.writer.Current().Epoch)
 	case protocol.PacksDamaged:
 		err = fmt.Errorf("%w; it may hold later writes than any that are left: mend it, or give them up with `covey recover %s --accept-loss --accept-damage`", t.tail.Damage, o.name)
 	case protocol.GaveUp:

@@ -129,6 +129,7 @@ type Placement interface {
 	Holder(ctx context.Context, object string) (placement.Lease, error)
 	Claim(ctx context.Context, object string, from placement.Lease) (placement.Lease, error)
 	Free(ctx context.Context, object string, lease placement.Lease) error
+	Forsake(ctx context.Context, object string, lease placement.Lease) error
 	FreeDead(ctx context.Context, object string) error
 	Sweep(ctx context.Context) (objects []string, err error)
 }
@@ -137,6 +138,7 @@ type Placement interface {
 type SQL interface {
 	Holds(*call.Stream) bool
 	Busy() bool
+	UnderWay() (still func() bool)
 	Usage() call.Usage
 	Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error)
 	Drain(ctx context.Context)
@@ -152,6 +154,7 @@ type Metrics struct {
 	ReleaseSeconds                 interface{ Observe(float64) }
 	QuorumReleases, BucketReleases Counter
 	Activations, Takeovers         Counter
+	Moves, Passes                  Counter
 	Rotations, Seals               Counter
 	Refusals, Incidents, Panics    Counter
 }

@@ -33,10 +33,11 @@ type Residency struct {
 	manifest Manifest
 	// next is the set that a change leads to, until its swap is known to have landed.
 	next *Set
-	// live is a membership that the set has not yet been checked against.
-	live      []NodeID
-	repairDue bool
-	// members has one entry for each member of either set, the owner first.
+	// fleet is one that the set has not yet been checked against, and ordered the members that an operator wants.
+	fleet   *Fleet
+	ordered []NodeID
+	guests  []NodeID
+	// members has one entry for each guest and each member of either set, the owner first.
 	members []*progress
 
 	sealing, ended bool
@@ -93,7 +94,12 @@ func (r *Residency) Step(now Time, event Event) []Effect {
 	case BucketFenceChecked:
 		r.bucketFenceChecked(now, e)
 	case MembershipChanged:
-		r.live, r.repairDue = e.Live, true
+		r.fleet = &e.Fleet
+	case Invite:
+		r.guests = e.Guests
+		r.track()
+	case Rearrange:
+		r.fleet, r.ordered = &e.Fleet, e.Members
 	case Seal:
 		r.sealing = true
 	case LevelRose:
@@ -177,14 +183,18 @@ func (r *Residency) release() (advanced bool) {
 	return true
 }
 
-// repair replaces the members that are not live, and fills a short set (S3).
+// repair replaces the members that are not live, fills a short set (S3), and carries out an order (S5).
 // The next swap names the new set, and covers the head (S4).
 func (r *Residency) repair() {
-	if !r.repairDue || r.next != nil || r.sealing {
+	if r.fleet == nil || r.next != nil || r.sealing {
 		return
 	}
-	set := r.manifest.Set.Repaired(r.object, r.self, r.live, r.settings.Replicas)
-	r.live, r.repairDue = nil, false
+	set := r.manifest.Set
+	if r.ordered != nil {
+		set = Set{Members: r.ordered}
+	}
+	set = set.Repaired(r.object, r.self, *r.fleet, r.settings.Replicas)
+	r.fleet, r.ordered = nil, nil
 	if set.Equal(r.manifest.Set) {
 		return
 	}
@@ -195,9 +205,9 @@ func (r *Residency) repair() {
 	r.track()
 }
 
-// track keeps the progress of each member of either set.
+// track keeps the progress of each guest, and each member of either set.
 func (r *Residency) track() {
-	members := r.manifest.Set.Members
+	members := slices.Concat(r.manifest.Set.Members, r.guests)
 	if r.next != nil {
 		members = slices.Concat(members, r.next.Members)
 	}
@@ -256,6 +266,15 @@ func (r *Residency) Acknowledged(id NodeID) Position {
 	}
 	return Position{}
 }
+
+// InStep reports whether a member or a guest has a copy of this epoch, and takes flights.
+func (r *Residency) InStep(id NodeID) bool {
+	f := r.progressOf(id)
+	return f != nil && !f.silent && !f.needsLay && f.acked.Epoch == r.Epoch()
+}
+
+// Changing reports whether a change of the set is under way, or may be about to begin.
+func (r *Residency) Changing() bool { return r.next != nil || r.fleet != nil }
 
 // Serving reports whether the residency may still run calls (T10).
 func (r *Residency) Serving() bool { return !r.sealing && !r.ended }

@@ -95,7 +95,16 @@ type BaseUploaded struct{ At Position }
 type BaseFailed struct{}
 
 // MembershipChanged carries the nodes that a set may hold.
-type MembershipChanged struct{ Live []NodeID }
+type MembershipChanged struct{ Fleet Fleet }
+
+// Invite names the guests: nodes that are sent what a member is, and count for nothing (S5).
+type Invite struct{ Guests []NodeID }
+
+// Rearrange is an operator's order to change the set to Members, as far as Fleet allows (S5).
+type Rearrange struct {
+	Members []NodeID
+	Fleet   Fleet
+}
 
 // Reconnected says that the link to Node has just come up.
 type Reconnected struct{ Node NodeID }
@@ -145,6 +154,8 @@ func (Folded) event()             {}
 func (BaseUploaded) event()       {}
 func (BaseFailed) event()         {}
 func (MembershipChanged) event()  {}
+func (Invite) event()             {}
+func (Rearrange) event()          {}
 func (Reconnected) event()        {}
 func (Flush) event()              {}
 func (Packed) event()             {}

@@ -216,7 +216,7 @@ func TestG3NoReleaseWaitsForARotationAndNoWALGoesBeforeTheBucketHasIt(t *testing
 func replacingC(t *testing.T) *owner {
 	o := newStory(t, a, b, c).create()
 	o.write(100, b, c)
-	o.step(MembershipChanged{Live: []NodeID{a, b, d}})
+	o.step(MembershipChanged{Fleet{Live: []NodeID{a, b, d}}})
 	return o
 }
 
@@ -224,7 +224,7 @@ func TestS3RepairWaitsForAnAnswerAndAJoinRotates(t *testing.T) {
 	s := newStory(t, a, b, c)
 	o := s.create()
 	o.write(100)
-	o.step(MembershipChanged{Live: []NodeID{a, b, d}})
+	o.step(MembershipChanged{Fleet{Live: []NodeID{a, b, d}}})
 	expectNo[Swap](o.actor)
 	o.fly(b)
 	o.swap()

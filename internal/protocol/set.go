@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
 	"slices"
 )
 
-// Set is the nodes that hold an object's copies, the owner among them.
+// Set is the nodes that hold an object's copies, the owner first.
 type Set struct {
 	Members []NodeID `json:"members"`
 	// Quorum is w: how many members must hold a write before it is released.
@@ -22,26 +23,53 @@ func newSet(members []NodeID, replicas int) Set {
 	return Set{members, max(2, len(members)/2+1)}
 }
 
-// PickSet chooses the set for a new residency (S1).
-func PickSet(object string, owner NodeID, live []NodeID, replicas int) Set {
-	return Set{Members: []NodeID{owner}}.Repaired(object, owner, live, replicas)
+// Fleet is the nodes that a set may hold.
+type Fleet struct {
+	Live []NodeID
+	// Zones has each node's zone. The nodes that it lacks are in one zone together.
+	Zones map[NodeID]string
+	// Full lists the nodes that keep the copies which they have, and take no new ones.
+	Full []NodeID
 }
 
-// Repaired drops the members that are not live and brings the set to its size
-// with the best-ranked nodes. It leaves a healthy set as it is (S3).
-func (s Set) Repaired(object string, owner NodeID, live []NodeID, replicas int) Set {
+// Equal reports whether two fleets give the same sets.
+func (f Fleet) Equal(o Fleet) bool {
+	return slices.Equal(f.Live, o.Live) && maps.Equal(f.Zones, o.Zones) && slices.Equal(f.Full, o.Full)
+}
+
+// PickSet chooses the set for a new residency (S1).
+func PickSet(object string, owner NodeID, fleet Fleet, replicas int) Set {
+	return Set{}.Repaired(object, owner, fleet, replicas)
+}
+
+// Repaired drops the members that are not live, and brings the set to its size. Each pick is
+// from a zone with the fewest so far: a member if there is one, else the best-ranked node. So a
+// healthy set stays as it is, unless it could span more zones (S3).
+func (s Set) Repaired(object string, owner NodeID, fleet Fleet, replicas int) Set {
 	var staying, outside []NodeID
-	for _, id := range Rank(object, live) {
+	for _, id := range Rank(object, fleet.Live) {
 		switch {
 		case id == owner:
 		case s.Has(id):
 			staying = append(staying, id)
-		default:
+		case !slices.Contains(fleet.Full, id):
 			outside = append(outside, id)
 		}
 	}
-	members := slices.Concat([]NodeID{owner}, staying, outside)
-	return newSet(slices.Clip(members[:min(len(members), replicas)]), replicas)
+	members, inZone := []NodeID{owner}, map[string]int{fleet.Zones[owner]: 1}
+	for left := append(staying, outside...); len(members) < replicas && len(left) > 0; {
+		pick := slices.MinFunc(left, func(a, b NodeID) int { return cmp.Compare(inZone[fleet.Zones[a]], inZone[fleet.Zones[b]]) })
+		inZone[fleet.Zones[pick]]++
+		members, left = append(members, pick), slices.DeleteFunc(left, func(id NodeID) bool { return id == pick })
+	}
+	return newSet(slices.Clip(members), replicas)
+}
+
+// QuorumInOneZone reports whether a write can be released with all of its copies in one zone.
+func (s Set) QuorumInOneZone(zones map[NodeID]string) bool {
+	return slices.ContainsFunc(s.Members, func(id NodeID) bool {
+		return s.count(func(other NodeID) bool { return zones[other] == zones[id] }) >= s.Quorum
+	})
 }
 
 // Rank orders nodes for an object by rendezvous hashing, best first.

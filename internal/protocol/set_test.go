@@ -21,7 +21,7 @@ func TestQuorumsAndVotes(t *testing.T) {
 		// A short set never releases on one copy: the bucket does, so no vote is needed.
 		{3, 1, 2, 0}, {3, 2, 2, 1},
 	} {
-		set := PickSet("x", a, nodes(row.live), row.replicas)
+		set := PickSet("x", a, Fleet{Live: nodes(row.live)}, row.replicas)
 		want(t, fmt.Sprintf("%+v", row), []int{len(set.Members), set.Quorum, set.Votes()},
 			[]int{min(row.replicas, row.live), row.quorum, row.votes})
 	}
@@ -32,8 +32,8 @@ func TestS1SetsSpreadEvenlyWhateverTheSnapshotsOrder(t *testing.T) {
 	backwards := slices.Clone(live)
 	slices.Reverse(backwards)
 	for i := range 2000 {
-		set := PickSet(fmt.Sprint(i), a, live, 3)
-		want(t, "set", PickSet(fmt.Sprint(i), a, backwards, 3), set)
+		set := PickSet(fmt.Sprint(i), a, Fleet{Live: live}, 3)
+		want(t, "set", PickSet(fmt.Sprint(i), a, Fleet{Live: backwards}, 3), set)
 		for _, id := range set.Members {
 			copies[id]++
 		}
@@ -53,8 +53,8 @@ func TestS3ADepartingNodeMovesOnlyTheCopiesThatItHeld(t *testing.T) {
 	moved := 0
 	for i := range 1000 {
 		object := fmt.Sprint(i)
-		set := PickSet(object, a, before, 3)
-		repaired := set.Repaired(object, a, after, 3)
+		set := PickSet(object, a, Fleet{Live: before}, 3)
+		repaired := set.Repaired(object, a, Fleet{Live: after}, 3)
 		expected := Set{Members: slices.Clone(set.Members), Quorum: 2}
 		if gone := slices.Index(set.Members, d); gone >= 0 {
 			expected.Members[gone] = slices.DeleteFunc(Rank(object, after), set.Has)[0]
@@ -68,10 +68,10 @@ func TestS3ADepartingNodeMovesOnlyTheCopiesThatItHeld(t *testing.T) {
 }
 
 func TestS3ASetFollowsTheClusterAndTheSetting(t *testing.T) {
-	grown := PickSet("x", a, nodes(1), 3).Repaired("x", a, nodes(3), 3)
+	grown := PickSet("x", a, Fleet{Live: nodes(1)}, 3).Repaired("x", a, Fleet{Live: nodes(3)}, 3)
 	want(t, "grown", grown.Equal(Set{Members: nodes(3), Quorum: 2}), true)
-	want(t, "raised to five", grown.Repaired("x", a, nodes(5), 5).Equal(Set{Members: nodes(5), Quorum: 3}), true)
-	want(t, "lowered to one", grown.Repaired("x", a, nodes(5), 1), Set{Members: nodes(1), Quorum: 1})
+	want(t, "raised to five", grown.Repaired("x", a, Fleet{Live: nodes(5)}, 5).Equal(Set{Members: nodes(5), Quorum: 3}), true)
+	want(t, "lowered to one", grown.Repaired("x", a, Fleet{Live: nodes(5)}, 1), Set{Members: nodes(1), Quorum: 1})
 }
 
 func TestT11OneBadLinkIsNeverEnough(t *testing.T) {
@@ -86,7 +86,7 @@ func TestT11OneBadLinkIsNeverEnough(t *testing.T) {
 		{5, []NodeID{b, c}, false},
 		{5, []NodeID{b, c, d}, true},
 	} {
-		set := PickSet("x", a, nodes(row.size), row.size)
+		set := PickSet("x", a, Fleet{Live: nodes(row.size)}, row.size)
 		want(t, fmt.Sprintf("%+v", row), set.MayTakeEarly(a, Set{Members: row.suspicious}.Has), row.may)
 	}
 }

@@ -123,7 +123,7 @@ type claimant struct {
 // claim begins a takeover, and lets it read the manifest.
 func (s *story) claim(id NodeID, options ...func(*Claim)) *claimant {
 	s.claims++
-	claim := Claim{Object: "x", Self: id, Settings: s.settings, Live: s.live, Nonce: s.claims << 32}
+	claim := Claim{Object: "x", Self: id, Settings: s.settings, Fleet: Fleet{Live: s.live}, Nonce: s.claims << 32}
 	for _, option := range options {
 		option(&claim)
 	}

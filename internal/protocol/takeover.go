@@ -25,8 +25,9 @@ type Claim struct {
 	Object   string
 	Self     NodeID
 	Settings Settings
-	// Live is the membership that the new set is picked from.
-	Live []NodeID
+	// Fleet is what the new set is picked from, and Members are those that a move wants in it (S6).
+	Fleet   Fleet
+	Members []NodeID
 	// Unable lists nodes that cannot take the object in this one's stead.
 	Unable []NodeID
 	// AcceptLoss goes on after a quorum miss (T8).
@@ -248,7 +249,7 @@ func (t *Takeover) propose(bucket Lineage) {
 	t.proposed = &Activated{Start: bucket.Newest(), Manifest: t.stamped(Manifest{
 		Fence:        t.epoch,
 		Epoch:        t.epoch,
-		Set:          PickSet(c.Object, c.Self, c.Live, c.Settings.Replicas),
+		Set:          Set{Members: t.preferred()}.Repaired(c.Object, c.Self, c.Fleet, c.Settings.Replicas),
 		Lineage:      bucket,
 		LossAccepted: t.evidence.Verdict.Outcome == QuorumMiss,
 	})}
@@ -261,4 +262,13 @@ func (t *Takeover) propose(bucket Lineage) {
 	}
 	t.phase = activating
 	t.emit(Swap{t.proposed.Manifest, t.proposed.Evidence})
+}
+
+// preferred lists those that the new set keeps if it can (S1). The replicas of an
+// object that was not sealed have its bytes, and its owner has just failed it.
+func (t *Takeover) preferred() []NodeID {
+	if old := t.manifest.Set.Members; t.claim.Members == nil && !t.manifest.Settled() && len(old) > 0 {
+		return old[1:]
+	}
+	return t.claim.Members
 }

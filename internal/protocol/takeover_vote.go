@@ -110,7 +110,7 @@ func (t *Takeover) remedy(verdict Verdict) {
 	if verdict.Outcome == CandidateBehindVoters || verdict.LeaderBehind {
 		lacking := t.lacks(t.copyOf(t.claim.Self), whole)
 		able := !t.claim.AcceptLoss && !slices.Contains(t.claim.Unable, verdict.MostComplete) &&
-			slices.Contains(t.claim.Live, verdict.MostComplete)
+			slices.Contains(t.claim.Fleet.Live, verdict.MostComplete)
 		if lacking > t.claim.Settings.CatchupBytes && able && t.lacks(best, whole) < lacking {
 			t.finish(StandAside{verdict.MostComplete, verdict})
 			return
@@ -150,7 +150,7 @@ func (t *Takeover) fetch(target Position) {
 	// A copy with every byte needs only the names of generations from the bucket.
 	if !inBucket || t.lacks(own, m.Lineage) > 0 {
 		for _, id := range m.Set.Members {
-			mayHold := m.Sealed && slices.Contains(t.claim.Live, id) || t.copyOf(id).Holds(target)
+			mayHold := m.Sealed && slices.Contains(t.claim.Fleet.Live, id) || t.copyOf(id).Holds(target)
 			if id != self && mayHold {
 				t.sources = append(t.sources, id)
 			}

@@ -190,6 +190,9 @@ func (j *journey) try(ctx context.Context) (*call.Response, error) {
 			return nil, errStillOpening
 		case at.Declined != nil:
 			j.cause = at.Declined
+		case at.Passed:
+			// If the lighter node does not take it, this one does.
+			j.wants.Spread = false
 		}
 		to = at.Node
 	}

@@ -118,6 +118,13 @@ func (r *Router) obey(ctx context.Context, order *pb.Control, name string) ([]by
 	switch kind {
 	case pb.Control_KIND_SEAL:
 		return nil, o.Seal(ctx)
+	case pb.Control_KIND_TAKE:
+		return encode(o.Take(ctx, object.MoveOf(order.GetMove())))
+	case pb.Control_KIND_PREPARE:
+		return encode(o.Prepare(ctx, object.MoveOf(order.GetMove())))
+	case pb.Control_KIND_HAND_OVER:
+		o.HandOver()
+		return nil, nil
 	case pb.Control_KIND_COLLECT:
 		o.ReportReads(ctx, order.GetLetter())
 		return nil, nil
@@ -132,4 +139,20 @@ func (r *Router) obey(ctx context.Context, order *pb.Control, name string) ([]by
 	default:
 		return nil, call.Fail(call.CodeBadRequest, "this node does not know control message %d", kind)
 	}
+}
+
+func encode(result any, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(result)
+}
+
+// Move carries out an operator's order, and returns the node that the object was taken from, if any.
+func (r *Router) Move(ctx context.Context, name string, move object.Move) (from protocol.NodeID, err error) {
+	if move.Heir == "" {
+		return "", r.control(ctx, move.Owner, move.As(pb.Control_KIND_PREPARE), name, nil)
+	}
+	err = r.control(ctx, move.Heir, move.As(pb.Control_KIND_TAKE), name, &from)
+	return from, err
 }

@@ -63,6 +63,7 @@ func (r *Router) Call(ctx context.Context, request *call.Request, emit call.Emit
 
 func (r *Router) route(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	j := r.newJourney(request.GetObject(), request, emit)
+	j.wants.Spread = true
 	if j.pinnedTo() != r.world.Self {
 		j.next = j.pinnedTo()
 	}

@@ -29,9 +29,5 @@ func (r *Router) answer(ctx context.Context, order *pb.Control) ([]byte, error) 
 	if !known {
 		return nil, call.Fail(call.CodeUnavailable, "node %s does not answer questions on %q", r.world.Settings.Name, order.GetTopic())
 	}
-	result, err := answerer.(Answerer)(ctx, order.GetQuestion())
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(result)
+	return encode(answerer.(Answerer)(ctx, order.GetQuestion()))
 }

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/coveydb/covey/internal/api/admin"
+	"github.com/coveydb/covey/internal/maintain/balance"
 	"github.com/coveydb/covey/internal/maintain/history"
+	"github.com/coveydb/covey/internal/maintain/retire"
 	"github.com/coveydb/covey/internal/tenant/activity"
 )
 
@@ -21,6 +23,7 @@ func (s *Server) startAdmin() http.Handler {
 	s.closers = slices.Insert(s.closers, 0, service.Close)
 	return admin.New(admin.Options{
 		Cluster: s.node, History: service, Activity: activity.New(s.node), Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
+		Health: s.health, Balance: balance.New(s.node), Retire: retire.New(s.node, s.health),
 		Policy: s.policy, Auth: s.access.tokens, Log: s.log,
 	})
 }

@@ -6,9 +6,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sys/unix"
 
 	"github.com/coveydb/covey/internal/cluster/pki"
+	"github.com/coveydb/covey/internal/config"
 )
 
 // newMetrics returns a registry with the metrics of the process. The node adds its own.
@@ -42,9 +42,6 @@ func (s *Server) newMetrics() *prometheus.Registry {
 }
 
 func (s *Server) freeRatio() float64 {
-	var stat unix.Statfs_t
-	if unix.Statfs(s.settings.DataDir, &stat) != nil || stat.Blocks == 0 {
-		return 0
-	}
-	return float64(stat.Bavail) / float64(stat.Blocks)
+	free, total := config.DiskSpace(s.settings.DataDir)
+	return float64(free) / float64(max(total, 1))
 }

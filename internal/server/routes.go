@@ -86,7 +86,12 @@ func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
 	} else if err := s.node.Ready(); err != nil {
 		httpx.WriteError(w, call.Fail(call.CodeUnavailable, "%v", err))
 	} else {
-		httpx.WriteJSON(w, http.StatusOK, map[string]any{"status": "ready", "nodes": len(s.placement.Nodes())})
+		// Still 200: what ails one node here ails all, and a balancer that dropped them all would stop the resident objects too.
+		answer := map[string]any{"status": "ready", "nodes": len(s.placement.Nodes())}
+		if warnings := s.health.Warnings(); warnings != nil {
+			answer["warnings"] = warnings
+		}
+		httpx.WriteJSON(w, http.StatusOK, answer)
 	}
 }
 

@@ -18,6 +18,8 @@ import (
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/maintain/health"
+	"github.com/coveydb/covey/internal/maintain/scrub"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/storage/store"
 	"github.com/coveydb/covey/internal/tenant/policy"
@@ -46,6 +48,7 @@ type Server struct {
 	level     *format.Current
 	placement *placement.Store
 	node      *node.Node
+	health    *health.Service
 
 	policy         *policy.Store
 	policyRequests *prometheus.CounterVec
@@ -170,6 +173,9 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	}
 	s.closers = append(s.closers, s.node.Close)
 	s.followPolicy()
+	s.health = health.New(s.node)
+	s.metrics.MustRegister(s.health)
+	s.background(func(ctx context.Context) { scrub.Run(ctx, s.store, s.node.Objects()) })
 	s.front.open(s.routes())
 	return nil
 }
@@ -194,7 +200,7 @@ func (s *Server) Stop() {
 // hasHeir reports whether another node would take this one's objects.
 func (s *Server) hasHeir() bool {
 	self := s.placement.Self().ID
-	return slices.ContainsFunc(s.placement.Nodes(), func(n placement.Node) bool { return n.ID != self && !n.Draining })
+	return slices.ContainsFunc(s.placement.Nodes(), func(n placement.Node) bool { return n.ID != self && n.TakesObjects() })
 }
 
 func (s *Server) drain() {

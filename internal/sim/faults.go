@@ -21,6 +21,7 @@ var faults = []fault{
 	stealLease, stealLease, dropLease, skewMembership, skewMembership, reshuffle, refreshMemberships,
 	changeReplicas, seal, seal, flush, evictCopies, evictCopies, damage, wipe, replace,
 	export, export, collectPacks, raiseLevel,
+	moveOwner, moveOwner, moveCopies, moveCopies, loseZone, runShortOfDisk,
 }
 
 // misbehave mixes calls with a random choice of the faults.
@@ -250,7 +251,8 @@ func (p *process) misinform(draining, gone func(*node) bool) {
 	var listed []placement.Node
 	for _, n := range p.w.nodes {
 		if n == p.node || !gone(n) {
-			listed = append(listed, placement.Node{ID: n.id, Name: string(n.id), PeerAddr: string(n.id), Draining: n != p.node && draining(n)})
+			state := placement.State{Draining: n != p.node && draining(n)}
+			listed = append(listed, placement.Node{ID: n.id, Name: string(n.id), PeerAddr: string(n.id), Zone: n.zone(), State: state})
 		}
 	}
 	p.after(0, func() {
@@ -296,15 +298,21 @@ func damage(p *process, db *database) {
 		p.logf("finds its copy of %s damaged", db.name)
 		c.state.Damaged, c.state.content = true, c.state.garbled()
 		c.store()
+		if p.w.chance(0.5) {
+			p.objects.Mend(db.name)
+		}
 	}
 }
 
 // wipe replaces a node by one with an empty disk, and so a new id.
 func wipe(p *process, _ *database) {
-	w, old := p.w, p.node
-	if slices.ContainsFunc(w.databases, func(db *database) bool { return !db.canVoteWithout(old) }) {
-		return
+	if !slices.ContainsFunc(p.w.databases, func(db *database) bool { return !db.canVoteWithout(p.node) }) {
+		p.wipe()
 	}
+}
+
+func (old *node) wipe() {
+	w := old.w
 	old.crash()
 	old.wiped = true
 	fresh := newNode(w, old.machine, old.settings)
@@ -314,12 +322,12 @@ func wipe(p *process, _ *database) {
 	w.after(w.aWhile(), fresh.start)
 }
 
-// canVoteWithout reports whether a takeover would still find its votes if gone
-// (which may be nil) lost its copy. That is the limit of the guarantee.
-func (db *database) canVoteWithout(gone *node) bool {
+// canVoteWithout reports whether a takeover would still find its votes if some
+// nodes lost their copies. That is the limit of the guarantee.
+func (db *database) canVoteWithout(gone ...*node) bool {
 	m, voters := db.bucket.manifest, 0
 	for _, id := range m.Set.Members {
-		if n := db.w.byID[id]; n != gone && !n.wiped && !n.state(db).Damaged {
+		if n := db.w.byID[id]; !slices.Contains(gone, n) && !n.wiped && !n.state(db).Damaged {
 			voters++
 		}
 	}

@@ -27,6 +27,7 @@ func (w *world) healAll() {
 			n.crash()
 		}
 		n.start()
+		n.registration.ShortOfDisk = false
 	}
 	for _, begin := range w.hung {
 		begin()
@@ -52,6 +53,9 @@ func (w *world) heal() {
 		db.requireAnswer(oneOf(w, w.nodes...).process, true)
 		w.settle()
 		db.requireFullSet()
+		if w.chance(0.5) {
+			db.requireMove()
+		}
 	}
 }
 
@@ -112,6 +116,8 @@ func (db *database) undoneOn(p *process) string {
 		return "uploads the new base of"
 	case len(s.Members) != min(p.settings.Replicas, len(db.w.nodes)):
 		return "repairs the set of"
+	case db.w.zonesOf(s.Members) != min(len(s.Members), db.w.scenario.zones, len(db.w.nodes)):
+		return "spreads over the zones the set of"
 	case slices.ContainsFunc(s.Members, func(m object.MemberStatus) bool { return m.Position != s.Head }) && !p.state(db).Damaged:
 		return "brings every member up to date with"
 	}
@@ -123,7 +129,7 @@ func (db *database) requireAnswer(through *process, writes bool) {
 	for range maxTries {
 		// A set picked from an old membership can name a wiped node, and so start
 		// short of voters. Then, and only then, an operator steps in.
-		if !db.canVoteWithout(nil) {
+		if !db.canVoteWithout() {
 			db.mayLose = true
 			through.spawn(func() { _ = through.router.Recover(context.Background(), db.name, router.Recovery{}) })
 			w.settle()
@@ -178,7 +184,7 @@ func (w *world) requireRest() {
 	}
 	w.require(w.runUntil(settleLimit, func() bool {
 		w.sealAll()
-		return !slices.ContainsFunc(w.databases, func(db *database) bool { return !db.bucket.manifest.Settled() && db.canVoteWithout(nil) })
+		return !slices.ContainsFunc(w.databases, func(db *database) bool { return !db.bucket.manifest.Settled() && db.canVoteWithout() })
 	}), Stuck, "nobody adopts an orphan")
 	for _, db := range w.databases {
 		m := db.bucket.manifest

@@ -69,6 +69,13 @@ func (n *network) Accuses(witness, id protocol.NodeID) bool {
 	return !n.Suspects(witness) && n.p.w.byID[witness].process.network.Suspects(id)
 }
 
+func (n *network) Owns(id protocol.NodeID) (objects int, known bool) {
+	if other := n.reach(id); other != nil {
+		return other.objects.Owned(), true
+	}
+	return 0, false
+}
+
 // carry has something happen in another process, once a message has reached it.
 func (p *process) carry(to *process, arrive func()) {
 	w := p.w

@@ -93,7 +93,7 @@ func (n *node) start() {
 		Metrics: object.Metrics{
 			ReleaseSeconds: ignored, QuorumReleases: ignored, BucketReleases: count(releasedByBucket), Activations: ignored,
 			Takeovers: ignored, Rotations: count(rotated), Seals: count(sealed), Refusals: count(voteRefused), Incidents: count(incident),
-			Panics: counter(p.panicked),
+			Moves: count(moved), Passes: count(passedOn), Panics: counter(p.panicked),
 		},
 	})
 	p.router = router.New(p.objects, router.Options{Metrics: router.Metrics{

@@ -74,6 +74,11 @@ var (
 	lazyCopyVoted           = newPath("a copy that misses its base votes")
 	rebased                 = newPath("a copy takes the manifest's base")
 	sealedRead              = newPath("a sealed object is read without an owner")
+	moved                   = newPath("an object moves to another owner")
+	rearranged              = newPath("a set changes on an order")
+	guestInherited          = newPath("an object moves to a node outside its set")
+	passedOn                = newPath("a crowded node passes an object on")
+	zoneLost                = newPath("a zone is lost, disks and all")
 	diskTurnedGray          = newPath("a disk hangs or crawls")
 	linkTurnedGray          = newPath("a link hangs or crawls")
 	bucketTurnedGray        = newPath("the bucket hangs or crawls")
@@ -82,7 +87,7 @@ var (
 func (p Path) String() string { return pathNames[p] }
 
 // Paths counts how often each Path was reached.
-type Paths [64]int
+type Paths [80]int
 
 func (w *world) reach(p Path) { w.paths[p]++ }
 

@@ -19,7 +19,7 @@ var errPlacement = errors.New("the placement store does not answer")
 func (p *process) register() {
 	serial := p.w.nextSerial()
 	p.registration = placement.Node{
-		ID: p.id, Name: string(p.id), PeerAddr: fmt.Sprint(p.machine), Registration: int64(serial), Started: time.Unix(int64(serial), 0),
+		ID: p.id, Name: string(p.id), PeerAddr: fmt.Sprint(p.machine), Zone: p.zone(), Registration: int64(serial), Started: time.Unix(int64(serial), 0),
 	}
 	p.w.announceMembership()
 }
@@ -120,6 +120,15 @@ func (c placementClient) Free(ctx context.Context, name string, lease placement.
 		if db := c.w.database(name); db.lease == lease {
 			c.logf("frees the lease of %s", name)
 			db.lease = placement.Lease{}
+		}
+	})
+}
+
+func (c placementClient) Forsake(ctx context.Context, name string, lease placement.Lease) error {
+	return c.request(ctx, func() {
+		if db := c.w.database(name); db.lease == lease {
+			c.logf("forsakes the lease of %s", name)
+			db.lease.Registration = -1
 		}
 	})
 }

@@ -19,7 +19,7 @@ const (
 // scenario is the cluster of one run. Its limits are tiny, so that a few dozen
 // writes pass every one of them.
 type scenario struct {
-	machines, objects            int
+	machines, objects, zones     int
 	unreleasedBytes, flightBytes uint64
 	packedBytes, sealedBytes     uint64
 	trailTime                    time.Duration
@@ -49,6 +49,7 @@ func (w *world) drawScenario(replicas int) scenario {
 	return scenario{
 		machines:        min(maxMachines, max(2, replicas+oneOf(w, -1, 0, 0, 1, 1, 2, 2, 3))),
 		objects:         oneOf(w, 1, 1, 1, 2),
+		zones:           oneOf(w, 1, 1, 2, 3, 3),
 		unreleasedBytes: oneOf[uint64](w, 16, 1000),
 		flightBytes:     oneOf[uint64](w, 6, 20, 1000),
 		trailTime:       oneOf(w, 5*time.Millisecond, 5*time.Millisecond, 200*time.Millisecond),
@@ -61,6 +62,7 @@ func (w *world) drawScenario(replicas int) scenario {
 			ProceedOnQuorumLoss: w.chance(0.1),
 			Idle:                oneOf(w, 300*time.Millisecond, 3*time.Second, time.Hour, time.Hour),
 			ReplicaIdle:         oneOf(w, time.Second, 20*time.Second, time.Hour, time.Hour),
+			SpreadObjects:       oneOf(w, 0, 1, 32),
 			Replicas:            replicas,
 			ShipInterval:        oneOf(w, 20*time.Millisecond, 500*time.Millisecond, 5*time.Second, 20*time.Second),
 			RotateBytes:         oneOf[uint64](w, 8, 30, 100, 1000),

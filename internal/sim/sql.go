@@ -104,6 +104,8 @@ func (*sql) Holds(*call.Stream) bool { return false }
 func (s *sql) Usage() call.Usage     { return s.usage }
 func (s *sql) Busy() bool            { return s.calls > 0 }
 
+func (s *sql) UnderWay() func() bool { return s.Busy }
+
 func (s *sql) Drain(ctx context.Context) {
 	s.draining = true
 	for s.calls > 0 && s.p.sleep(ctx, 20*time.Millisecond) == nil {

@@ -190,7 +190,7 @@ func (c *Cluster) AwaitLinked(ctx context.Context) error {
 			nodes, _ := driver.Admin().Nodes(ctx, client.NodesOptions{})
 			reached := 0
 			for _, info := range nodes {
-				if other := c.Named(info.Name); info.Reachable && other != nil && other.Running() && info.Started.After(other.launched) {
+				if other := c.Named(info.Name); info.Reachable && !info.Starting && other != nil && other.Running() && info.Started.After(other.launched) {
 					reached++
 				}
 			}

@@ -18,7 +18,10 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/maintain/balance"
+	"github.com/coveydb/covey/internal/maintain/health"
 	"github.com/coveydb/covey/internal/maintain/history"
+	"github.com/coveydb/covey/internal/maintain/retire"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
@@ -36,10 +39,8 @@ type Cluster interface {
 	Archive() *archive.Archive
 	Nodes() []node.NodeStatus
 	NodeName(id protocol.NodeID) string
-	Load(ctx context.Context, id protocol.NodeID) (node.Load, error)
 	Inspect(ctx context.Context, object string) (node.ObjectStatus, error)
 	Recover(ctx context.Context, object string, how router.Recovery) error
-	DrainNode(ctx context.Context, name string) error
 }
 
 // Options configure the handler.
@@ -47,6 +48,9 @@ type Options struct {
 	Cluster  Cluster
 	History  *history.Service
 	Activity *activity.Service
+	Health   *health.Service
+	Balance  *balance.Service
+	Retire   *retire.Service
 	Policy   *policy.Store
 	Level    *format.Current
 	// Bucket is asked whether it keeps what a purge deletes, and its policy is verified.
@@ -90,7 +94,12 @@ func New(options Options) http.Handler {
 func (h *handler) routes() map[string]methods {
 	return map[string]methods{
 		"nodes":                  {http.MethodGet: h.nodes},
+		"nodes/{node}":           {http.MethodDelete: h.remove},
 		"nodes/{node}/drain":     {http.MethodPost: h.drain},
+		"nodes/{node}/can-stop":  {http.MethodGet: h.canStop},
+		"health":                 {http.MethodGet: h.health},
+		"rebalance":              {http.MethodPost: h.rebalance},
+		"objects/{name}/move":    {http.MethodPost: named(h.move)},
 		"objects":                {http.MethodGet: h.list},
 		"objects/{name}":         {http.MethodGet: named(h.inspect), http.MethodPatch: named(h.set), http.MethodDelete: named(h.delete)},
 		"objects/{name}/history": {http.MethodGet: named(h.transitions)},

@@ -18,6 +18,7 @@ func slowBucket(s *config.Settings) { s.ShipInterval = time.Hour }
 
 func TestNodesInspectAndDrain(t *testing.T) {
 	c, ctx := nodetest.New(t, 3, slowBucket), t.Context()
+	serve(t, c.Nodes[0], nil)
 	f := serve(t, c.Nodes[2], nil)
 	c.Nodes[0].Exec("acme", "CREATE TABLE t(a)")
 	c.AwaitReplicated("acme", 3)

@@ -16,7 +16,10 @@ import (
 	"github.com/coveydb/covey/internal/api/auth"
 	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/maintain/balance"
+	"github.com/coveydb/covey/internal/maintain/health"
 	"github.com/coveydb/covey/internal/maintain/history"
+	"github.com/coveydb/covey/internal/maintain/retire"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/tenant/policy"
 )
@@ -56,7 +59,9 @@ func serve(t *testing.T, n *nodetest.Node, tokens *auth.Verifier) *face {
 	level, stored := format.At(format.Newest), buckettest.NewMemory()
 	settings := must(policy.Load(t.Context(), policy.Options{Bucket: stored, Level: level, Limits: n.Settings.Limits}))
 	tokens.Heed(settings)
+	checks := health.New(n.Node)
 	server := httptest.NewServer(admin.New(admin.Options{
+		Health: checks, Balance: balance.New(n.Node), Retire: retire.New(n.Node, checks),
 		Cluster: n.Node, History: service, Policy: settings, Level: level, Bucket: stored, Limits: n.Settings.Limits, MaxCalls: n.Settings.MaxCalls, Auth: tokens, Log: log,
 	}))
 	t.Cleanup(server.Close)

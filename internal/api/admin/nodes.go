@@ -1,19 +1,11 @@
 package admin
 
 import (
-	"cmp"
-	"context"
 	"net/http"
-	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/maintain/balance"
 )
-
-// maxLoadRequests bounds the nodes that are asked for their load at once.
-const maxLoadRequests = 64
 
 func (h *handler) nodes(_ http.ResponseWriter, r *http.Request) (any, error) {
 	q := readQuery(r)
@@ -21,42 +13,66 @@ func (h *handler) nodes(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if err := q.done(); err != nil {
 		return nil, err
 	}
-	nodes := []client.NodeInfo{}
-	for _, n := range h.Cluster.Nodes() {
-		nodes = append(nodes, client.NodeInfo{
-			Name: n.Name, ID: string(n.ID), URL: n.ClientURL, PeerAddr: n.PeerAddr, Version: n.Version,
-			Started: n.Started.UTC(), Reachable: n.Reachable, Draining: n.Draining,
-			ReadsFormatLevel: int(n.Reads()), AllowsFormatLevel: int(n.Allows()),
-		})
-	}
-	slices.SortFunc(nodes, func(a, b client.NodeInfo) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
-	if load {
-		var group errgroup.Group
-		group.SetLimit(maxLoadRequests)
-		for i := range nodes {
-			group.Go(func() error { h.addLoad(r.Context(), &nodes[i]); return nil })
-		}
-		_ = group.Wait()
-	}
-	return client.ClusterStatus{Nodes: nodes, FormatLevel: int(h.Level.Level())}, nil
+	return h.Health.Status(r.Context(), load), nil
 }
 
-func (h *handler) addLoad(ctx context.Context, n *client.NodeInfo) {
-	load, err := h.Cluster.Load(ctx, protocol.NodeID(n.ID))
-	if err != nil {
-		n.Problem = "it did not report its load: " + err.Error()
-		return
+func (h *handler) health(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if err := readQuery(r).done(); err != nil {
+		return nil, err
 	}
-	n.Problem, n.Load = load.Problem, &client.NodeLoad{
-		Resident: load.Resident, Calls: load.Calls, Commits: load.Commits, ReleaseSeconds: load.ReleaseSeconds,
-		Takeovers: load.Takeovers, Incidents: load.Incidents, ReplicaLagBytes: load.ReplicaLagBytes, BucketLagBytes: load.BucketLagBytes,
+	return h.Health.Check(r.Context()), nil
+}
+
+func (h *handler) canStop(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if err := readQuery(r).done(); err != nil {
+		return nil, err
 	}
+	return h.Health.CanStop(r.Context(), r.PathValue("node"))
 }
 
 func (h *handler) drain(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if err := readBody(r, &struct{}{}); err != nil {
 		return nil, err
 	}
+	return h.Retire.Drain(r.Context(), r.PathValue("node"))
+}
+
+func (h *handler) remove(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if err := readQuery(r).done(); err != nil {
+		return nil, err
+	}
 	name := r.PathValue("node")
-	return map[string]any{"node": name, "draining": true}, h.Cluster.DrainNode(r.Context(), name)
+	return map[string]any{"node": name, "removed": true}, h.Retire.Remove(r.Context(), name)
+}
+
+func (h *handler) move(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
+	var body struct {
+		Node string `json:"node"`
+	}
+	if err := readBody(r, &body); err != nil {
+		return nil, err
+	}
+	if body.Node == "" {
+		return nil, badRequest(`say where it should go: {"node": NAME}`)
+	}
+	return h.Balance.Move(r.Context(), name, body.Node)
+}
+
+func (h *handler) rebalance(w http.ResponseWriter, r *http.Request) (any, error) {
+	var body struct {
+		DryRun   bool    `json:"dry_run"`
+		Rate     float64 `json:"rate"`
+		Progress bool    `json:"progress"`
+	}
+	if err := readBody(r, &body); err != nil {
+		return nil, err
+	}
+	if body.Rate != 0 && (body.Rate < balance.MinRate || body.Rate > balance.MaxRate) {
+		return nil, badRequest("rate is from %v to %v objects a second, not %v", balance.MinRate, balance.MaxRate, body.Rate)
+	}
+	lines, options := progressLines{w: w}, client.RebalanceOptions{DryRun: body.DryRun, Rate: body.Rate}
+	if body.Progress {
+		options.Progress = func(done, total int) { lines.progress(done, total, "") }
+	}
+	return lines.end(h.Balance.Rebalance(r.Context(), options))
 }

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,10 +95,7 @@ func (d *Dir) Get(ctx context.Context, key string) ([]byte, Revision, error) {
 	}
 	data, settled, err := d.read(key)
 	if errors.Is(err, ErrNotFound) {
-		// A bucket that was unmounted or moved must not look empty.
-		if _, err := os.Stat(d.path(stagingDir)); err != nil {
-			return nil, "", fmt.Errorf("the bucket's directory is gone: %w", err)
-		}
+		err = cmp.Or(d.checkPresent(), err)
 	}
 	if err == nil && !settled {
 		err = disk.OS.SyncDir(d.path(path.Dir(key)))
@@ -106,6 +104,14 @@ func (d *Dir) Get(ctx context.Context, key string) ([]byte, Revision, error) {
 		return nil, "", err
 	}
 	return data, revisionOf(data), nil
+}
+
+// checkPresent keeps a bucket that was unmounted or moved from looking empty.
+func (d *Dir) checkPresent() error {
+	if _, err := os.Stat(d.path(stagingDir)); err != nil {
+		return fmt.Errorf("the bucket's directory is gone: %w", err)
+	}
+	return nil
 }
 
 func (d *Dir) read(key string) (data []byte, settled bool, err error) {
@@ -228,7 +234,7 @@ func (d *Dir) write(ctx context.Context, key string, data []byte, race uint64, a
 func (d *Dir) writeOnce(key string, data []byte, staged string, admit func(staged string) error) (err error) {
 	file, err := os.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, freshFile)
 	if err != nil {
-		return err
+		return cmp.Or(d.checkPresent(), err)
 	}
 	defer func() {
 		file.Close()
@@ -337,5 +343,5 @@ func (d *Dir) Delete(ctx context.Context, keys ...string) error {
 			return err
 		}
 	}
-	return nil
+	return d.checkPresent()
 }

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -14,7 +15,7 @@ func (d *Dir) List(ctx context.Context, q Query) ([]Item, bool, error) {
 		return nil, false, ctx.Err()
 	}
 	items, err := d.walk(ctx, dir, q, nil)
-	if err != nil {
+	if err = cmp.Or(d.checkPresent(), err); err != nil {
 		return nil, false, err
 	}
 	if len(items) > q.limit() {

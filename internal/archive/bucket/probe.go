@@ -27,14 +27,14 @@ func Probe(ctx context.Context, b Bucket) error {
 	return nil
 }
 
-// TakesWrites reports whether one conditional write succeeds now.
-func TakesWrites(ctx context.Context, b Bucket) bool {
+// TryWrite makes one conditional write, and takes it back.
+func TryWrite(ctx context.Context, b Bucket) error {
 	key := probeDir + rand.Text()
 	_, err := b.Swap(ctx, key, []byte("first"), "")
 	if err == nil || errors.Is(err, ErrOutcomeUnknown) {
 		_ = b.Delete(ctx, key)
 	}
-	return err == nil
+	return err
 }
 
 type probe struct {

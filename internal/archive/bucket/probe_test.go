@@ -139,12 +139,12 @@ func TestProbeDoesNotRepeatWhatIsDenied(t *testing.T) {
 	})
 }
 
-func TestTakesWritesNeedsOnlyAWrite(t *testing.T) {
+func TestTryWriteNeedsOnlyAWrite(t *testing.T) {
 	s := newStore(t, when(func(r *http.Request) bool { return !isPut(r) }, denied))
-	if !bucket.TakesWrites(t.Context(), s) || s.count(http.MethodPut) != 1 || s.count(http.MethodDelete) != 1 {
+	if bucket.TryWrite(t.Context(), s) != nil || s.count(http.MethodPut) != 1 || s.count(http.MethodDelete) != 1 {
 		t.Fatalf("false, or after %v", s.requests)
 	}
-	if s.setQuirk(always(tooMany)); bucket.TakesWrites(t.Context(), s) || s.count(http.MethodPut) != 2 {
+	if s.setQuirk(always(tooMany)); bucket.TryWrite(t.Context(), s) == nil || s.count(http.MethodPut) != 2 {
 		t.Fatalf("true, or after %v", s.requests)
 	}
 }

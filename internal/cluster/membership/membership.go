@@ -23,6 +23,7 @@ type Links interface {
 	Refused(protocol.NodeID) bool
 	Suspects(protocol.NodeID) bool
 	Accuses(witness, id protocol.NodeID) bool
+	Owns(protocol.NodeID) (objects int, known bool)
 }
 
 // Members is safe for concurrent use, and never waits.
@@ -40,7 +41,7 @@ type roll struct {
 	byID  map[protocol.NodeID]placement.Node
 	// replaced has the registered nodes whose address a newer node has taken.
 	replaced map[protocol.NodeID]bool
-	live     []protocol.NodeID
+	fleet    protocol.Fleet
 }
 
 // New returns Members that know no node yet.
@@ -51,9 +52,10 @@ func New(self protocol.NodeID, settings *config.Settings, links Links) *Members 
 	return m
 }
 
-// Update takes the registered nodes, links to them, and reports whether Live has changed.
+// Update takes the registered nodes, links to them, and reports whether Fleet has changed.
 func (m *Members) Update(registered []placement.Node) (changed bool) {
 	next := &roll{byID: map[protocol.NodeID]placement.Node{}, replaced: map[protocol.NodeID]bool{}}
+	fleet := protocol.Fleet{Zones: map[protocol.NodeID]string{}}
 	addresses := map[protocol.NodeID]peer.Address{}
 	var draining []protocol.NodeID
 	for _, node := range registered {
@@ -63,27 +65,39 @@ func (m *Members) Update(registered []placement.Node) (changed bool) {
 			continue
 		}
 		m.names.Add(node.ID, node.Name)
-		addresses[node.ID] = peer.Address{Addr: node.PeerAddr, Started: node.Started.UnixNano()}
+		addresses[node.ID] = peer.Address{Name: node.Name, Addr: node.PeerAddr, Started: node.Started.UnixNano()}
 		next.nodes, next.byID[node.ID] = append(next.nodes, node), node
-		if node.Draining {
+		if fleet.Zones[node.ID] = node.Zone; node.ShortOfDisk {
+			fleet.Full = append(fleet.Full, node.ID)
+		}
+		if !node.TakesObjects() {
 			draining = append(draining, node.ID)
 		} else {
-			next.live = append(next.live, node.ID)
+			fleet.Live = append(fleet.Live, node.ID)
 		}
 	}
 	// A draining node keeps its copies until there is somewhere else to put them.
-	if len(next.live) < m.settings.Replicas {
-		next.live = append(next.live, draining...)
+	if len(fleet.Live) < m.settings.Replicas {
+		fleet.Live = append(fleet.Live, draining...)
 	}
 	m.SetPeers(addresses)
-	return !slices.Equal(m.current.Swap(next).live, next.live)
+	next.fleet = fleet
+	return !m.current.Swap(next).fleet.Equal(fleet)
 }
 
 // Nodes lists the registered nodes, but for those that were replaced.
 func (m *Members) Nodes() []placement.Node { return m.current.Load().nodes }
 
-// Live lists the nodes that a set may hold.
-func (m *Members) Live() []protocol.NodeID { return m.current.Load().live }
+// Fleet is the nodes that a set may hold.
+func (m *Members) Fleet() protocol.Fleet { return m.current.Load().fleet }
+
+// Live lists them.
+func (m *Members) Live() []protocol.NodeID { return m.Fleet().Live }
+
+// Registration is a node's, or zero if Nodes does not list it.
+func (m *Members) Registration(id protocol.NodeID) int64 {
+	return m.current.Load().byID[id].Registration
+}
 
 // Has reports whether Nodes lists a node.
 func (m *Members) Has(id protocol.NodeID) bool {
@@ -102,15 +116,26 @@ func (m *Members) Name(id protocol.NodeID) string {
 // Replaced reports whether a newer node has taken a registered node's address.
 func (m *Members) Replaced(id protocol.NodeID) bool { return m.current.Load().replaced[id] }
 
-// TakesCalls reports whether a node is registered, answers, and is not draining.
+// TakesCalls reports whether a node is registered, answers, and is neither starting nor draining.
 func (m *Members) TakesCalls(id protocol.NodeID) bool {
 	node, ok := m.current.Load().byID[id]
-	return ok && !node.Draining && !m.Suspects(id)
+	return ok && node.TakesObjects() && !m.Suspects(id)
 }
 
-// Others lists the other nodes that take calls, best-ranked for key first.
-func (m *Members) Others(key string) []protocol.NodeID {
-	return slices.DeleteFunc(protocol.Rank(key, m.Live()), func(id protocol.NodeID) bool { return id == m.self || !m.TakesCalls(id) })
+// Others lists the other nodes that take calls, best-ranked for key first, and those that are short of disk last.
+func (m *Members) Others(key string) (others []protocol.NodeID) {
+	fleet := m.Fleet()
+	var full []protocol.NodeID
+	for _, id := range protocol.Rank(key, fleet.Live) {
+		switch {
+		case id == m.self || !m.TakesCalls(id):
+		case slices.Contains(fleet.Full, id):
+			full = append(full, id)
+		default:
+			others = append(others, id)
+		}
+	}
+	return append(others, full...)
 }
 
 // AccusedByTwo reports whether two nodes suspect another, the least that an early takeover needs (T11).

@@ -50,7 +50,7 @@ func (n *Network) shortcut(ctx context.Context, r *remote, stream pb.Peer_LinkCl
 	direct, err := n.dialDirect(ctx, r.address.Addr, token[0])
 	if err != nil {
 		if ctx.Err() == nil {
-			n.Log.Info("a link stays on gRPC, which is slower", "peer", r.id.Short(), "address", r.address.Addr, "error", err)
+			n.Log.Info("a link stays on gRPC, which is slower", "peer", r.address.Name, "address", r.address.Addr, "error", err)
 		}
 		return stream
 	}

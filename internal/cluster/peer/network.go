@@ -72,12 +72,14 @@ type Options struct {
 	ServerTLS, ClientTLS *tls.Config
 	// Silence is how long a node may be silent before it is suspected.
 	Silence time.Duration
-	Log     *slog.Logger
+	// Owned, unless nil, counts the node's objects for its heartbeats.
+	Owned func() int
+	Log   *slog.Logger
 }
 
 // Address says where one run of a node listens.
 type Address struct {
-	Addr string
+	Name, Addr string
 	// Started tells runs apart, so that a restarted node is dialled at once.
 	Started int64
 }
@@ -141,7 +143,7 @@ func (n *Network) SetPeers(addresses map[protocol.NodeID]Address) {
 		} else if id != n.Self && n.ctx.Err() == nil {
 			r, err := n.dial(id, address)
 			if err != nil {
-				n.Log.Error("a node's address is unusable", "peer", id.Short(), "address", address.Addr, "error", err)
+				n.Log.Error("a node's address is unusable", "peer", address.Name, "address", address.Addr, "error", err)
 				continue
 			}
 			next[id] = r

@@ -219,8 +219,7 @@ func (p *Pipe) deliver(from *remote, m *pb.Message) {
 	switch body := m.GetBody().(type) {
 	case *pb.Message_Heartbeat:
 		if from != nil {
-			suspects := body.Heartbeat.GetSuspects()
-			from.suspects.Store(&suspects)
+			from.said.Store(body.Heartbeat)
 			from.deaf.Store(slices.Contains(body.Heartbeat.GetUnheard(), string(p.network.Self)))
 		}
 	case *pb.Message_Cancel:

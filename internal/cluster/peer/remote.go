@@ -35,8 +35,8 @@ type remote struct {
 	deaf atomic.Bool
 	// refused is set while dialling it fails.
 	refused atomic.Bool
-	// suspects is what its last heartbeat said.
-	suspects atomic.Pointer[[]string]
+	// said is its last heartbeat, which came on a link that it dialled.
+	said atomic.Pointer[pb.Heartbeat]
 }
 
 func (n *Network) dial(id protocol.NodeID, address Address) (*remote, error) {
@@ -85,7 +85,7 @@ func (n *Network) keepLinked(ctx context.Context, r *remote, lane Lane) {
 			continue
 		}
 		if lane == ProtocolLane && ctx.Err() == nil && !r.refused.Swap(true) {
-			n.Log.Warn("a node cannot be reached", "peer", r.id.Short(), "address", r.address.Addr, "error", err)
+			n.Log.Warn("a node cannot be reached", "peer", r.address.Name, "address", r.address.Addr, "error", err)
 			n.opinionChanged()
 		}
 		select {
@@ -113,8 +113,10 @@ func (n *Network) link(ctx context.Context, r *remote, lane Lane) error {
 	if lane == ProtocolLane {
 		r.second.Connect()
 		if r.refused.Swap(false) {
-			n.opinionChanged()
+			n.Log.Info("a node can be reached again", "peer", r.address.Name)
 		}
+		// A node that is starting waits for this heartbeat.
+		n.opinionChanged()
 		n.tasks.Go(func() { n.handler.Reconnected(r.id) })
 	}
 	p.run()

@@ -8,8 +8,12 @@ import (
 	"github.com/coveydb/covey/internal/protocol"
 )
 
-// beatsPerSilence is how many heartbeats must go missing before a node is suspected.
-const beatsPerSilence = 5
+const (
+	// beatsPerSilence is how many heartbeats, at least, must go missing before a node is suspected.
+	beatsPerSilence = 5
+	// maxBeatInterval keeps the count of objects that they carry fresh.
+	maxBeatInterval = 250 * time.Millisecond
+)
 
 func (n *Network) clock() time.Duration { return time.Since(n.began) }
 
@@ -45,8 +49,23 @@ func (n *Network) Accuses(witness, id protocol.NodeID) bool {
 	if r == nil || n.suspects(r) {
 		return false
 	}
-	suspects := r.suspects.Load()
-	return suspects != nil && slices.Contains(*suspects, string(id))
+	return slices.Contains(r.said.Load().GetSuspects(), string(id))
+}
+
+// ReachedBy reports whether another node has a link to this one, and trusts it.
+func (n *Network) ReachedBy(id protocol.NodeID) bool {
+	r := n.remote(id)
+	return r != nil && r.said.Load() != nil && !slices.Contains(r.said.Load().GetSuspects(), string(n.Self))
+}
+
+// Owns returns how many objects another node last said that it owns, if it has said.
+func (n *Network) Owns(id protocol.NodeID) (objects int, known bool) {
+	if r := n.remote(id); r != nil {
+		if said := r.said.Load(); said != nil && said.Owned != nil {
+			return int(said.GetOwned()), true
+		}
+	}
+	return 0, false
 }
 
 func (n *Network) opinionChanged() {
@@ -58,7 +77,7 @@ func (n *Network) opinionChanged() {
 
 // beat tells every node that this one is alive, and whom it suspects.
 func (n *Network) beat() {
-	interval := n.Silence / beatsPerSilence
+	interval := min(n.Silence/beatsPerSilence, maxBeatInterval)
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for last := n.clock(); ; {
@@ -73,6 +92,9 @@ func (n *Network) beat() {
 		heldUp := now-last > n.Silence/2
 		last = now
 		heartbeat := &pb.Heartbeat{}
+		if n.Owned != nil {
+			heartbeat.Owned = new(uint32(n.Owned()))
+		}
 		for id, r := range peers {
 			if heldUp {
 				r.forgive(now)

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -52,12 +53,15 @@ type Embedded struct {
 	// ReplaceAfter is how long a running client lets a member be silent before
 	// it takes that member's place. The default is a minute.
 	ReplaceAfter time.Duration
+	// QuotaBytes bounds the member's database. The default is 2 GB.
+	QuotaBytes int64
 }
 
 // steward keeps a node attached to the embedded etcd cluster: as one of its
 // three members if there is room, else as a client. One goroutine runs it.
 type steward struct {
 	Embedded
+	store    *Store
 	cluster  string
 	log      *slog.Logger
 	pool     *pool
@@ -82,6 +86,10 @@ type steward struct {
 	rosterRead time.Time
 	published  []string
 	silence    map[string]time.Time
+	// neededSince is when this client first saw that a seat should go to a client. tidied is when the member last made room.
+	neededSince, tidied time.Time
+	// seen is voters, for other goroutines.
+	seen atomic.Pointer[[]string]
 }
 
 // Embed returns a Store on embedded etcd, once this node has founded, joined or
@@ -99,11 +107,13 @@ func embedWithSteward(ctx context.Context, options Options, embedded Embedded) (
 	if embedded.ReplaceAfter == 0 {
 		embedded.ReplaceAfter = time.Minute
 	}
+	embedded.QuotaBytes = cmp.Or(embedded.QuotaBytes, defaultQuotaBytes)
 	s := newStore(options, newPool(clientv3.Config{TLS: clientTLS}))
 	w := &steward{
-		Embedded: embedded, cluster: s.cluster, log: s.log, pool: s.pool, surveyor: newSurveyor(clientTLS.Clone()),
+		Embedded: embedded, store: s, cluster: s.cluster, log: s.log, pool: s.pool, surveyor: newSurveyor(clientTLS.Clone()),
 		began: time.Now(), starting: true, silence: map[string]time.Time{},
 	}
+	s.steward = w
 	err := w.open()
 	if err == nil {
 		err = w.run(ctx)
@@ -179,7 +189,9 @@ func (w *steward) close() {
 func (w *steward) run(ctx context.Context) error {
 	complained := time.Now().Add(-complaintInterval / 2)
 	for failures := 0; ; {
+		changed := w.store.Changed()
 		err := w.step(ctx)
+		w.seen.Store(new(w.voters))
 		if w.starting && errors.Is(err, ErrRefused) {
 			return err
 		}
@@ -196,7 +208,10 @@ func (w *steward) run(ctx context.Context) error {
 			w.log.Warn("waiting for embedded etcd", "reason", err)
 			complained = time.Now()
 		}
-		if !clock.Sleep(ctx, clock.Real, wait) {
+		if len(w.voters) > wantedVoters || w.seatsAreMoving() {
+			wait = unsettledInterval
+		}
+		if clock.Real.WaitFor(ctx, wait, changed); ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
@@ -208,6 +223,9 @@ func (w *steward) step(ctx context.Context) error {
 	if w.member != nil && w.member.life.Err() != nil {
 		w.leaveSeat(context.Cause(w.member.life))
 	}
+	if w.member != nil && w.local && w.member.removed() {
+		w.leaveSeat(errHandedOver)
+	}
 	if w.member == nil {
 		if err := w.seek(ctx); err != nil || w.member == nil {
 			return err
@@ -218,7 +236,7 @@ func (w *steward) step(ctx context.Context) error {
 
 // takeSeat starts this node's member. peers is empty except on a first join.
 func (w *steward) takeSeat(token, peers string) error {
-	config := memberConfig{dir: etcdDir(w.Dir), name: w.address, token: token, url: w.url(), peers: peers, log: w.log}
+	config := memberConfig{dir: etcdDir(w.Dir), name: w.address, token: token, url: w.url(), peers: peers, quotaBytes: w.QuotaBytes, log: w.log}
 	if w.TLS != nil {
 		config.tls = transport.TLSInfo{TrustedCAFile: w.TLS.CAFile, CertFile: w.TLS.CertFile, KeyFile: w.TLS.KeyFile}
 	}
@@ -249,7 +267,11 @@ func (w *steward) takeNewSeat(token, peers string) error {
 }
 
 func (w *steward) leaveSeat(why error) {
-	w.log.Warn("giving up this node's etcd member, to join anew", "reason", why)
+	if errors.Is(why, errHandedOver) || errors.Is(why, errMemberStopped) && w.store.Self().Retired {
+		w.log.Info("this node has handed its etcd seat over")
+	} else {
+		w.log.Warn("giving up this node's etcd member, to join anew", "reason", why)
+	}
 	w.gate.member.Store(nil)
 	w.gate.token.Store("")
 	w.pool.useRemote(w.others(w.voters))
@@ -282,7 +304,7 @@ func (w *steward) serve(ctx context.Context) error {
 	}
 	if w.local {
 		w.voters = w.member.voters()
-		return nil
+		return errors.Join(w.shedSurplus(ctx), w.makeRoom(ctx))
 	}
 	return w.promote(ctx)
 }

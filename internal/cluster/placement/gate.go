@@ -24,6 +24,8 @@ const (
 	maxAnswerBytes = 64 << 10
 )
 
+var errNoMember = errors.New("the node runs no etcd member")
+
 // gate is the one port of --placement-listen. It carries Raft, etcd's API, and
 // the question where this node stands, which it answers even with no member.
 type gate struct {
@@ -41,6 +43,10 @@ type standing struct {
 	Token string `json:"token,omitempty"`
 	// Voters is set only by a voter that has a leader.
 	Voters []string `json:"voters,omitempty"`
+	Leads  bool     `json:"leads,omitempty"`
+	// Bytes is the size of the member's database, and QuotaBytes its bound.
+	Bytes      int64 `json:"bytes,omitempty"`
+	QuotaBytes int64 `json:"quota_bytes,omitempty"`
 
 	err error
 }
@@ -78,11 +84,12 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == standingPath:
 		answer := standing{Version: layoutVersion, Cluster: g.cluster, Token: g.token.Load().(string)}
 		if m != nil && m.hasLeader() && m.votes() {
-			answer.Voters = m.voters()
+			answer.Voters, answer.Leads = m.voters(), m.leads()
+			answer.Bytes, answer.QuotaBytes = m.etcd.Server.Backend().Size(), m.etcd.Server.Cfg.QuotaBackendBytes
 		}
 		_ = json.NewEncoder(w).Encode(answer)
 	case m == nil:
-		http.Error(w, "this node runs no etcd member", http.StatusServiceUnavailable)
+		http.Error(w, errNoMember.Error(), http.StatusServiceUnavailable)
 	case strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc"):
 		m.api.ServeHTTP(w, r)
 	default:

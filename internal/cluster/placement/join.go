@@ -44,7 +44,7 @@ func (w *steward) seek(ctx context.Context) error {
 		return w.attach(ctx, lead, answers)
 	}
 	w.noteSilence(answers)
-	if w.gate != nil && w.mayFound(r, answers) {
+	if w.gate != nil && !w.store.Self().Retired && w.mayFound(r, answers) {
 		return w.found(ctx, r)
 	}
 	return fmt.Errorf("no member has a leader: %s", describe(answers))
@@ -138,20 +138,23 @@ func (w *steward) attach(ctx context.Context, lead standing, answers map[string]
 	w.pool.useRemote(slices.DeleteFunc(slices.Clone(others), func(address string) bool { return slices.Contains(silent, address) }))
 
 	switch {
-	case w.gate == nil:
+	case w.gate == nil || w.store.Self().Retired:
 		return nil
 	case len(others) < wantedVoters:
-		return w.join(ctx, lead.Token, "")
+		return w.join(ctx, lead.Token, "", wantedVoters)
 	case len(silent) == 1 && (w.starting || w.silentFor(silent[0], w.ReplaceAfter)):
 		// With two silent and a leader alive, the fault is in this node's links.
-		return w.join(ctx, lead.Token, silent[0])
+		return w.join(ctx, lead.Token, silent[0], wantedVoters)
+	case w.isNextInLine():
+		return w.join(ctx, lead.Token, "", wantedVoters+1)
 	}
 	return nil
 }
 
 // join adds this node as a learner, in place of its own former self, of the
 // dead voter if there is one, and of any learner that never finished joining.
-func (w *steward) join(ctx context.Context, token, dead string) error {
+// It does not if there would then be more members than seats.
+func (w *steward) join(ctx context.Context, token, dead string, seats int) error {
 	if time.Now().Before(w.restUntil) {
 		return w.restCause
 	}
@@ -171,14 +174,14 @@ func (w *steward) join(ctx context.Context, token, dead string) error {
 			return err
 		}
 	}
-	if staying >= wantedVoters {
+	if staying >= seats {
 		return nil
 	}
 	added, err := w.addSelf(ctx)
 	if err != nil {
 		return fmt.Errorf("join etcd: %w", err)
 	}
-	if len(added.Members) > wantedVoters {
+	if len(added.Members) > seats {
 		return w.remove(ctx, added.Member)
 	}
 	var peers []string

@@ -19,6 +19,8 @@ const (
 	// maxComparedNodes keeps a claim within etcd's limit on a transaction.
 	maxComparedNodes = 64
 	maxClaimRounds   = 8
+	// forsaken is a registration that etcd never grants.
+	forsaken = -1
 )
 
 // Lease is one node's claim to an object. The zero Lease is a free one.
@@ -147,6 +149,13 @@ func (s *Store) awaitRegistration(ctx context.Context, lost *registration) error
 func (s *Store) Free(ctx context.Context, object string, lease Lease) error {
 	key := s.leasesPrefix() + object
 	_, err := s.txn(ctx, clientv3.OpTxn(unchanged(key, lease), steps{clientv3.OpDelete(key)}, nil))
+	return err
+}
+
+// Forsake is Free, but leaves a dead lease for Sweep to find.
+func (s *Store) Forsake(ctx context.Context, object string, lease Lease) error {
+	key := s.leasesPrefix() + object
+	_, err := s.txn(ctx, clientv3.OpTxn(unchanged(key, lease), steps{clientv3.OpPut(key, leaseValue(lease.Holder, forsaken))}, nil))
 	return err
 }
 

@@ -55,7 +55,7 @@ func (s *Store) replaceCluster(old clusterRecord, level format.Level, also ...cl
 func (s *Store) Adopt(ctx context.Context) error {
 	for found, level := (clusterRecord{}), s.level.Level(); found.Level < level; {
 		resp, err := s.txn(ctx, s.replaceCluster(found, level))
-		if answered(err) {
+		if answered(err) && !errors.Is(err, rpctypes.ErrNoSpace) {
 			return fmt.Errorf("%w: %w", ErrRefused, err)
 		}
 		if err != nil || resp.Succeeded {

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ import (
 const (
 	heartbeatMillis     = 50
 	electionMillis      = 500
-	quotaBytes          = 2 << 30
+	defaultQuotaBytes   = 2 << 30
 	handOverLeadTimeout = time.Second
 	stopTimeout         = 3 * time.Second
 )
@@ -37,8 +38,9 @@ type memberConfig struct {
 	url              url.URL
 	tls              transport.TLSInfo
 	// peers is etcd's "NAME=URL,...", for a member's first start in a cluster that exists.
-	peers string
-	log   *slog.Logger
+	peers      string
+	quotaBytes int64
+	log        *slog.Logger
 }
 
 // member is a running etcd server. It has no listener of its own: see gate.
@@ -64,7 +66,7 @@ func (c memberConfig) embed(logger *zap.Logger) *embed.Config {
 	cfg.PeerTLSInfo = c.tls
 	cfg.TickMs, cfg.ElectionMs = heartbeatMillis, electionMillis
 	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModePeriodic, "1m"
-	cfg.QuotaBackendBytes = quotaBytes
+	cfg.QuotaBackendBytes = cmp.Or(c.quotaBytes, defaultQuotaBytes)
 	// The check makes each join wait five seconds. Joining as a learner is as safe.
 	cfg.StrictReconfigCheck = false
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger)
@@ -104,6 +106,9 @@ var errMemberStopped = errors.New("etcd stopped, or was removed from its cluster
 func (m *member) hasLeader() bool { return m.life.Err() == nil && m.etcd.Server.Leader() != 0 }
 
 func (m *member) leads() bool { return m.etcd.Server.Leader() == m.etcd.Server.MemberID() }
+
+// removed reports whether the member has heard of its own removal. etcd stops by itself only a second later.
+func (m *member) removed() bool { return m.etcd.Server.IsIDRemoved(uint64(m.etcd.Server.MemberID())) }
 
 // votes is false for a learner.
 func (m *member) votes() bool {

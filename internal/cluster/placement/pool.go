@@ -111,6 +111,12 @@ func (p *pool) pick() (*endpoint, *clientv3.Client, error) {
 	return e, client, err
 }
 
+func (p *pool) all() []*endpoint {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.endpoints
+}
+
 func (p *pool) moveOn(from *endpoint) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -205,10 +211,14 @@ func (e *endpoint) explain(err error) string {
 	if e.address == localAddress {
 		return "this node's etcd member is slow, or has no quorum: " + err.Error()
 	}
+	return e.address + ": " + e.causeOf(err).Error()
+}
+
+func (e *endpoint) causeOf(err error) error {
 	if cause := e.cause.Load(); cause != nil {
-		return e.address + ": " + *cause
+		return errors.New(*cause)
 	}
-	return e.address + ": " + err.Error()
+	return err
 }
 
 func (e *endpoint) connect(config clientv3.Config) (_ *clientv3.Client, err error) {

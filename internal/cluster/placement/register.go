@@ -69,7 +69,7 @@ func (s *Store) announce(ctx context.Context, r registration) error {
 		return err
 	}
 	defer s.refreshing.Release(1)
-	if _, err := s.txn(ctx, together(s.putNode(r.node))); err != nil {
+	if _, err := s.txn(ctx, together(s.putNode(r.node)...)); err != nil {
 		return err
 	}
 	s.self.Store(&r)
@@ -77,18 +77,22 @@ func (s *Store) announce(ctx context.Context, r registration) error {
 	return nil
 }
 
-func (s *Store) putNode(node Node) clientv3.Op {
+func (s *Store) putNode(node Node) steps {
 	value, _ := json.Marshal(node)
-	return clientv3.OpPut(s.nodesPrefix()+string(node.ID), string(value), clientv3.WithLease(clientv3.LeaseID(node.Registration)))
+	return steps{clientv3.OpPut(s.nodesPrefix()+string(node.ID), string(value), clientv3.WithLease(clientv3.LeaseID(node.Registration))), s.putKnown(Known{Node: node})}
 }
 
 func (s *Store) isRegistered(node Node) clientv3.Cmp {
 	return clientv3.Compare(clientv3.LeaseValue(s.nodesPrefix()+string(node.ID)), "=", node.Registration)
 }
 
-// SetDraining tells the other nodes whether this one takes objects. If etcd
-// cannot be told now, it is told once it can.
+// SetDraining tells the other nodes whether this one takes objects.
 func (s *Store) SetDraining(ctx context.Context, draining bool) error {
+	return s.Amend(ctx, func(state *State) { state.Draining = draining })
+}
+
+// Amend changes this node's state. If etcd cannot be told now, it is told once it can.
+func (s *Store) Amend(ctx context.Context, change func(*State)) error {
 	if err := s.registering.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -97,14 +101,14 @@ func (s *Store) SetDraining(ctx context.Context, draining bool) error {
 	if !r.wanted {
 		return errNotRegistered
 	}
-	r.node.Draining = draining
+	change(&r.node.State)
 	s.self.Store(&r)
 	return s.publish(ctx, r)
 }
 
 // publish brings this node's key in line with r.
 func (s *Store) publish(ctx context.Context, r registration) error {
-	resp, err := s.txn(ctx, clientv3.OpTxn(conditions{s.isRegistered(r.node)}, steps{s.putNode(r.node)}, nil))
+	resp, err := s.txn(ctx, clientv3.OpTxn(conditions{s.isRegistered(r.node)}, s.putNode(r.node), nil))
 	switch {
 	case errors.Is(err, rpctypes.ErrLeaseNotFound), err == nil && !resp.Succeeded:
 		s.log.Warn("this node's registration is gone: registering again")
@@ -128,6 +132,8 @@ func (s *Store) Deregister(ctx context.Context) error {
 	}
 	r.wanted = false
 	s.self.Store(&r)
+	// Should this fail, the others note the time.
+	_, _ = s.txn(ctx, clientv3.OpTxn(conditions{s.isRegistered(r.node)}, steps{s.putKnown(Known{Node: r.node, Since: time.Now(), Stopped: true})}, nil))
 	return s.Expel(ctx, r.node)
 }
 
@@ -170,7 +176,7 @@ func (s *Store) renew(r *registration) error {
 	if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return err
 	}
-	if listed, ok := s.snapshot.Load().find(r.node); err == nil && ok && listed.Draining == r.node.Draining {
+	if listed, ok := s.snapshot.Load().find(r.node); err == nil && ok && listed.State == r.node.State {
 		return nil
 	}
 	if err := s.registering.Acquire(s.life, 1); err != nil {

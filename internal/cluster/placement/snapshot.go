@@ -22,6 +22,7 @@ const (
 type snapshot struct {
 	// listed is what etcd held at revision. nodes may have more: see install.
 	listed, nodes []Node
+	known         []Known
 	cluster       clusterRecord
 	revision      int64
 	changed       chan struct{}
@@ -59,11 +60,11 @@ func (s *Store) Refresh(ctx context.Context) error {
 		return nil
 	}
 	began, self := time.Now(), s.self.Load()
-	resp, err := s.txn(ctx, together(s.getNodes(), clientv3.OpGet(s.clusterKey())))
+	resp, err := s.txn(ctx, together(s.getNodes(), clientv3.OpGet(s.clusterKey()), clientv3.OpGet(s.knownPrefix(), clientv3.WithPrefix())))
 	if err != nil {
 		return err
 	}
-	next := &snapshot{revision: resp.Header.Revision}
+	next := &snapshot{revision: resp.Header.Revision, known: parseKnown(resp.Responses[2].GetResponseRange().Kvs)}
 	// A record that is not this cluster's counts as none. Adopt says what is wrong with it.
 	next.cluster, _ = s.parseCluster(resp.Responses[1].GetResponseRange().Kvs)
 	for _, kv := range resp.Responses[0].GetResponseRange().Kvs {
@@ -104,7 +105,7 @@ func (s *Store) install(next *snapshot, ttl time.Duration) {
 		next.nodes = slices.CompactFunc(next.nodes, func(a, b Node) bool { return a.ID == b.ID })
 	}
 	same := slices.EqualFunc(last.nodes, next.nodes, func(a, b Node) bool {
-		return a.ID == b.ID && a.Registration == b.Registration && a.Draining == b.Draining
+		return a.ID == b.ID && a.Registration == b.Registration && a.State == b.State
 	})
 	if same {
 		next.nodes, next.changed = last.nodes, last.changed
@@ -119,6 +120,9 @@ func (s *Store) install(next *snapshot, ttl time.Duration) {
 func (s *Store) follow() {
 	for clock.Sleep(s.life, clock.Real, time.Millisecond) {
 		err := s.Refresh(s.life)
+		if err == nil {
+			s.tendKnown()
+		}
 		if s.noteHealth(err); err != nil || !s.awaitChange() {
 			clock.Sleep(s.life, clock.Real, 250*time.Millisecond)
 		}

@@ -25,6 +25,7 @@ import (
 //
 //	cluster           {"version", "id"}, of which the first is the format level
 //	v1/nodes/ID       a Node as JSON, held by that node's one etcd lease
+//	v1/known/ID       a Known as JSON, which outlasts the registration
 //	v1/leases/NAME    "ID REGISTRATION"
 //	v1/sequences/ID   "SEQUENCE UNIX_SECONDS"
 //
@@ -38,7 +39,10 @@ type Node struct {
 	Name      string          `json:"name"`
 	PeerAddr  string          `json:"peer_addr"`
 	ClientURL string          `json:"client_url"`
-	Draining  bool            `json:"draining,omitempty"`
+	Zone      string          `json:"zone,omitempty"`
+	// SeatAddr is where the node runs an embedded etcd member, or could.
+	SeatAddr string `json:"seat_addr,omitempty"`
+	State
 	// Registration differs each time that the node registers. It has no order.
 	Registration int64     `json:"registration"`
 	Started      time.Time `json:"started"`
@@ -47,6 +51,24 @@ type Node struct {
 	// that it lets the cluster rise to. The first release gives neither.
 	Format     format.Level `json:"format,omitempty"`
 	FormatHold format.Level `json:"format_hold,omitempty"`
+}
+
+// State is the part of a registration that changes. The first release knows only Draining.
+type State struct {
+	// Starting holds until the other nodes reach this one.
+	Starting bool `json:"starting,omitempty"`
+	Draining bool `json:"draining,omitempty"`
+	// Retired is set by an operator's drain: the node gives up its seat, and is not expected back.
+	Retired     bool `json:"retired,omitempty"`
+	ShortOfDisk bool `json:"short_of_disk,omitempty"`
+}
+
+// TakesObjects reports whether the node is neither starting nor draining.
+func (s State) TakesObjects() bool { return !s.Starting && !s.Draining }
+
+// GoesBy reports whether an operator may mean this node by a name or an id.
+func (n Node) GoesBy(name string) bool {
+	return n.Name == name || string(n.ID) == name || n.ID.Short() == name
 }
 
 // Reads returns the newest format level that the node can read.
@@ -90,6 +112,10 @@ type Store struct {
 	end        context.CancelFunc
 	background sync.WaitGroup
 	healthy    atomic.Bool
+	// full is set from a write that etcd refused at its quota until one that it took.
+	full atomic.Bool
+	// steward is nil on an external etcd.
+	steward *steward
 
 	// registering orders the writes of this node's own key.
 	registering *semaphore.Weighted
@@ -137,6 +163,7 @@ func newStore(options Options, connections *pool) *Store {
 func (s *Store) start() {
 	s.background.Go(s.follow)
 	s.background.Go(s.keepAlive)
+	s.background.Go(s.watchQuota)
 }
 
 // Close stops the Store, and its embedded member. It does not deregister.
@@ -149,6 +176,9 @@ func (s *Store) Close() {
 // Healthy reports whether etcd answered the last refresh or renewal.
 func (s *Store) Healthy() bool { return s.healthy.Load() }
 
+// Requests counts those that this node has sent to etcd, repeats included.
+func (s *Store) Requests() uint64 { return s.pool.progress.attempts.Load() }
+
 func (s *Store) noteHealth(err error) {
 	switch was := s.healthy.Swap(err == nil); {
 	case s.life.Err() != nil || !s.self.Load().wanted:
@@ -160,6 +190,7 @@ func (s *Store) noteHealth(err error) {
 }
 
 func (s *Store) nodesPrefix() string     { return s.prefix + "v1/nodes/" }
+func (s *Store) knownPrefix() string     { return s.prefix + "v1/known/" }
 func (s *Store) leasesPrefix() string    { return s.prefix + "v1/leases/" }
 func (s *Store) sequencesPrefix() string { return s.prefix + "v1/sequences/" }
 
@@ -172,6 +203,7 @@ type (
 func (s *Store) txn(ctx context.Context, op clientv3.Op) (*clientv3.TxnResponse, error) {
 	return ask(ctx, s.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.TxnResponse, error) {
 		answer, err := etcd.Do(ctx, op)
+		s.noteFull(err)
 		return answer.Txn(), err
 	})
 }

@@ -20,7 +20,7 @@ func plan(name string, set protocol.Set, nodes []node.NodeStatus) (claimant prot
 		if n.Reachable && member {
 			voters++
 		}
-		if n.Reachable && !n.Draining {
+		if n.Reachable && n.TakesObjects() {
 			if takers = append(takers, n.ID); member {
 				survivors = append(survivors, n.ID)
 			}

@@ -134,7 +134,7 @@ func (n *Node) Start() {
 func (n *Node) reaches(other *Node) bool {
 	for _, status := range n.Nodes() {
 		if status.ID == other.ID() {
-			return status.Reachable && status.Started.Equal(other.Placement.Self().Started)
+			return status.Reachable && !status.Starting && status.Started.Equal(other.Placement.Self().Started)
 		}
 	}
 	return false

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -102,6 +103,20 @@ func (db *DB) Busy() bool {
 }
 
 func (db *DB) busyLocked() bool { return db.calls.Load() > 0 || len(db.sessions) > 0 }
+
+// UnderWay returns a test of whether any call or transaction that is under way now has yet to end.
+func (db *DB) UnderWay() (still func() bool) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	calls, sessions := maps.Clone(db.working), maps.Clone(db.sessions)
+	return func() bool {
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		maps.DeleteFunc(calls, func(a *admission, _ struct{}) bool { _, working := db.working[a]; return !working })
+		maps.DeleteFunc(sessions, func(id uint64, s *session) bool { return db.sessions[id] != s || !s.inUse && !s.txn.open })
+		return len(calls)+len(sessions) > 0
+	}
+}
 
 // Drain sends new calls, and queued writers that have not started, elsewhere.
 // Running calls and open transactions go on until ctx ends, and are then rolled

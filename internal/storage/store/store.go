@@ -67,9 +67,9 @@ type Stats struct {
 	// ChunksFolded were rebuilt by a fold, and ChunksFetched read from a Source or a ChunkFetcher.
 	ChunksFolded, ChunksFetched uint64
 	// ChunksLazy of those came from a ChunkFetcher.
-	ChunksLazy              uint64
-	DamagedCopies           uint64
-	OpenFiles, LoadedCopies int
+	ChunksLazy                   uint64
+	DamagedCopies, ScrubbedBytes uint64
+	OpenFiles, LoadedCopies      int
 }
 
 // Store is safe for concurrent use, except for Renew.
@@ -105,7 +105,7 @@ type Store struct {
 	wipeWanted    chan struct{}
 	indexWanted   chan string
 
-	counts struct{ checkpoints, checkpointFailures, wipes, chunksFolded, chunksFetched, chunksLazy, damaged atomic.Uint64 }
+	counts struct{ checkpoints, checkpointFailures, wipes, chunksFolded, chunksFetched, chunksLazy, damaged, scrubbed atomic.Uint64 }
 }
 
 // Open locks the data directory and replays the journal. If acknowledged data
@@ -272,7 +272,7 @@ func (s *Store) Stats() Stats {
 		JournalBatches: j.Batches, JournalRecords: j.Records, JournalBytes: j.Bytes, JournalFsyncs: j.Fsyncs,
 		Checkpoints: s.counts.checkpoints.Load(), CheckpointFailures: s.counts.checkpointFailures.Load(), Wipes: s.counts.wipes.Load(),
 		ChunksFolded: s.counts.chunksFolded.Load(), ChunksFetched: s.counts.chunksFetched.Load(),
-		ChunksLazy: s.counts.chunksLazy.Load(), DamagedCopies: s.counts.damaged.Load(),
+		ChunksLazy: s.counts.chunksLazy.Load(), DamagedCopies: s.counts.damaged.Load(), ScrubbedBytes: s.counts.scrubbed.Load(),
 		OpenFiles: s.files.Len(), LoadedCopies: len(s.copies),
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -28,11 +29,11 @@ func (s *Service) Cancel(ctx context.Context, id string) error {
 		if n.ID.Short() != parts[1] {
 			continue
 		}
-		var found bool
-		if err := s.ask(ctx, n, patience, topicCancel, activity, &found); err != nil {
-			return call.Fail(call.CodeOutcomeUnknown, "node %s has the query, and did not answer: %v", n.Name, err)
+		found := node.AskOne[bool](ctx, s.node, n, patience, topicCancel, activity)
+		if found.Err != nil {
+			return call.Fail(call.CodeOutcomeUnknown, "node %s has the query, and did not answer: %v", n.Name, found.Err)
 		}
-		if found {
+		if found.Answer {
 			return nil
 		}
 	}

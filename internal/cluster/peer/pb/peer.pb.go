@@ -47,6 +47,12 @@ const (
 	Control_KIND_TOLD_USAGE Control_Kind = 10
 	// Take the object's bytes off the disk, for each of the purges.
 	Control_KIND_PURGE Control_Kind = 11
+	// Become the owner, with the move's members as the set (S6).
+	Control_KIND_TAKE Control_Kind = 12
+	// To the owner: copy the object to the move's members. With no heir, make them the set (S5).
+	Control_KIND_PREPARE Control_Kind = 13
+	// To the owner, whose lease the heir has taken: seal, with a grace for running calls.
+	Control_KIND_HAND_OVER Control_Kind = 14
 )
 
 // Enum value maps for Control_Kind.
@@ -64,6 +70,9 @@ var (
 		9:  "KIND_COLLECT",
 		10: "KIND_TOLD_USAGE",
 		11: "KIND_PURGE",
+		12: "KIND_TAKE",
+		13: "KIND_PREPARE",
+		14: "KIND_HAND_OVER",
 	}
 	Control_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -78,6 +87,9 @@ var (
 		"KIND_COLLECT":     9,
 		"KIND_TOLD_USAGE":  10,
 		"KIND_PURGE":       11,
+		"KIND_TAKE":        12,
+		"KIND_PREPARE":     13,
+		"KIND_HAND_OVER":   14,
 	}
 )
 
@@ -660,7 +672,9 @@ type Heartbeat struct {
 	// The nodes that the sender suspects (T11).
 	Suspects []string `protobuf:"bytes,1,rep,name=suspects,proto3" json:"suspects,omitempty"`
 	// The nodes whose own links bring the sender nothing. The first release leaves it out.
-	Unheard       []string `protobuf:"bytes,2,rep,name=unheard,proto3" json:"unheard,omitempty"`
+	Unheard []string `protobuf:"bytes,2,rep,name=unheard,proto3" json:"unheard,omitempty"`
+	// How many objects the sender owns. The first release leaves it out.
+	Owned         *uint32 `protobuf:"varint,3,opt,name=owned,proto3,oneof" json:"owned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +721,13 @@ func (x *Heartbeat) GetUnheard() []string {
 		return x.Unheard
 	}
 	return nil
+}
+
+func (x *Heartbeat) GetOwned() uint32 {
+	if x != nil && x.Owned != nil {
+		return *x.Owned
+	}
+	return 0
 }
 
 type Append struct {
@@ -1798,6 +1819,7 @@ type Control struct {
 	Question      []byte                 `protobuf:"bytes,3,opt,name=question,proto3" json:"question,omitempty"`
 	Letter        *Letter                `protobuf:"bytes,4,opt,name=letter,proto3" json:"letter,omitempty"`
 	Purges        []*Purge               `protobuf:"bytes,5,rep,name=purges,proto3" json:"purges,omitempty"`
+	Move          *Move                  `protobuf:"bytes,6,opt,name=move,proto3" json:"move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1867,6 +1889,76 @@ func (x *Control) GetPurges() []*Purge {
 	return nil
 }
 
+func (x *Control) GetMove() *Move {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
+type Move struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node that should own the object. It is empty if the owner stays.
+	Heir string `protobuf:"bytes,1,opt,name=heir,proto3" json:"heir,omitempty"`
+	// The set that is wanted. If it is empty, as much of the present set stays as can.
+	Members []string `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	// The owner that the order was planned for. If that has changed, nothing moves or wakes.
+	Owner         string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Move) GetHeir() string {
+	if x != nil {
+		return x.Heir
+	}
+	return ""
+}
+
+func (x *Move) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Move) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
 // Letter is the usage that one node has for another. A node also keeps one on its disk.
 type Letter struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1881,7 +1973,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	mi := &file_covey_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1893,7 +1985,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[24]
+	mi := &file_covey_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1906,7 +1998,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Letter) GetFrom() string {
@@ -1946,7 +2038,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_covey_v1_peer_proto_msgTypes[25]
+	mi := &file_covey_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1958,7 +2050,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[25]
+	mi := &file_covey_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1971,7 +2063,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Usage) GetObject() string {
@@ -2036,7 +2128,7 @@ type Purge struct {
 
 func (x *Purge) Reset() {
 	*x = Purge{}
-	mi := &file_covey_v1_peer_proto_msgTypes[26]
+	mi := &file_covey_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2048,7 +2140,7 @@ func (x *Purge) String() string {
 func (*Purge) ProtoMessage() {}
 
 func (x *Purge) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[26]
+	mi := &file_covey_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2061,7 +2153,7 @@ func (x *Purge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purge.ProtoReflect.Descriptor instead.
 func (*Purge) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Purge) GetObject() string {
@@ -2095,7 +2187,7 @@ type Controlled struct {
 
 func (x *Controlled) Reset() {
 	*x = Controlled{}
-	mi := &file_covey_v1_peer_proto_msgTypes[27]
+	mi := &file_covey_v1_peer_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2107,7 +2199,7 @@ func (x *Controlled) String() string {
 func (*Controlled) ProtoMessage() {}
 
 func (x *Controlled) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[27]
+	mi := &file_covey_v1_peer_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2120,7 +2212,7 @@ func (x *Controlled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controlled.ProtoReflect.Descriptor instead.
 func (*Controlled) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{27}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Controlled) GetFailure() *call.Failure {
@@ -2151,7 +2243,7 @@ type FetchRequest struct {
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_covey_v1_peer_proto_msgTypes[28]
+	mi := &file_covey_v1_peer_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2163,7 +2255,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[28]
+	mi := &file_covey_v1_peer_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2176,7 +2268,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{28}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *FetchRequest) GetObject() string {
@@ -2221,7 +2313,7 @@ type FetchResponse struct {
 
 func (x *FetchResponse) Reset() {
 	*x = FetchResponse{}
-	mi := &file_covey_v1_peer_proto_msgTypes[29]
+	mi := &file_covey_v1_peer_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2325,7 @@ func (x *FetchResponse) String() string {
 func (*FetchResponse) ProtoMessage() {}
 
 func (x *FetchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_peer_proto_msgTypes[29]
+	mi := &file_covey_v1_peer_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2338,7 @@ func (x *FetchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchResponse.ProtoReflect.Descriptor instead.
 func (*FetchResponse) Descriptor() ([]byte, []int) {
-	return file_covey_v1_peer_proto_rawDescGZIP(), []int{29}
+	return file_covey_v1_peer_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *FetchResponse) GetLineage() *Lineage {
@@ -2319,10 +2411,12 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\x04from\x18\x02 \x01(\v2\x12.covey.v1.PositionR\x04from\"J\n" +
 	"\aLineage\x12'\n" +
 	"\x06starts\x18\x01 \x03(\v2\x0f.covey.v1.StartR\x06starts\x12\x16\n" +
-	"\x06length\x18\x02 \x01(\x04R\x06length\"A\n" +
+	"\x06length\x18\x02 \x01(\x04R\x06length\"f\n" +
 	"\tHeartbeat\x12\x1a\n" +
 	"\bsuspects\x18\x01 \x03(\tR\bsuspects\x12\x18\n" +
-	"\aunheard\x18\x02 \x03(\tR\aunheard\"\xb2\x01\n" +
+	"\aunheard\x18\x02 \x03(\tR\aunheard\x12\x19\n" +
+	"\x05owned\x18\x03 \x01(\rH\x00R\x05owned\x88\x01\x01B\b\n" +
+	"\x06_owned\"\xb2\x01\n" +
 	"\x06Append\x12%\n" +
 	"\x05start\x18\x01 \x01(\v2\x0f.covey.v1.StartR\x05start\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
@@ -2391,13 +2485,14 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\vcannot_take\x18\x02 \x01(\bR\n" +
 	"cannotTake\x12\x15\n" +
 	"\x06cut_at\x18\x03 \x01(\x04R\x05cutAt\"\b\n" +
-	"\x06Cancel\"\x8f\x03\n" +
+	"\x06Cancel\"\xe8\x03\n" +
 	"\aControl\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.covey.v1.Control.KindR\x04kind\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x1a\n" +
 	"\bquestion\x18\x03 \x01(\fR\bquestion\x12(\n" +
 	"\x06letter\x18\x04 \x01(\v2\x10.covey.v1.LetterR\x06letter\x12'\n" +
-	"\x06purges\x18\x05 \x03(\v2\x0f.covey.v1.PurgeR\x06purges\"\xd2\x01\n" +
+	"\x06purges\x18\x05 \x03(\v2\x0f.covey.v1.PurgeR\x06purges\x12\"\n" +
+	"\x04move\x18\x06 \x01(\v2\x0e.covey.v1.MoveR\x04move\"\x87\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fKIND_INSPECT\x10\x01\x12\r\n" +
@@ -2415,7 +2510,14 @@ const file_covey_v1_peer_proto_rawDesc = "" +
 	"\x0fKIND_TOLD_USAGE\x10\n" +
 	"\x12\x0e\n" +
 	"\n" +
-	"KIND_PURGE\x10\v\"n\n" +
+	"KIND_PURGE\x10\v\x12\r\n" +
+	"\tKIND_TAKE\x10\f\x12\x10\n" +
+	"\fKIND_PREPARE\x10\r\x12\x12\n" +
+	"\x0eKIND_HAND_OVER\x10\x0e\"J\n" +
+	"\x04Move\x12\x12\n" +
+	"\x04heir\x18\x01 \x01(\tR\x04heir\x12\x18\n" +
+	"\amembers\x18\x02 \x03(\tR\amembers\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\"n\n" +
 	"\x06Letter\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12'\n" +
 	"\x06served\x18\x02 \x03(\v2\x0f.covey.v1.UsageR\x06served\x12'\n" +
@@ -2467,7 +2569,7 @@ func file_covey_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_covey_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_covey_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_covey_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_covey_v1_peer_proto_goTypes = []any{
 	(Control_Kind)(0),     // 0: covey.v1.Control.Kind
 	(*Batch)(nil),         // 1: covey.v1.Batch
@@ -2494,16 +2596,17 @@ var file_covey_v1_peer_proto_goTypes = []any{
 	(*Elsewhere)(nil),     // 22: covey.v1.Elsewhere
 	(*Cancel)(nil),        // 23: covey.v1.Cancel
 	(*Control)(nil),       // 24: covey.v1.Control
-	(*Letter)(nil),        // 25: covey.v1.Letter
-	(*Usage)(nil),         // 26: covey.v1.Usage
-	(*Purge)(nil),         // 27: covey.v1.Purge
-	(*Controlled)(nil),    // 28: covey.v1.Controlled
-	(*FetchRequest)(nil),  // 29: covey.v1.FetchRequest
-	(*FetchResponse)(nil), // 30: covey.v1.FetchResponse
-	(*call.Request)(nil),  // 31: covey.v1.Request
-	(*call.Response)(nil), // 32: covey.v1.Response
-	(*call.Failure)(nil),  // 33: covey.v1.Failure
-	(*call.Entry)(nil),    // 34: covey.v1.Entry
+	(*Move)(nil),          // 25: covey.v1.Move
+	(*Letter)(nil),        // 26: covey.v1.Letter
+	(*Usage)(nil),         // 27: covey.v1.Usage
+	(*Purge)(nil),         // 28: covey.v1.Purge
+	(*Controlled)(nil),    // 29: covey.v1.Controlled
+	(*FetchRequest)(nil),  // 30: covey.v1.FetchRequest
+	(*FetchResponse)(nil), // 31: covey.v1.FetchResponse
+	(*call.Request)(nil),  // 32: covey.v1.Request
+	(*call.Response)(nil), // 33: covey.v1.Response
+	(*call.Failure)(nil),  // 34: covey.v1.Failure
+	(*call.Entry)(nil),    // 35: covey.v1.Entry
 }
 var file_covey_v1_peer_proto_depIdxs = []int32{
 	2,  // 0: covey.v1.Batch.messages:type_name -> covey.v1.Message
@@ -2522,7 +2625,7 @@ var file_covey_v1_peer_proto_depIdxs = []int32{
 	19, // 13: covey.v1.Message.forwarded:type_name -> covey.v1.Forwarded
 	23, // 14: covey.v1.Message.cancel:type_name -> covey.v1.Cancel
 	24, // 15: covey.v1.Message.control:type_name -> covey.v1.Control
-	28, // 16: covey.v1.Message.controlled:type_name -> covey.v1.Controlled
+	29, // 16: covey.v1.Message.controlled:type_name -> covey.v1.Controlled
 	11, // 17: covey.v1.Message.forget:type_name -> covey.v1.Forget
 	3,  // 18: covey.v1.Start.at:type_name -> covey.v1.Position
 	3,  // 19: covey.v1.Start.from:type_name -> covey.v1.Position
@@ -2534,35 +2637,36 @@ var file_covey_v1_peer_proto_depIdxs = []int32{
 	3,  // 25: covey.v1.Fold.at:type_name -> covey.v1.Position
 	3,  // 26: covey.v1.Vouched.watermark:type_name -> covey.v1.Position
 	5,  // 27: covey.v1.Answer.lineage:type_name -> covey.v1.Lineage
-	26, // 28: covey.v1.Answer.usage:type_name -> covey.v1.Usage
-	31, // 29: covey.v1.Forward.call:type_name -> covey.v1.Request
+	27, // 28: covey.v1.Answer.usage:type_name -> covey.v1.Usage
+	32, // 29: covey.v1.Forward.call:type_name -> covey.v1.Request
 	20, // 30: covey.v1.Forward.parked:type_name -> covey.v1.Parked
-	32, // 31: covey.v1.Forwarded.response:type_name -> covey.v1.Response
-	33, // 32: covey.v1.Forwarded.failure:type_name -> covey.v1.Failure
+	33, // 31: covey.v1.Forwarded.response:type_name -> covey.v1.Response
+	34, // 32: covey.v1.Forwarded.failure:type_name -> covey.v1.Failure
 	22, // 33: covey.v1.Forwarded.elsewhere:type_name -> covey.v1.Elsewhere
-	34, // 34: covey.v1.Forwarded.entry:type_name -> covey.v1.Entry
+	35, // 34: covey.v1.Forwarded.entry:type_name -> covey.v1.Entry
 	20, // 35: covey.v1.Forwarded.parked:type_name -> covey.v1.Parked
-	33, // 36: covey.v1.Piece.failure:type_name -> covey.v1.Failure
+	34, // 36: covey.v1.Piece.failure:type_name -> covey.v1.Failure
 	0,  // 37: covey.v1.Control.kind:type_name -> covey.v1.Control.Kind
-	25, // 38: covey.v1.Control.letter:type_name -> covey.v1.Letter
-	27, // 39: covey.v1.Control.purges:type_name -> covey.v1.Purge
-	26, // 40: covey.v1.Letter.served:type_name -> covey.v1.Usage
-	26, // 41: covey.v1.Letter.totals:type_name -> covey.v1.Usage
-	33, // 42: covey.v1.Controlled.failure:type_name -> covey.v1.Failure
-	5,  // 43: covey.v1.FetchResponse.lineage:type_name -> covey.v1.Lineage
-	1,  // 44: covey.v1.Peer.Link:input_type -> covey.v1.Batch
-	29, // 45: covey.v1.Peer.Fetch:input_type -> covey.v1.FetchRequest
-	18, // 46: covey.v1.Peer.Cursor:input_type -> covey.v1.Forward
-	20, // 47: covey.v1.Peer.Collect:input_type -> covey.v1.Parked
-	1,  // 48: covey.v1.Peer.Link:output_type -> covey.v1.Batch
-	30, // 49: covey.v1.Peer.Fetch:output_type -> covey.v1.FetchResponse
-	19, // 50: covey.v1.Peer.Cursor:output_type -> covey.v1.Forwarded
-	21, // 51: covey.v1.Peer.Collect:output_type -> covey.v1.Piece
-	48, // [48:52] is the sub-list for method output_type
-	44, // [44:48] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	26, // 38: covey.v1.Control.letter:type_name -> covey.v1.Letter
+	28, // 39: covey.v1.Control.purges:type_name -> covey.v1.Purge
+	25, // 40: covey.v1.Control.move:type_name -> covey.v1.Move
+	27, // 41: covey.v1.Letter.served:type_name -> covey.v1.Usage
+	27, // 42: covey.v1.Letter.totals:type_name -> covey.v1.Usage
+	34, // 43: covey.v1.Controlled.failure:type_name -> covey.v1.Failure
+	5,  // 44: covey.v1.FetchResponse.lineage:type_name -> covey.v1.Lineage
+	1,  // 45: covey.v1.Peer.Link:input_type -> covey.v1.Batch
+	30, // 46: covey.v1.Peer.Fetch:input_type -> covey.v1.FetchRequest
+	18, // 47: covey.v1.Peer.Cursor:input_type -> covey.v1.Forward
+	20, // 48: covey.v1.Peer.Collect:input_type -> covey.v1.Parked
+	1,  // 49: covey.v1.Peer.Link:output_type -> covey.v1.Batch
+	31, // 50: covey.v1.Peer.Fetch:output_type -> covey.v1.FetchResponse
+	19, // 51: covey.v1.Peer.Cursor:output_type -> covey.v1.Forwarded
+	21, // 52: covey.v1.Peer.Collect:output_type -> covey.v1.Piece
+	49, // [49:53] is the sub-list for method output_type
+	45, // [45:49] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_covey_v1_peer_proto_init() }
@@ -2589,6 +2693,7 @@ func file_covey_v1_peer_proto_init() {
 		(*Message_Controlled)(nil),
 		(*Message_Forget)(nil),
 	}
+	file_covey_v1_peer_proto_msgTypes[5].OneofWrappers = []any{}
 	file_covey_v1_peer_proto_msgTypes[18].OneofWrappers = []any{
 		(*Forwarded_Response)(nil),
 		(*Forwarded_Failure)(nil),
@@ -2596,14 +2701,14 @@ func file_covey_v1_peer_proto_init() {
 		(*Forwarded_Entry)(nil),
 		(*Forwarded_Parked)(nil),
 	}
-	file_covey_v1_peer_proto_msgTypes[28].OneofWrappers = []any{}
+	file_covey_v1_peer_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_covey_v1_peer_proto_rawDesc), len(file_covey_v1_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,86 @@
+package object
+
+import (
+	"context"
+	"slices"
+
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+// This file is how the scanner gives orphans an owner (T12). All of it waits.
+
+const sweepChore = "/sweep"
+
+// followStrays checks the objects of which no live node may have a copy: those with dead
+// leases, and those that wait for a vote. held has the node's own copies, which are checked already.
+func (s *scanner) followStrays(held []string) {
+	t := s.table
+	strays := slices.DeleteFunc(t.unvoted.names(), func(name string) bool {
+		_, checked := slices.BinarySearch(held, name)
+		return checked
+	})
+	// One node's listing serves all. It comes last, since by now the members have taken most orphans.
+	if due := s.sweepDue.Swap(false) || t.Clock.Now()-s.swept > ownerTrustTime; due && t.Members.Responsible(sweepChore) {
+		s.swept = t.Clock.Now()
+		dead, err := t.Placement.Sweep(t.ctx)
+		s.note("list the dead leases", "", s.sweepAgainIf(err))
+		strays = append(strays, slices.DeleteFunc(dead, func(name string) bool { return !call.IsObjectName(name) })...)
+	}
+	slices.Sort(strays)
+	s.each(slices.Compact(strays), func(ctx context.Context, o *Object) error { return s.sweepAgainIf(s.followStray(ctx, o)) })
+}
+
+func (s *scanner) sweepAgainIf(err error) error {
+	if err != nil {
+		s.sweepDue.Store(true)
+	}
+	return err
+}
+
+func (s *scanner) followStray(ctx context.Context, o *Object) error {
+	clock.Sleep(ctx, o.Clock, scanPause)
+	m, err := o.Archive.Manifest(ctx, o.name)
+	if err != nil {
+		return err
+	}
+	if o.unvoted.review(o.name, m.Manifest); m.Settled() {
+		return o.Placement.FreeDead(ctx, o.name)
+	}
+	// A member has the bytes.
+	members := slices.DeleteFunc(o.Members.Others(o.name), func(id protocol.NodeID) bool { return !m.Set.Has(id) })
+	if len(members) > 0 && !m.Set.Has(o.Self) && len(m.Set.Members)-len(o.unregistered(m.Set)) >= m.Set.Votes() {
+		return orderAdoption(ctx, o, members[0])
+	}
+	return s.adopt(ctx, o, m.Manifest)
+}
+
+// adopt gives an orphan an owner that will seal it. A vote that must fail is not held:
+// each takes seconds, and thousands would hold up the orphans that can be saved.
+func (s *scanner) adopt(ctx context.Context, o *Object, m protocol.Manifest) error {
+	absent := o.unregistered(m.Set)
+	if voters := len(m.Set.Members) - len(absent); voters < m.Set.Votes() {
+		if !o.unvoted.has(o.name) {
+			o.unvoted.add(o.name, m.Epoch)
+			_ = o.quorumMiss(protocol.Missed{Absent: absent, Verdict: protocol.Verdict{Answers: voters, Required: m.Set.Votes()}})
+		}
+		return nil
+	}
+	other, err := o.Adopt(ctx)
+	if other != "" {
+		err = orderAdoption(ctx, o, other)
+	}
+	return err
+}
+
+func orderAdoption(ctx context.Context, o *Object, by protocol.NodeID) error {
+	_, err := o.Order(ctx, by, &pb.Control{Kind: pb.Control_KIND_ADOPT}, o.name)
+	return err
+}
+
+// unregistered lists the members of a set that have left the cluster. It does not wait.
+func (s *shared) unregistered(set protocol.Set) []protocol.NodeID {
+	return slices.DeleteFunc(slices.Clone(set.Members), s.Members.Has)
+}
