@@ -106,11 +106,13 @@ func (l *ledger) load(nodes ...*cluster.Node) (stop func()) {
 
 // loadWithDriver writes through the Go driver until stop.
 func (l *ledger) loadWithDriver(driver *client.Client) (stop func()) {
-	return l.repeat(func(int) {
-		id := l.begin()
-		_, err := driver.Object(l.object).Exec(l.t.Context(), insertEntry, id, entryBody(id))
-		l.end(id, err == nil, client.ErrorCode(err), fmt.Sprint(err))
-	})
+	return l.repeat(func(int) { l.writeWithDriver(driver) })
+}
+
+func (l *ledger) writeWithDriver(driver *client.Client) {
+	id := l.begin()
+	_, err := driver.Object(l.object).Exec(l.t.Context(), insertEntry, id, entryBody(id))
+	l.end(id, err == nil, client.ErrorCode(err), fmt.Sprint(err))
 }
 
 func (l *ledger) repeat(write func(turn int)) (stop func()) {

@@ -25,10 +25,11 @@ import (
 // testCluster starts each node with the same settings every time: "a" with no
 // --join, and the others joining "a".
 type testCluster struct {
-	t      testing.TB
-	dir    string
-	bucket *buckettest.Memory
-	tls    *pki.Peer
+	t          testing.TB
+	dir        string
+	bucket     *buckettest.Memory
+	tls        *pki.Peer
+	quotaBytes int64
 
 	mu     sync.Mutex
 	stores map[string]*Store
@@ -50,7 +51,7 @@ func (c *testCluster) address(name string) string {
 }
 
 func (c *testCluster) settings(name string) Embedded {
-	e := Embedded{Dir: filepath.Join(c.dir, name), Listen: "127.0.0.1:0", Bucket: c.bucket, TLS: c.tls, ReplaceAfter: time.Hour}
+	e := Embedded{Dir: filepath.Join(c.dir, name), Listen: "127.0.0.1:0", Bucket: c.bucket, TLS: c.tls, ReplaceAfter: time.Hour, QuotaBytes: c.quotaBytes}
 	if name != "a" {
 		e.Join = []string{c.address("a")}
 	}

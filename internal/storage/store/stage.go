@@ -205,6 +205,9 @@ func (c *Copy) tryInstall(l protocol.Lay, staged *Snapshot) (reply protocol.Repl
 	if carriedBytes > maxCarriedBytes {
 		return protocol.Reply{}, false, nil
 	}
+	if c.member.Damaged {
+		c.store.log.Info("a damaged copy has been replaced", "object", c.name)
+	}
 	c.member, c.commitMicros = next, max(c.commitMicros, staged.commitMicros)
 	c.replace(held.hold(), carried)
 	return reply, true, nil
