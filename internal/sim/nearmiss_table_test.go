@@ -58,6 +58,10 @@ var nearMisses = []mistake{
 	{"S4 a change does not cover the watermark", []edit{{
 		"protocol/residency_ship.go", "m.Set = *r.next", "OLD\nif PLANTED && !r.sealing { bucket = r.manifest.Lineage }",
 	}}},
+	{"S5 a guest counts towards a quorum", []edit{{
+		"protocol/residency.go", "	set := r.manifest.Set\n	return set.count(byID)",
+		"if set := r.manifest.Set; PLANTED && r.next == nil { return Set{Members: slices.Compact(slices.Sorted(slices.Values(slices.Concat(set.Members, r.guests))))}.count(byID) >= set.Quorum }\nOLD",
+	}}},
 	{"F2 a late base replaces a newer one", []edit{{
 		"protocol/member.go", "if order > 0 || order == 0 && m.Damaged", "OLD || PLANTED && order < 0 && !m.Damaged",
 	}}},

@@ -29,16 +29,17 @@ func rot(t *testing.T, n *cluster.Node, pattern string) {
 
 func TestTheScrubHasDamageMendedWithNoCall(t *testing.T) {
 	t.Parallel()
-	s := start(t, slowBucket, "NODE_SCRUB_SECS=0.05", "NODE_SCRUB_MB=100", "OBJECT_WAL_ROTATE_KB=2048")
+	s := start(t, slowBucket, "NODE_SCRUB_SECS=0.05", "NODE_SCRUB_MB=100")
 	owner, replica := s.Nodes[0], s.Nodes[1]
+	// Writes this large go to files at once, not to the journal, and the largest makes a base.
 	stories := []struct {
 		object, pattern string
 		victim          *cluster.Node
 		bytes           int
 	}{
-		{"base", "chunks/base@*", replica, 3 << 20},
-		{"wal", "wal/wal@*", replica, 3 << 19},
-		{"own", "wal/own@*", owner, 3 << 19},
+		{"base", "chunks/base@*", replica, 5 << 20},
+		{"wal", "wal/wal@*", replica, 3 << 20},
+		{"own", "wal/own@*", owner, 3 << 20},
 	}
 	for _, story := range stories {
 		run(t, owner, story.object, "CREATE TABLE t (body)")

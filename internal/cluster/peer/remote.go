@@ -14,7 +14,11 @@ import (
 	"github.com/coveydb/covey/internal/protocol"
 )
 
-const redialDelay = 25 * time.Millisecond
+const (
+	redialDelay = 25 * time.Millisecond
+	// complaintDelay lets word arrive that a node has left on purpose.
+	complaintDelay = time.Second
+)
 
 // remote is another node, as this one dials it.
 type remote struct {
@@ -33,8 +37,8 @@ type remote struct {
 	reached atomic.Int64
 	// deaf is set while its heartbeats say that this node's messages do not reach it.
 	deaf atomic.Bool
-	// refused is set while dialling it fails.
-	refused atomic.Bool
+	// refused is set while dialling it fails, and complained once the log has said so.
+	refused, complained atomic.Bool
 	// said is its last heartbeat, which came on a link that it dialled.
 	said atomic.Pointer[pb.Heartbeat]
 }
@@ -79,14 +83,19 @@ func (r *remote) forgive(now time.Duration) {
 }
 
 func (n *Network) keepLinked(ctx context.Context, r *remote, lane Lane) {
-	for ctx.Err() == nil {
+	for worked := n.clock(); ctx.Err() == nil; {
 		err := n.link(ctx, r, lane)
 		if err == nil {
+			worked = n.clock()
 			continue
 		}
-		if lane == ProtocolLane && ctx.Err() == nil && !r.refused.Swap(true) {
-			n.Log.Warn("a node cannot be reached", "peer", r.address.Name, "address", r.address.Addr, "error", err)
-			n.opinionChanged()
+		if lane == ProtocolLane && ctx.Err() == nil {
+			if !r.refused.Swap(true) {
+				n.opinionChanged()
+			}
+			if n.clock()-worked >= complaintDelay && !r.complained.Swap(true) {
+				n.Log.Warn("a node cannot be reached", "peer", r.address.Name, "address", r.address.Addr, "error", err)
+			}
 		}
 		select {
 		case <-time.After(redialDelay):
@@ -112,7 +121,7 @@ func (n *Network) link(ctx context.Context, r *remote, lane Lane) error {
 	r.pipes[lane].Store(p)
 	if lane == ProtocolLane {
 		r.second.Connect()
-		if r.refused.Swap(false) {
+		if r.refused.Store(false); r.complained.Swap(false) {
 			n.Log.Info("a node can be reached again", "peer", r.address.Name)
 		}
 		// A node that is starting waits for this heartbeat.

@@ -226,6 +226,8 @@ func (w *steward) promote(ctx context.Context) error {
 	})
 	if errors.Is(err, rpctypes.ErrMemberNotFound) {
 		w.leaveSeat(err)
+	} else if errors.Is(err, rpctypes.ErrMemberNotLearner) {
+		err = nil // an earlier step has promoted it
 	} else if err == nil {
 		w.log.Info("joined the embedded etcd cluster", "address", w.address)
 	}

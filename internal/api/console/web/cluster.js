@@ -2,10 +2,10 @@
 import { poll, read } from "./api.js";
 
 /**
- * @import { NodeInfo } from "./types.js"
+ * @import { MissingNode, NodeInfo } from "./types.js"
  * @typedef {{writes: number, calls: number, latencyMs: number | null, replicaLag: number, bucketLag: number}} Reading
  * @typedef {{time: number, readings: Map<string, Reading>}} Sample
- * @typedef {NodeInfo & {seen: number, gone: boolean}} KnownNode
+ * @typedef {NodeInfo & {seen: number, gone: boolean, missing?: boolean}} KnownNode
  */
 
 const pauseMs = 1000;
@@ -37,8 +37,8 @@ function reading(before, node, now) {
   };
 }
 
-/** @param {NodeInfo[]} live */
-function record(live) {
+/** @param {{nodes: NodeInfo[], missing: MissingNode[]}} status */
+function record({ nodes: live, missing }) {
   const now = Date.now();
   /** @type {Map<string, Reading>} */
   const readings = new Map();
@@ -46,8 +46,11 @@ function record(live) {
     const value = reading(cluster.nodes.find((n) => n.id === node.id), node, now);
     if (value) readings.set(node.id, value);
   }
-  const gone = cluster.nodes.filter((n) => now - n.seen < keepMs && !live.some((l) => l.id === n.id));
-  cluster.nodes = [...live.map((n) => ({ ...n, seen: now, gone: false })), ...gone.map((n) => ({ ...n, load: undefined, problem: undefined, gone: true }))]
+  const gone = cluster.nodes.filter((n) => now - n.seen < keepMs && !n.missing && ![...live, ...missing].some((l) => l.id === n.id));
+  const awaited = missing.map((n) => ({
+    ...n, peer_addr: "", started: n.since, reachable: false, draining: false, seen: now, gone: true, missing: true, problem: `since ${new Date(n.since).toLocaleString()}`,
+  }));
+  cluster.nodes = [...live.map((n) => ({ ...n, seen: now, gone: false })), ...awaited, ...gone.map((n) => ({ ...n, load: undefined, problem: undefined, gone: true }))]
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
   cluster.samples = [...cluster.samples.filter((s) => now - s.time < keepMs), { time: now, readings }];
   cluster.heard = now;
@@ -56,7 +59,7 @@ function record(live) {
 export const watchCluster = () =>
   poll(pauseMs, null, async () => {
     try {
-      record((await read("nodes?load")).nodes);
+      record(await read("nodes?load"));
       cluster.error = null;
     } catch (error) {
       cluster.error = error;
@@ -66,9 +69,12 @@ export const watchCluster = () =>
 
 /** @param {KnownNode} node @returns {[import("./parts.js").Tone, string]} */
 export function health(node) {
+  if (node.missing) return ["bad", "Missing"];
+  if (node.starting && !node.gone) return ["warn", "Starting"];
   if (node.gone) return ["idle", "Gone"];
   if (!node.reachable || !node.load) return ["bad", "Unreachable"];
   if (node.draining) return ["warn", "Draining"];
+  if (node.short_of_disk) return ["warn", "Short of disk"];
   return node.problem ? ["warn", "Not ready"] : ["good", "Healthy"];
 }
 

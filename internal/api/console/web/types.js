@@ -6,7 +6,8 @@
  * @typedef {{resident: number, calls: number, commits: number, release_seconds: number, takeovers: number,
  *   incidents: number, replica_lag_bytes: number, bucket_lag_bytes: number}} Load
  * @typedef {{name: string, id: string, url: string, peer_addr: string, version: string, started: string,
- *   reachable: boolean, draining: boolean, load?: Load, problem?: string}} NodeInfo
+ *   reachable: boolean, draining: boolean, starting?: boolean, short_of_disk?: boolean, load?: Load, problem?: string}} NodeInfo
+ * @typedef {{name: string, id: string, url: string, version: string, since: string}} MissingNode
  * @typedef {{name: string, id: string, role: string, live: boolean, position: Position | null, lag_bytes: number}} Member
  * @typedef {{name: string, epoch: number, generation: number, owner: string | null, set: string[], quorum: number,
  *   sealed: boolean, position: Position, released: Position, members: Member[], size_bytes: number,
