@@ -250,7 +250,10 @@ func (c *claim) passOn() protocol.NodeID {
 		return ""
 	}
 	lighter := o.Members.Lighter(o.name, int(o.owned.Load()))
-	if len(lighter) == 0 || o.lease().Holder != "" {
+	if len(lighter) == 0 {
+		return ""
+	}
+	if holder := o.lease().Holder; holder != "" && !o.Members.SurelyDead(holder) {
 		return ""
 	}
 	return lighter[0]

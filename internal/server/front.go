@@ -47,6 +47,8 @@ type front struct {
 	failed   chan error
 	faces    atomic.Pointer[faces]
 	leaving  atomic.Bool
+	// awaited is what the start is waiting for, if it has said.
+	awaited atomic.Value
 }
 
 type surplusKey struct{}
@@ -76,6 +78,9 @@ func openFront(listener net.Listener, maxConnections int, config *tls.Config, lo
 	return f
 }
 
+// awaiting tells callers why the node has yet to start.
+func (f *front) awaiting(what string) { f.awaited.Store(", and waits for " + what) }
+
 func (f *front) open(started faces) { f.faces.Store(&started) }
 
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -97,7 +102,8 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case path == "/healthz":
 		httpx.WriteJSON(w, http.StatusOK, map[string]string{"status": "alive"})
 	case started == nil:
-		httpx.WriteError(w, call.Fail(call.CodeUnavailable, "this node is starting"))
+		awaited, _ := f.awaited.Load().(string)
+		httpx.WriteError(w, call.Fail(call.CodeUnavailable, "this node is starting%s", awaited))
 	case surplus && path != "/metrics":
 		httpx.WriteError(w, call.Fail(call.CodeUnavailable, "this node already has %d connections (LIMIT_CONNECTIONS)", f.listener.limit))
 	default:

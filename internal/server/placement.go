@@ -14,6 +14,7 @@ import (
 )
 
 func (s *Server) openPlacement(ctx context.Context) (err error) {
+	s.front.awaiting("etcd to have a quorum")
 	options := placement.Options{Cluster: s.cluster.ID, Level: s.level, Prefix: s.settings.PlacementPrefix, Log: s.log}
 	if s.settings.Placement != nil {
 		s.placement, err = s.dialPlacement(options)

@@ -139,6 +139,7 @@ func hostOf(address string) string {
 }
 
 func (s *Server) openBucket(ctx context.Context) (err error) {
+	s.front.awaiting("the bucket")
 	ctx, cancel := context.WithTimeout(ctx, bucketStartTimeout)
 	defer cancel()
 	if s.bucket, err = bucket.Open(ctx, s.settings.Bucket); err == nil {
@@ -160,6 +161,7 @@ func (s *Server) openBucket(ctx context.Context) (err error) {
 }
 
 func (s *Server) startNode(ctx context.Context) (err error) {
+	s.front.awaiting("the other nodes to reach it")
 	s.metrics = s.newMetrics()
 	options := node.Options{
 		Settings: s.settings, Store: s.store, Bucket: s.bucket, Placement: s.placement, Level: s.level, PeerListener: s.peerListener,

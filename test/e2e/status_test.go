@@ -89,6 +89,13 @@ func TestStatusAnswersWhileEtcdHasNoQuorum(t *testing.T) {
 	await(t, "/readyz says so", func() bool {
 		return strings.Contains(must(s.Nodes[2].Get(t.Context(), "/readyz")), "etcd has no quorum")
 	})
+
+	s.Nodes[2].Kill()
+	check(t, s.Nodes[2].Launch())
+	await(t, "a node that cannot start says why", func() bool {
+		output, _ := s.covey("status")
+		return strings.Contains(output, "waits for etcd to have a quorum")
+	})
 }
 
 func TestAFullExternalEtcdIsReported(t *testing.T) {
