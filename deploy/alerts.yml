@@ -1,4 +1,4 @@
-# Prometheus rules for a scrape job named covey. docs/operations.md says what to do about each.
+# Prometheus rules for a scrape job named covey. docs/deploy.md says what to do about each.
 groups:
   - name: covey
     rules:
@@ -16,6 +16,16 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} cannot reach etcd"}
+      - alert: CoveyPlacementFull
+        expr: max by (job) (covey_placement_full) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "etcd is at its quota, and no object can be opened or fail over"}
+      - alert: CoveyObjectsWaitingForVote
+        expr: covey_objects_waiting_for_vote > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} found objects with too few replicas to be opened"}
       - alert: CoveyBucketFailing
         expr: sum without (op) (rate(covey_bucket_errors_total[5m])) / sum without (op) (rate(covey_bucket_requests_total[5m])) > 0.1
         for: 5m
@@ -26,6 +36,23 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} does not answer"}
+      # Service discovery drops the target of a node that is gone, and CoveyNodeDown with it.
+      - alert: CoveyNodeMissing
+        expr: max by (job) (covey_missing_nodes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Nodes that are gone, and were neither drained nor removed: {{ $value }}"}
+      - alert: CoveyObjectsShortOfCopies
+        expr: covey_objects_short_of_copies > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Objects on {{ $labels.instance }} have too few copies"}
+      # With fewer than three zones it cannot be helped. The targets' zone labels say how many there are.
+      - alert: CoveyQuorumInOneZone
+        expr: covey_objects_in_one_zone > 0 and on (job) count by (job) (count by (job, zone) (up{zone!=""})) >= 3
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Objects on {{ $labels.instance }} would lose their quorum with one zone"}
       - alert: CoveyPeerUnreachable
         expr: covey_unreachable_nodes > 0
         for: 2m
@@ -74,6 +101,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} has little disk left"}
+      - alert: CoveyShortOfDisk
+        expr: covey_short_of_disk > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} takes no new copies, for want of disk"}
       - alert: CoveyOverloaded
         expr: rate(covey_overloads_total[5m]) + rate(covey_client_connections_refused_total[5m]) > 0
         for: 10m

@@ -1,4 +1,4 @@
-# Three nodes with TLS and tokens. docs/operations.md makes the two secrets.
+# Three nodes with TLS and tokens. docs/deploy.md makes the two secrets.
 # Set the image, the bucket and the volume's size before you apply it.
 apiVersion: v1
 kind: Service
@@ -27,6 +27,7 @@ kind: PodDisruptionBudget
 metadata:
   name: covey
 spec:
+  # However many nodes there are: any two may hold the quorum of an object, or of etcd.
   maxUnavailable: 1
   selector:
     matchLabels: {app: covey}
@@ -37,6 +38,7 @@ metadata:
   name: covey
 spec:
   serviceName: covey-nodes
+  # Before you lower this, `covey drain` the pods that will go.
   replicas: 3
   # After a full stop, no node is ready until a second one runs.
   podManagementPolicy: Parallel
@@ -62,6 +64,15 @@ spec:
             - topologyKey: kubernetes.io/hostname
               labelSelector:
                 matchLabels: {app: covey}
+      # A demand, since a pod's volume keeps it in its first zone. If your machines have no zones, delete it.
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          # A zone whose machines are all closed to Covey does not count as an empty one.
+          nodeTaintsPolicy: Honor
+          labelSelector:
+            matchLabels: {app: covey}
       containers:
         - name: covey
           image: covey
@@ -74,6 +85,10 @@ spec:
             - name: COVEY_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            # From 1.35 a pod gets this label from its machine. Before that it is empty, which is no zone.
+            - name: COVEY_ZONE
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}
             - {name: COVEY_BUCKET, value: "s3://my-bucket/covey"}
             - {name: COVEY_LISTEN, value: ":8080"}
             - {name: COVEY_PEER_LISTEN, value: ":8081"}

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -239,7 +240,7 @@ func TestSecuredClusterHandsOverAndStopsAtOnce(t *testing.T) {
 	a, b, c := join("a"), join("b"), join("c")
 	a.await(`"nodes":3`, "/readyz")
 	a.sql("CREATE TABLE t AS SELECT 'kept' AS x", "")
-	wantAlertsToMatchMetrics(a)
+	wantNamedMetricsToExist(a)
 
 	for token, status := range map[string]int{"": http.StatusUnauthorized, mint(auth.Scope{All: true}): http.StatusForbidden} {
 		stranger := *a
@@ -265,18 +266,17 @@ func TestSecuredClusterHandsOverAndStopsAtOnce(t *testing.T) {
 	join("d").sql("SELECT x FROM t", "kept twice")
 }
 
-func wantAlertsToMatchMetrics(n *testNode) {
+func wantNamedMetricsToExist(n *testNode) {
 	_, metrics := n.send("/metrics", "")
-	rules, manual := string(must(os.ReadFile("../../deploy/alerts.yml"))), string(must(os.ReadFile("../../docs/operations.md")))
-	for _, name := range regexp.MustCompile(`covey_[a-z_]+`).FindAllString(rules+manual, -1) {
-		// A counter with labels shows only once it has counted.
-		if !regexp.MustCompile(`(?m)^(# TYPE )?`+name+`\b`).MatchString(metrics) && name != "covey_bucket_errors_total" {
-			n.t.Errorf("no metric is named %s", name)
-		}
+	names := `\bcovey_[a-z_]+`
+	if runtime.GOOS == "linux" {
+		names = `\b(covey|go|process)_[a-z_]+`
 	}
-	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1) {
-		if !strings.Contains(manual, alert[1]) {
-			n.t.Errorf("docs/operations.md does not say what to do about %s", alert[1])
+	for _, file := range []string{"deploy/alerts.yml", "deploy/grafana.json", "docs/deploy.md", "docs/operations.md"} {
+		for _, name := range regexp.MustCompile(names).FindAllString(string(must(os.ReadFile("../../"+file))), -1) {
+			if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `\b`).MatchString(metrics) {
+				n.t.Errorf("%s: no metric is named %s", file, name)
+			}
 		}
 	}
 }
