@@ -59,6 +59,8 @@ type ObjectsHealth struct {
 	WaitingForVote ObjectList `json:"waiting_for_vote"`
 	// QuorumInOneZone could lose writes with one zone. It is empty if no node has a zone.
 	QuorumInOneZone ObjectList `json:"quorum_in_one_zone"`
+	// Unreported names the nodes whose objects are left out: they did not answer, or run the first release.
+	Unreported []string `json:"unreported,omitempty"`
 }
 
 // ObjectList counts some objects, and names the first hundred.
@@ -80,6 +82,8 @@ type StopVerdict struct {
 	CanStop bool   `json:"can_stop"`
 	// Reasons says why not.
 	Reasons []string `json:"reasons"`
+	// Unchecked is [ObjectsHealth.Unreported].
+	Unchecked []string `json:"unchecked,omitempty"`
 }
 
 // CanStop judges stopping the node with a name or an id, as a rolling restart does.

@@ -18,7 +18,7 @@ func drainCommand() *cobra.Command {
 with no failed call. NODE is a name or an id from ` + "`covey status`" + `.
 
 If no node can take the seat, it stays. The drain is refused if stopping the node would
-then lose etcd's quorum.
+then lose etcd's quorum, or a copy that an object with no owner needs for its vote.
 
 The node goes on forwarding calls, but takes nothing until it is started again. Once it has
 stopped, it is not missing. A restart needs no drain: on SIGTERM a node hands its objects

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -83,6 +84,8 @@ func (c *adminCommand) canStop(ctx context.Context, admin client.Admin, node str
 	switch {
 	case err != nil:
 		return err
+	case verdict.CanStop && verdict.Unchecked != nil:
+		return c.say(verdict, "%s can be stopped now, as far as is known: there is no report on the objects of %s.", printable(node), printable(strings.Join(verdict.Unchecked, ", ")))
 	case verdict.CanStop:
 		return c.say(verdict, "%s can be stopped now.", printable(node))
 	}

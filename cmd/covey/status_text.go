@@ -77,6 +77,9 @@ func printHealth(w io.Writer, h client.Health) {
 	if list := o.QuorumInOneZone; list.Count > 0 {
 		t.row("", fmt.Sprintf("  %d with a quorum in one zone: %s", list.Count, namesText(list)))
 	}
+	if o.Unreported != nil {
+		t.row("", "  not counting those of "+strings.Join(o.Unreported, ", "))
+	}
 	t.row("versions", versionsText(h.Nodes))
 	t.Flush()
 }

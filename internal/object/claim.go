@@ -228,6 +228,8 @@ func (c *claim) search() (Location, error) {
 	o.owned.Add(1)
 	holder, err := c.takeLease()
 	switch {
+	case err != nil && c.heritage.from != "":
+		return Location{}, fmt.Errorf("the placement store did not give its lease: %w", err)
 	case err != nil:
 		return c.lastOwner(err)
 	case holder != o.Self:

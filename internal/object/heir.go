@@ -22,6 +22,9 @@ const (
 // Take makes this node the owner, and returns the one that it took the object from, if any.
 func (o *Object) Take(ctx context.Context, move Move) (from protocol.NodeID, err error) {
 	move.Heir = o.Self
+	if !o.BucketTakesWrites(ctx) {
+		return "", o.noBucket()
+	}
 	for try := range maxMoveTries {
 		if why := o.declines(); why != nil {
 			return "", call.Fail(call.CodeUnavailable, "%s cannot take %s: %v", o.Settings.Name, o.name, why)

@@ -76,6 +76,8 @@ func (o *Object) Prepare(ctx context.Context, move Move) (members []protocol.Nod
 	err = m.awaitGuests(ctx)
 	switch {
 	case err != nil:
+	case !o.BucketTakesWrites(ctx):
+		err = o.noBucket()
 	case move.Heir == "":
 		err = m.changeSet(ctx)
 	default:
@@ -86,6 +88,11 @@ func (o *Object) Prepare(ctx context.Context, move Move) (members []protocol.Nod
 	}
 	m.end()
 	return m.members, err
+}
+
+// noBucket refuses a move whose seal or takeover would stop an object that is serving, until the bucket is back.
+func (o *Object) noBucket() error {
+	return call.Fail(call.CodeUnavailable, "%s was not moved: the bucket takes no write from %s", o.name, o.Settings.Name)
 }
 
 // awaitNews waits a little for word that nodes have started, of which the order's sender has had it.

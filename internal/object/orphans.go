@@ -1,8 +1,10 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
@@ -41,7 +43,9 @@ func (s *scanner) sweepAgainIf(err error) error {
 }
 
 func (s *scanner) followStray(ctx context.Context, o *Object) error {
-	clock.Sleep(ctx, o.Clock, scanPause)
+	if owner, err := s.ownerOf(ctx, o, false); err != nil || owner != "" {
+		return err
+	}
 	m, err := o.Archive.Manifest(ctx, o.name)
 	if err != nil {
 		return err
@@ -78,6 +82,51 @@ func (s *scanner) adopt(ctx context.Context, o *Object, m protocol.Manifest) err
 func orderAdoption(ctx context.Context, o *Object, by protocol.NodeID) error {
 	_, err := o.Order(ctx, by, &pb.Control{Kind: pb.Control_KIND_ADOPT}, o.name)
 	return err
+}
+
+// Orphans lists the objects that need this node's copy for a vote: they are not sealed, and have
+// no owner that answers. An object that cannot be checked is an error.
+func (t *Table) Orphans(ctx context.Context) (orphans []string, err error) {
+	names, err := t.Disk.Names()
+	if err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex
+	clock.Each(t.Clock, scanWorkers, names, func(name string) {
+		needed, failure := t.scanner.isNeeded(ctx, name)
+		mu.Lock()
+		defer mu.Unlock()
+		if err = cmp.Or(err, failure); needed {
+			orphans = append(orphans, name)
+		}
+	})
+	slices.Sort(orphans)
+	return orphans, err
+}
+
+func (s *scanner) isNeeded(ctx context.Context, name string) (bool, error) {
+	o, err := s.table.visit(name)
+	if err != nil {
+		return false, err
+	}
+	defer o.Release()
+	if at, _ := o.Peek(); at.Residency != nil {
+		return false, nil
+	}
+	if err := o.awaitCopy(ctx); err != nil {
+		return false, err
+	}
+	s.mu.Lock()
+	known, settled := s.settled[name]
+	s.mu.Unlock()
+	if settled && known.head == o.copy.Member().Lineage.Head() {
+		return false, nil
+	}
+	if owner, err := s.ownerOf(ctx, o, true); err != nil || owner != "" && !o.Members.Suspects(owner) {
+		return false, err
+	}
+	m, err := o.Archive.Manifest(ctx, name)
+	return err == nil && !m.Settled() && m.Set.Has(o.Self), err
 }
 
 // unregistered lists the members of a set that have left the cluster. It does not wait.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -100,8 +101,16 @@ func (u *unvoted) review(name string, m protocol.Manifest) (waits bool) {
 // Unvoted lists the objects that this node last found waiting for a vote (T8).
 func (t *Table) Unvoted() []string { return t.unvoted.names() }
 
-// StillUnvoted waits for the manifest, and takes an object off that list if it has been opened since.
+// StillUnvoted waits, and takes an object off that list if it has been opened since, or its owner is back.
 func (t *Table) StillUnvoted(ctx context.Context, name string) bool {
 	m, err := t.Archive.Manifest(ctx, name)
-	return err != nil || t.unvoted.review(name, m.Manifest)
+	if err != nil || !t.unvoted.review(name, m.Manifest) {
+		return err != nil
+	}
+	if lease, err := t.Placement.Holder(ctx, name); err == nil && lease.Holder == m.Writer {
+		if _, err := t.Order(ctx, m.Writer, &pb.Control{Kind: pb.Control_KIND_INSPECT}, name); err == nil {
+			t.unvoted.remove(name)
+		}
+	}
+	return t.unvoted.has(name)
 }

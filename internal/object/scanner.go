@@ -116,7 +116,6 @@ func (s *scanner) scan(thorough bool) {
 	s.mu.Lock()
 	before, suspects := s.settled, s.suspects
 	s.settled, s.suspects = map[string]settledCopy{}, map[string]bool{}
-	s.mu.Unlock()
 	var due []string
 	for _, name := range names {
 		if known, ok := before[name]; ok && !thorough && now < known.dropAt {
@@ -125,6 +124,7 @@ func (s *scanner) scan(thorough bool) {
 			due = append(due, name)
 		}
 	}
+	s.mu.Unlock()
 	s.each(due, func(ctx context.Context, o *Object) error { return s.checkCopy(ctx, o, before[o.name], thorough) })
 	s.mendOwn(slices.Sorted(maps.Keys(suspects)))
 	s.followStrays(names)
@@ -175,7 +175,7 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 	}
 
 	if known.bucket.IsZero() || known.head != head {
-		if !thorough && !expired && !damaged && idle < maxScanInterval {
+		if !thorough && !expired && !damaged && idle < maxScanInterval && !o.unvoted.has(o.name) {
 			return nil
 		}
 		known = settledCopy{head: head, dropAt: now + o.Settings.ReplicaIdle - unread}
@@ -215,7 +215,7 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 // ownerOf returns the other node that owns an object, if one does. If it may trust what it knows, it spares etcd.
 func (s *scanner) ownerOf(ctx context.Context, o *Object, trust bool) (protocol.NodeID, error) {
 	known, members := o.owners.get(o.name), o.Members
-	if trust && known.registration != 0 && known.registration == members.Registration(known.id) && !members.SurelyDead(known.id) && o.Clock.Now()-known.seen < ownerTrustTime {
+	if trust && !o.unvoted.has(o.name) && known.registration != 0 && known.registration == members.Registration(known.id) && !members.SurelyDead(known.id) && o.Clock.Now()-known.seen < ownerTrustTime {
 		return known.id, nil
 	}
 	if !clock.Sleep(ctx, o.Clock, scanPause) || !o.Placement.Healthy() {
@@ -225,6 +225,8 @@ func (s *scanner) ownerOf(ctx context.Context, o *Object, trust bool) (protocol.
 	if err != nil || lease.Holder == "" || lease.Holder == o.Self || members.SurelyDead(lease.Holder) {
 		return "", err
 	}
+	// An owner that was only cut off goes on under its epoch. A claimant that misses its vote keeps a list of its own.
+	o.unvoted.remove(o.name)
 	o.owners.set(o.name, knownOwner{lease.Holder, lease.Registration, o.Clock.Now()})
 	return lease.Holder, nil
 }

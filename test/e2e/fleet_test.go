@@ -4,9 +4,12 @@ package e2e_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -180,7 +183,7 @@ func TestSixNodesInThreeZonesLoseOneDisksAndAll(t *testing.T) {
 			s.wantBucketBehind("quiet-n1")
 
 			for _, n := range s.Nodes[:2] {
-				n.Signal(9)
+				n.Signal(syscall.SIGKILL)
 			}
 			for _, n := range s.Nodes[:2] {
 				check(t, n.Wipe())
@@ -229,6 +232,7 @@ func TestADrainHandsTheSeatOverOrKeepsItOrRefuses(t *testing.T) {
 	s.wantCommand(0, []string{"status", "--check"}, "3 of 3 members up")
 
 	s.wantCommand(0, []string{"drain", "n3"}, "keeps its etcd seat", "a copy short")
+	s.wantCommand(1, []string{"drain", "n4"}, "was not drained", "drained already")
 	check(t, s.Nodes[2].Terminate(t.Context()))
 	s.wantCommand(1, []string{"drain", "n4"}, "was not drained", "lose etcd's quorum")
 	must(s.Nodes[3].Get(t.Context(), "/readyz"))
@@ -236,4 +240,38 @@ func TestADrainHandsTheSeatOverOrKeepsItOrRefuses(t *testing.T) {
 	s.wantCommand(0, []string{"remove", "n3"})
 	s.awaitSeats("n4", "n5")
 	book.audit(s.Nodes[3])
+}
+
+func TestADrainKeepsTheLastCopyOfAnAcknowledgedWrite(t *testing.T) {
+	t.Parallel()
+	s := start(t, slowBucket, "NODE_TTL_SECS=5")
+	book := newLedger(t, s.Nodes[0], "acme")
+	s.awaitCopies("acme", 3)
+	s.Nodes[1].Signal(syscall.SIGSTOP)
+	book.write(s.Nodes[0], 5)
+	s.Nodes[0].Kill()
+	s.Nodes[1].Kill()
+	s.launch(s.Add())
+	s.wantCommand(1, []string{"drain", "n3"}, "was not drained", "need its copies for a vote", "acme")
+
+	s.launch(s.Nodes[1])
+	s.wantCommand(0, []string{"drain", "n3"})
+	check(t, s.Nodes[2].Wipe())
+	book.audit(s.Nodes[1])
+}
+
+func TestAMoveLeavesAnObjectServingWhileTheBucketOrEtcdIsDown(t *testing.T) {
+	t.Parallel()
+	s := start(t, slowBucket)
+	book, move := newLedger(t, s.Nodes[0], "acme"), []string{"move", "acme", "n2"}
+	dir := filepath.Join(s.Dir, "bucket")
+	check(t, os.Rename(dir, dir+".away"))
+	s.wantCommand(1, move, "was not moved", "the bucket takes no write")
+	book.write(s.Nodes[0], 1)
+	check(t, os.Rename(dir+".away", dir))
+
+	s.StopEtcd()
+	s.wantCommand(1, append(move, "--url", s.Nodes[0].URL), "was not moved", "placement store")
+	book.write(s.Nodes[0], 1)
+	book.audit(s.Nodes...)
 }

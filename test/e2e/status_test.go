@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -69,13 +70,31 @@ func TestStatusNamesTheObjectsThatAreShortOrWaitForAVote(t *testing.T) {
 	s.launch(s.Nodes[1])
 	s.awaitNoProblem()
 
-	s.Nodes[0].Signal(9)
+	s.Nodes[0].Signal(syscall.SIGKILL)
 	s.Nodes[1].Kill()
 	s.Nodes[0].Kill()
 	s.awaitHealth("one waits", func(h client.Health) bool { return slices.Equal(h.Objects.WaitingForVote.Names, []string{"theirs"}) })
 	s.wantCommand(1, statusCheck, "waiting for a vote: theirs")
 	s.launch(s.Nodes[:2]...)
 	s.awaitNoProblem()
+}
+
+func TestAnOwnerThatWasOnlyAwayLeavesNothingWaitingForAVote(t *testing.T) {
+	t.Parallel()
+	s := start(t, slowBucket, "NODE_TTL_SECS=5")
+	var books []*ledger
+	for i := range 20 {
+		books = append(books, newLedger(t, s.Nodes[0], fmt.Sprint("tenant-", i)))
+		s.awaitCopies(books[i].object, 3)
+	}
+	signal := func(signal syscall.Signal) { s.Nodes[0].Signal(signal); s.Nodes[1].Signal(signal) }
+	signal(syscall.SIGSTOP)
+	await(t, "they wait", func() bool { return s.metric("covey_objects_waiting_for_vote", s.Nodes[2]) == 20 })
+	signal(syscall.SIGCONT)
+	s.awaitNoProblem()
+	for _, book := range books {
+		book.audit(s.Nodes[2])
+	}
 }
 
 func TestStatusAnswersWhileEtcdHasNoQuorum(t *testing.T) {
@@ -85,7 +104,7 @@ func TestStatusAnswersWhileEtcdHasNoQuorum(t *testing.T) {
 	s.Nodes[0].Kill()
 	s.Nodes[1].Kill()
 	s.wantCommand(1, statusCheck, "has NO QUORUM, 1 of 3 members up", "etcd's member n1 is down", "n2 does not answer")
-	s.wantCommand(1, []string{"drain", "n3"}, "etcd has no quorum")
+	s.wantCommand(1, []string{"drain", "n3"}, "was not drained", "etcd has no quorum")
 	await(t, "/readyz says so", func() bool {
 		return strings.Contains(must(s.Nodes[2].Get(t.Context(), "/readyz")), "etcd has no quorum")
 	})

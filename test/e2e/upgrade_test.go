@@ -270,3 +270,21 @@ func TestAnOlderNodeThatSleptThroughTheRiseDamagesNothing(t *testing.T) {
 	book.audit(sleeper)
 	s.wantCommand(0, []string{"verify"})
 }
+
+func TestADrainMindsTheSeatsOfTheLastRelease(t *testing.T) {
+	s := startReleased(t, true)
+	newer, url := s.Nodes[2], []string{"--url", s.Nodes[2].URL}
+	s.upgraded().wantCommand(0, []string{"status"}, "n3")
+	s.roll(newer, binary(t))
+	check(t, s.Nodes[1].Terminate(t.Context()))
+	s.upgraded().wantCommand(1, append([]string{"status", "--can-stop", "n1"}, url...), "etcd would lose its quorum")
+	s.upgraded().wantCommand(1, append([]string{"drain", "n1"}, url...), "was not drained", "lose etcd's quorum")
+	s.launch(s.Nodes[1])
+
+	// A leader of that release removes no surplus member.
+	heir := s.Add()
+	heir.Command = newer.Command
+	s.launch(heir)
+	s.upgraded().wantCommand(0, append([]string{"drain", "n3"}, url...), "has taken its etcd seat")
+	s.upgraded().wantCommand(0, append([]string{"status"}, url...), "3 of 3 members up", "not counting those of n1, n2")
+}

@@ -28,6 +28,8 @@ type Health struct {
 // MemberHealth is one of etcd's members.
 type MemberHealth struct {
 	Address string
+	// Holder is the node that has the seat, live or not. It is zero for a node of the first release, which does not say.
+	Holder Node
 	// Err is nil if it answers as a member.
 	Err   error
 	Leads bool
@@ -47,11 +49,22 @@ func (h Health) Seats(address string) bool {
 	return h.Embedded && slices.Contains(h.addresses(), address)
 }
 
-// SurvivesWithout reports whether the members that answer are a quorum without the one at an address.
+// SeatOf is the address of a node's seat, if it has one. A node of the first release is taken to hold any that no node is known to.
+func (h Health) SeatOf(n Node) string {
+	for _, m := range h.Members {
+		if h.Embedded && (m.Address == n.SeatAddr || n.Format == 0 && m.Holder.ID == "" && m.Err == nil) {
+			return m.Address
+		}
+	}
+	return ""
+}
+
+// SurvivesWithout reports whether the members that answer are a quorum without the one at an
+// address. Those that have been drained do not count: their operator was told that they can stop.
 func (h Health) SurvivesWithout(address string) bool {
 	up := 0
 	for _, m := range h.Members {
-		if m.Err == nil && m.Address != address {
+		if m.Err == nil && m.Address != address && !m.Holder.Retired {
 			up++
 		}
 	}
@@ -77,6 +90,13 @@ func (s *Store) Check(ctx context.Context) Health {
 	}
 	checking.Wait()
 	h.Full = s.Full()
+	known := seating{nodes: slices.Clone(s.Nodes())}
+	for _, k := range s.Absent() {
+		known.nodes = append(known.nodes, k.Node)
+	}
+	for i, m := range h.Members {
+		h.Members[i].Holder, _ = known.holder(m.Address)
+	}
 	return h
 }
 
@@ -98,7 +118,7 @@ func (s *Store) checkVoters(ctx context.Context) (members []MemberHealth) {
 		if answer.err == nil && (answer.Token == "" || newest.Token != "" && answer.Token != newest.Token) {
 			answer.err = errNoMember
 		}
-		members = append(members, MemberHealth{address, answer.err, answer.Leads, answer.Bytes, answer.QuotaBytes})
+		members = append(members, MemberHealth{address, Node{}, answer.err, answer.Leads, answer.Bytes, answer.QuotaBytes})
 	}
 	return members
 }

@@ -36,22 +36,28 @@ func (w *steward) isNextInLine() bool {
 	return time.Since(w.neededSince) >= time.Duration(place)*heirPatience
 }
 
-// shedSurplus is the leader's alone, so that two members never each remove one.
+// shedSurplus is the leader's, so that two members never each remove one. A leader of
+// the first release does not, so under it a retired member does.
 func (w *steward) shedSurplus(ctx context.Context) error {
-	if len(w.voters) <= wantedVoters || !w.member.leads() {
+	if len(w.voters) <= wantedVoters || !w.member.leads() && !w.store.Self().Retired {
 		return nil
 	}
 	if err := w.store.Refresh(ctx); err != nil {
 		return err
 	}
 	answers := w.surveyor.survey(ctx, w.others(w.voters))
+	for _, answer := range answers {
+		if answer.Leads {
+			return nil
+		}
+	}
 	dead := func(address string) bool { return address != w.address && answers[address].Token != w.token }
 	surplus := w.seating().surplus(w.address, dead)
 	// A newcomer that is still starting may not vote yet, and the others must be a quorum without it.
 	if !dead(surplus) && slices.ContainsFunc(w.others(w.voters), func(address string) bool { return answers[address].Voters == nil }) {
 		return errors.New("an etcd member is still catching up")
 	}
-	if surplus == w.address {
+	if surplus == w.address && w.member.leads() {
 		if err := w.member.etcd.Server.TryTransferLeadershipOnShutdown(); err != nil {
 			return fmt.Errorf("hand etcd's lead over: %w", err)
 		}

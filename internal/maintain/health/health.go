@@ -103,11 +103,15 @@ func (s *Service) survey(ctx context.Context) *survey {
 	v.etcd = s.node.Placement().Check(ctx)
 	v.ClusterStatus = s.Status(ctx, true)
 	asking.Wait()
-	v.Placement = s.describe(v.etcd)
+	v.Placement = describe(v.etcd)
 	v.Bucket.URL = s.node.Objects().Settings.Bucket
 	var short, oneZone client.ObjectList
 	var unvoted []string
-	for _, r := range v.answered() {
+	for _, r := range v.reports {
+		if r.Err != nil {
+			v.Objects.Unreported = append(v.Objects.Unreported, r.Name)
+			continue
+		}
 		if problem := r.Answer.BucketProblem; problem != "" {
 			v.Bucket.Failing, v.Bucket.Problem = append(v.Bucket.Failing, r.Name), problem
 		}
@@ -121,22 +125,10 @@ func (s *Service) survey(ctx context.Context) *survey {
 	return v
 }
 
-func (v *survey) answered() []node.Reply[report] {
-	return slices.DeleteFunc(slices.Clone(v.reports), func(r node.Reply[report]) bool { return r.Err != nil })
-}
-
-func (s *Service) describe(etcd placement.Health) client.PlacementHealth {
-	holders := map[string]placement.Node{}
-	for _, n := range s.node.Placement().Absent() {
-		holders[n.SeatAddr] = n.Node
-	}
-	for _, n := range s.node.Nodes() {
-		holders[n.SeatAddr] = n.Node
-	}
+func describe(etcd placement.Health) client.PlacementHealth {
 	described := client.PlacementHealth{Embedded: etcd.Embedded, Quorum: etcd.Quorum, Full: etcd.Full, Members: []client.PlacementMember{}}
 	for _, m := range etcd.Members {
-		holder := holders[m.Address]
-		member := client.PlacementMember{Address: m.Address, Node: holder.Name, Zone: holder.Zone, Up: m.Err == nil, Leader: m.Leads, Bytes: m.Bytes, QuotaBytes: m.QuotaBytes}
+		member := client.PlacementMember{Address: m.Address, Node: m.Holder.Name, Zone: m.Holder.Zone, Up: m.Err == nil, Leader: m.Leads, Bytes: m.Bytes, QuotaBytes: m.QuotaBytes}
 		if m.Err != nil {
 			member.Problem = m.Err.Error()
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/node"
 )
@@ -15,17 +16,17 @@ func (s *Service) CanStop(ctx context.Context, name string) (client.StopVerdict,
 	stopping, err := s.node.Find(name)
 	if err != nil {
 		// One that is down has nothing to stop.
-		if slices.ContainsFunc(s.node.Placement().Absent(), func(k placement.Known) bool { return k.GoesBy(name) }) {
+		if call.HasCode(err, call.CodeNotFound) && slices.ContainsFunc(s.node.Placement().Absent(), func(k placement.Known) bool { return k.GoesBy(name) }) {
 			return client.StopVerdict{Node: name, CanStop: true, Reasons: []string{}}, nil
 		}
 		return client.StopVerdict{}, err
 	}
 	reasons := append([]string{}, slices.Concat(v.etcdOutages(), v.bucketProblems(), v.voteProblems(), v.harmsOfStopping(stopping))...)
-	return client.StopVerdict{Node: stopping.Name, CanStop: len(reasons) == 0, Reasons: reasons}, nil
+	return client.StopVerdict{Node: stopping.Name, CanStop: len(reasons) == 0, Reasons: reasons, Unchecked: v.Objects.Unreported}, nil
 }
 
 func (v *survey) harmsOfStopping(stopping node.NodeStatus) (f findings) {
-	f.addIf(v.etcd.Quorum && !v.etcd.SurvivesWithout(v.seatOf(stopping)), "etcd would lose its quorum")
+	f.addIf(v.etcd.Quorum && !v.etcd.SurvivesWithout(v.etcd.SeatOf(stopping.Node)), "etcd would lose its quorum")
 	ready, needing := 0, 0
 	for _, r := range v.reports {
 		needing += r.Answer.Copies.Needing[stopping.ID]
@@ -43,14 +44,4 @@ func (v *survey) harmsOfStopping(stopping node.NodeStatus) (f findings) {
 	f.addIf(ready < wanted, "too few other nodes are ready: %d, and %d are needed", ready, wanted)
 	f.addIf(needing > 0, "objects would be left with fewer than %d copies: %d of them", copiesToKeep(v.replicas), needing)
 	return f
-}
-
-// seatOf takes a node of the first release, which does not say where its seat is, to hold one that no node is known to.
-func (v *survey) seatOf(n node.NodeStatus) string {
-	for _, m := range v.Placement.Members {
-		if n.Format == 0 && m.Node == "" && m.Up {
-			return m.Address
-		}
-	}
-	return n.SeatAddr
 }
