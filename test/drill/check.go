@@ -27,6 +27,7 @@ const (
 	damaged         = "damaged database"
 	restoreDiffers  = "restore differs"
 	nodeFailed      = "node failed"
+	unhealthy       = "unhealthy"
 	noProgress      = "no progress"
 	drillFailed     = "drill stopped"
 )

@@ -36,6 +36,9 @@ type drill struct {
 func newDrill(o options, seed uint64, dir string, net network, menu []fault) *drill {
 	o.seed = seed
 	d := &drill{options: o, site: site{net: net}, dir: dir, profile: newProfile(seed, o.nodes), menu: menu, report: newReport()}
+	if !d.profile.zoned() {
+		d.menu = slices.DeleteFunc(slices.Clone(menu), fault.needsZones)
+	}
 	d.report.seeds = []uint64{seed}
 	d.load = &workload{history: &history{begun: time.Now(), owners: map[string]string{}}, patience: 2*d.profile.gate + time.Second}
 	return d
@@ -57,6 +60,7 @@ func (d *drill) run(ctx context.Context) *report {
 	if r.succeeded[opRead] == 0 || r.succeeded[opAppend] == 0 {
 		r.problems.add(noProgress, "no read, or no append, succeeded")
 	}
+	r.checkMoves()
 	if len(r.problems) > 0 {
 		if err := d.keepEvidence(final); err != nil {
 			r.problems.add(drillFailed, "%v", err)
@@ -128,6 +132,7 @@ var counters = map[string]string{
 	"covey_seals_total": "seals", "covey_damaged_copies_total": "damaged copies", "covey_idempotent_replays_total": "replays",
 	`covey_releases_total{by="bucket"}`:                               "releases by the bucket",
 	`covey_bucket_requests_by_purpose_total{op="put",purpose="pack"}`: "packs", "covey_lazy_chunks_total": "chunks of lazy bases",
+	"covey_passes_total": "objects passed on", "covey_scrubbed_bytes_total": "bytes scrubbed",
 }
 
 // watchCounters sums a node's counters over its runs. It misses a run's last moments.
@@ -137,19 +142,26 @@ func (d *drill) watchCounters(stop context.Context, h *host) {
 		page, _ := h.Get(stop, "/metrics")
 		for line := range strings.Lines(page) {
 			metric, text, _ := strings.Cut(line, " ")
-			var value int
-			if _, err := fmt.Sscan(text, &value); err != nil || counters[metric] == "" {
+			// From a million on, a value has an exponent.
+			var number float64
+			if _, err := fmt.Sscan(text, &number); err != nil || counters[metric] == "" {
 				continue
 			}
+			value := int(number)
 			if value < last[metric] {
 				last[metric] = 0
 			}
-			d.mu.Lock()
-			d.report.events[counters[metric]] += value - last[metric]
-			d.mu.Unlock()
+			d.tally(d.report.events, counters[metric], value-last[metric])
 			last[metric] = value
 		}
 	}
+}
+
+// tally adds to one of the report's counts, from any goroutine.
+func (d *drill) tally(c counts, name string, n int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	c[name] += n
 }
 
 // alarms are what a sound node never logs, whatever the faults.

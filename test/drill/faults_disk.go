@@ -105,9 +105,7 @@ func (s *strike) hangDisk() error {
 			s.note("%s says that its disk is down", s.victim.Name)
 			event = "hung disks that their nodes noticed"
 		}
-		s.mu.Lock()
-		s.report.events[event]++
-		s.mu.Unlock()
+		s.tally(s.report.events, event, 1)
 	}
 	s.hold()
 	return faulty.SetHung(s.victim.Dir, false)

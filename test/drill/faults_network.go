@@ -8,11 +8,11 @@ import (
 	"time"
 )
 
-// isolate cuts the victim, or two nodes of five, off from all but their clients.
+// isolate cuts the victim, or two nodes of five or six, off from all but their clients.
 // The bucket goes too, or an owner with no quorum would release and confirm through it.
 func (s *strike) isolate() (err error) {
 	minority := []*host{s.victim}
-	if len(s.hosts) == 5 && s.rand.IntN(2) == 0 {
+	if len(s.hosts) >= 5 && s.rand.IntN(2) == 0 {
 		minority = append(minority, s.others(minority)[0])
 	}
 	majority := s.addresses(s.others(minority))

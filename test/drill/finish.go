@@ -16,16 +16,11 @@ import (
 // finish reads every object from the healed cluster, and again from the bucket alone.
 func (d *drill) finish(ctx context.Context, final map[string]state) error {
 	d.note("the final reads")
-	for _, object := range allObjects {
-		// A write too, since an object that only reads has not recovered.
-		err := persist(ctx, "write to "+object, func(ctx context.Context) error {
-			op := &operation{Via: "driver", Object: object, Kind: opAppend}
-			return d.load.perform(ctx, d.driver, op)
-		})
-		if err != nil {
-			return err
-		}
+	// A write too, since an object that only reads has not recovered.
+	if err := d.writeToAll(ctx); err != nil {
+		return err
 	}
+	d.checkHealth(ctx)
 	for _, object := range allObjects {
 		s, err := d.readFinal(ctx, object)
 		if err != nil {
@@ -41,6 +36,19 @@ func (d *drill) finish(ctx context.Context, final map[string]state) error {
 		return err
 	}
 	return d.restore(ctx, g, final)
+}
+
+func (d *drill) writeToAll(ctx context.Context) error {
+	for _, object := range allObjects {
+		err := persist(ctx, "write to "+object, func(ctx context.Context) error {
+			op := &operation{Via: "driver", Object: object, Kind: opAppend}
+			return d.load.perform(ctx, d.driver, op)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // sealAll stops every node. On a slow machine a drain may leave an object

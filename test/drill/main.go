@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -35,7 +37,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "picks the settings and the faults")
 	flag.Uint64Var(&o.seeds, "seeds", 1, "how many seeds to run, counting up from --seed")
 	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long each seed's faults go on")
-	flag.IntVar(&o.nodes, "nodes", 3, "3 or 5")
+	flag.IntVar(&o.nodes, "nodes", 0, "3, 5, or 6 in three zones; by default the seed picks 3 or 6")
 	flag.IntVar(&o.rate, "rate", 100, "operations a second, over all clients")
 	flag.StringVar(&o.faults, "faults", "", "only these, with commas between: "+strings.Join(faultNames(), ", "))
 	flag.StringVar(&o.binary, "binary", "", "a covey built with -tags faults; by default the drill builds one")
@@ -62,8 +64,8 @@ func (o options) check() error {
 	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
-	case o.nodes != 3 && o.nodes != 5:
-		return errors.New("--nodes must be 3 or 5")
+	case !slices.Contains([]int{0, 3, 5, zonedNodes}, o.nodes):
+		return errors.New("--nodes must be 3, 5 or 6")
 	case o.seeds == 0 || o.duration <= 0:
 		return errors.New("--seeds and --duration must be above zero")
 	case o.race && o.binary != "":
@@ -82,6 +84,11 @@ func run(ctx context.Context, o options) (err error) {
 	menu, err := chooseFaults(o.faults, isolated)
 	if err != nil {
 		return err
+	}
+	if o.faults != "" && slices.ContainsFunc(menu, fault.needsZones) {
+		if o.nodes = cmp.Or(o.nodes, zonedNodes); o.nodes != zonedNodes {
+			return errors.New("--faults: only --nodes 6 has a zone to lose")
+		}
 	}
 	work, inside := os.LookupEnv(envInside)
 	if !inside {
@@ -107,7 +114,7 @@ func run(ctx context.Context, o options) (err error) {
 	case !inside:
 		return enterNamespaces(work)
 	default:
-		if net, err = newNetwork(o.nodes); err != nil {
+		if net, err = newNetwork(cmp.Or(o.nodes, zonedNodes)); err != nil {
 			return err
 		}
 	}

@@ -89,13 +89,13 @@ func TestDrillFailsOnBrokenBuilds(t *testing.T) {
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", drill, ".").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	// Seed 1 keeps the bucket far behind, so that it hides nothing.
+	// Seed 1 keeps the bucket far behind, so that it hides nothing. Of three nodes, every victim has a copy.
 	run := func(t *testing.T, binary, faults string) (output string, passed bool) {
 		if os.Geteuid() != 0 && faults == "isolate" {
 			t.Skip("a partition needs root")
 		}
 		out, err := exec.CommandContext(t.Context(), drill,
-			"--seed", "1", "--duration", "30s", "--binary", binary, "--faults", faults, "--dir", t.TempDir()).CombinedOutput()
+			"--seed", "1", "--nodes", "3", "--duration", "30s", "--binary", binary, "--faults", faults, "--dir", t.TempDir()).CombinedOutput()
 		t.Logf("%s", out)
 		return string(out), err == nil
 	}

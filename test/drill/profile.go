@@ -5,18 +5,26 @@ import (
 	"time"
 )
 
+// A cluster of zonedNodes has two in each of the zones. The others have no zones.
+const zonedNodes = 6
+
+var zones = []string{"a", "b", "c"}
+
 // profile is the settings of one seed. Each choice has its own period, so a run
 // of consecutive seeds goes through their combinations.
 type profile struct {
-	name            string
-	nodes, replicas int
-	embedded        bool
-	rotateKB        int
-	gate            time.Duration
-	env             []string
+	name               string
+	nodes, replicas    int
+	embedded, restless bool
+	rotateKB           int
+	gate               time.Duration
+	env                []string
 }
 
 func newProfile(seed uint64, nodes int) profile {
+	if nodes == 0 {
+		nodes = []int{3, zonedNodes, 3, 3, zonedNodes, 3, zonedNodes}[seed%7]
+	}
 	p := profile{nodes: nodes, replicas: 3, embedded: seed%4 == 0, rotateKB: 4096, gate: 5 * time.Second}
 	if nodes == 5 && seed%2 == 1 {
 		p.replicas = 5
@@ -38,10 +46,23 @@ func newProfile(seed uint64, nodes int) profile {
 	if seed%5 == 0 {
 		p.env = append(p.env, "NODE_SUSPECT_MS=0")
 	}
+	if p.restless = (seed-1)%8 < 4; p.restless {
+		p.env = append(p.env, "NODE_SCRUB_SECS=1", "NODE_SCRUB_MB=16", "NODE_SPREAD_OBJECTS=1")
+	}
 	p.env = append(p.env, "NODE_TTL_SECS=4", "LIMIT_TRANSACTION_IDLE_SECS=2",
 		fmt.Sprint("OBJECT_REPLICAS=", p.replicas), fmt.Sprint("OBJECT_WAL_ROTATE_KB=", p.rotateKB),
 		fmt.Sprint("OBJECT_ACK_GATE_MS=", p.gate.Milliseconds()))
 	return p
+}
+
+func (p profile) zoned() bool { return p.nodes == zonedNodes }
+
+// zoneOf puts neighbours together, so that etcd's first seats may share a zone, and have to move.
+func (p profile) zoneOf(node int) string {
+	if !p.zoned() {
+		return ""
+	}
+	return zones[node*len(zones)/p.nodes]
 }
 
 func (p profile) String() string {
@@ -49,5 +70,12 @@ func (p profile) String() string {
 	if p.embedded {
 		etcd = "embedded"
 	}
-	return fmt.Sprintf("%d nodes, %d replicas, %s etcd, %s", p.nodes, p.replicas, etcd, p.name)
+	nodes, name := fmt.Sprint(p.nodes, " nodes"), p.name
+	if p.zoned() {
+		nodes += fmt.Sprintf(" in %d zones", len(zones))
+	}
+	if p.restless {
+		name += ", a fast scrub and an eager spread"
+	}
+	return fmt.Sprintf("%s, %d replicas, %s etcd, %s", nodes, p.replicas, etcd, name)
 }

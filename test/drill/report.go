@@ -38,12 +38,12 @@ type report struct {
 	seeds, failed []uint64
 	elapsed       time.Duration
 	// succeeded is by kind of operation, and errors by code.
-	faults, succeeded, errors, events counts
-	problems                          problems
+	faults, moves, succeeded, errors, events counts
+	problems                                 problems
 }
 
 func newReport() *report {
-	return &report{faults: counts{}, succeeded: counts{}, errors: counts{}, events: counts{}, problems: problems{}}
+	return &report{faults: counts{}, moves: counts{}, succeeded: counts{}, errors: counts{}, events: counts{}, problems: problems{}}
 }
 
 func (r *report) count(operations []*operation) {
@@ -64,6 +64,7 @@ func (r *report) add(other *report) {
 		r.failed = append(r.failed, other.seeds...)
 	}
 	r.faults.add(other.faults)
+	r.moves.add(other.moves)
 	r.succeeded.add(other.succeeded)
 	r.errors.add(other.errors)
 	r.events.add(other.events)
@@ -74,7 +75,8 @@ func (r *report) printSeed(w io.Writer) {
 	if len(r.problems) > 0 {
 		verdict = "FAILED"
 	}
-	fmt.Fprintf(w, "  %s: %d faults, %d operations, %d takeovers\n", verdict, r.faults.sum(), r.succeeded.sum()+r.errors.sum(), r.events["takeovers"])
+	fmt.Fprintf(w, "  %s: %d faults, %d operations, %d takeovers, %d of %d moves made\n",
+		verdict, r.faults.sum(), r.succeeded.sum()+r.errors.sum(), r.events["takeovers"], r.moves[movesMade], r.moves[movesOrdered])
 	for _, kind := range slices.Sorted(maps.Keys(r.problems)) {
 		fmt.Fprintf(w, "  %s (%d): %s\n", kind, len(r.problems[kind]), r.problems[kind][0])
 	}
@@ -83,6 +85,8 @@ func (r *report) printSeed(w io.Writer) {
 func (r *report) printTotal(w io.Writer) {
 	fmt.Fprintf(w, "\nseeds      %d, of which %d failed; %s under faults\n", len(r.seeds), len(r.failed), r.elapsed.Round(time.Second))
 	fmt.Fprintf(w, "faults     %d: %v\n", r.faults.sum(), r.faults)
+	fmt.Fprintf(w, "moves      %d made of %d ordered; rebalances made %d of %d planned\n",
+		r.moves[movesMade], r.moves[movesOrdered], r.moves[rebalanceMade], r.moves[rebalancePlanned])
 	fmt.Fprintf(w, "succeeded  %d: %v\n", r.succeeded.sum(), r.succeeded)
 	fmt.Fprintf(w, "errors     %d: %v\n", r.errors.sum(), r.errors)
 	fmt.Fprintf(w, "seen       %v\n", r.events)

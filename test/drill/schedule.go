@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,6 +31,14 @@ type fault struct {
 	needsRoot, losesData bool
 }
 
+// The faults that the schedule treats apart.
+const (
+	moveFault     = "move"
+	zoneLossFault = "zone-loss"
+)
+
+func (f fault) needsZones() bool { return f.name == zoneLossFault }
+
 var faults = []fault{
 	{name: "kill", reach: itsVictim, inflict: (*strike).kill},
 	{name: "pause", reach: itsVictim, inflict: (*strike).pause},
@@ -52,6 +61,10 @@ var faults = []fault{
 	{name: "disk-hung", reach: itsVictim, inflict: (*strike).hangDisk},
 	{name: "disk-slow", reach: itsVictim, inflict: (*strike).slowDisk},
 	{name: "fsync-failure", reach: itsVictim, inflict: (*strike).failSync},
+	{name: moveFault, inflict: (*strike).move},
+	{name: "rebalance", inflict: (*strike).rebalance},
+	{name: "drain", reach: itsVictim, inflict: (*strike).drain},
+	{name: zoneLossFault, reach: anyProcess, inflict: (*strike).loseZone, losesData: true},
 }
 
 // errMissed is the error of a fault that found nothing to strike. It is not counted.
@@ -141,6 +154,13 @@ func (d *drill) runRound(ctx context.Context, round []fault, luck *rand.Rand) er
 		object = hotObjects[0]
 	}
 	victims := d.pickVictims(object, luck)
+	if i := slices.IndexFunc(round, fault.needsZones); i >= 0 {
+		// It goes first, before another fault can crowd a set into one zone.
+		round[0], round[i] = round[i], round[0]
+		if err := d.easing(func() error { return persist(ctx, "see the zones spanned", d.zonesAreSpanned) }); err != nil {
+			return err
+		}
+	}
 	if i := slices.IndexFunc(round, func(f fault) bool { return f.losesData }); i >= 0 {
 		if err := d.easing(func() error { return persist(ctx, "see every set whole", d.setsAreWhole) }); err != nil {
 			return err
@@ -149,6 +169,15 @@ func (d *drill) runRound(ctx context.Context, round []fault, luck *rand.Rand) er
 		if j := slices.Index(victims, d.tainted); j >= 0 {
 			victims[i], victims[j] = victims[j], victims[i]
 		}
+	}
+	if luck.IntN(2) == 0 && slices.ContainsFunc(d.menu, func(f fault) bool { return f.name == moveFault }) {
+		s := &strike{drill: d, ctx: ctx, rand: rand.New(rand.NewPCG(luck.Uint64(), 0)), victim: victims[0], object: object}
+		stop, cancel := context.WithCancel(ctx)
+		var moving sync.WaitGroup
+		defer moving.Wait()
+		defer cancel()
+		// On top of the round's faults, and through the recovery from them.
+		moving.Go(func() { s.keepMoving(stop) })
 	}
 	var strikes errgroup.Group
 	for i, f := range round {
@@ -215,9 +244,7 @@ func (s *strike) run() error {
 		return fmt.Errorf("%s: %w", s.fault.name, err)
 	}
 	s.note("%s ends", s.fault.name)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.report.faults[s.fault.name]++
+	s.tally(s.report.faults, s.fault.name, 1)
 	return nil
 }
 

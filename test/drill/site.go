@@ -38,6 +38,7 @@ type site struct {
 type host struct {
 	*cluster.Node
 	index int
+	zone  string
 	gate  *gate
 	// logged is the size of the log at the last launch.
 	logged int
@@ -108,7 +109,10 @@ func (s *site) addHost(i int, p profile) error {
 	n.Command = s.net.wrap(i, s.Binary)
 	n.Env = slices.Concat(n.Env, p.env, []string{faulty.EnvDir + "=" + n.Dir})
 	s.Nodes, s.peerAddrs = append(s.Nodes, n), append(s.peerAddrs, peerAddr)
-	s.hosts = append(s.hosts, &host{Node: n, index: i, gate: g})
+	if p.zoned() {
+		n.Flags = append(n.Flags, "--zone", p.zoneOf(i))
+	}
+	s.hosts = append(s.hosts, &host{Node: n, index: i, zone: p.zoneOf(i), gate: g})
 	return nil
 }
 
