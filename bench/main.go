@@ -31,6 +31,7 @@ type bench struct {
 	profiles     string
 	cases        []tenantCase
 	tenantNodes  int
+	fleetOptions fleetOptions
 	// latency is that of an S3 bucket. With nil, the bucket is a directory.
 	latency *time.Duration
 }
@@ -55,7 +56,11 @@ var parts = []part{
 	{"takeovers", (*bench).takeovers},
 	{"month", (*bench).month},
 	{"tenants", (*bench).tenants},
+	{"fleet", (*bench).fleet},
 }
+
+// onRequest are the parts that run only if --parts names them.
+var onRequest = []string{"fleet"}
 
 var quickFlags = []string{"--parts=driver,http", "--workloads=W1,W2,W3,R1,C1", "--rounds=3", "--duration=1s"}
 
@@ -72,7 +77,9 @@ func run() error {
 		names = append(names, p.name)
 	}
 	b := new(bench)
-	only := flag.String("parts", strings.Join(names, ","), "the parts to run")
+	usual := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(onRequest, name) })
+	only := flag.String("parts", strings.Join(usual, ","), "the parts to run; there is also "+strings.Join(onRequest, ", "))
+	b.fleetOptions.addFlags()
 	workloads := flag.String("workloads", "W1,W2,W3,R1,C1,M1", "the workloads of the parts driver and http")
 	cases := flag.String("loads", "", "the cases of the part tenants, with commas between; by default all of "+caseNames(tenantCases()))
 	flag.IntVar(&b.tenantNodes, "tenant-nodes", 1, "the nodes of the part tenants: 1, or 3 to send the load to a replica too")
@@ -108,7 +115,10 @@ func run() error {
 	if b.tenantNodes != 1 && b.tenantNodes != 3 {
 		return errors.New("--tenant-nodes must be 1 or 3")
 	}
-	var err error
+	err := b.fleetOptions.check()
+	if err != nil {
+		return err
+	}
 	if b.cases, err = chooseCases(*cases); err != nil {
 		return err
 	}
