@@ -46,6 +46,7 @@ var parts = []part{
 	{"driver", (*bench).throughDriver},
 	{"http", (*bench).throughHTTP},
 	{"failover", (*bench).failover},
+	{"moves", (*bench).moves},
 	{"resident", (*bench).resident},
 	{"busy", (*bench).busy},
 	{"large", (*bench).large},

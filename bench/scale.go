@@ -41,7 +41,7 @@ func (f footprint) String() string {
 
 // ownedByFirst starts three nodes, and makes objects that the first one owns.
 func (b *bench) ownedByFirst(ctx context.Context, objects int) (c *covey, dbs []string, empty footprint, err error) {
-	if c, err = b.startCovey(ctx, 3); err != nil {
+	if c, err = b.startCovey(ctx, 3, fmt.Sprint("NODE_SPREAD_OBJECTS=", objects)); err != nil {
 		return nil, nil, empty, err
 	}
 	dbs = databaseNames("db", objects)
