@@ -31,9 +31,18 @@ func (o *Object) Take(ctx context.Context, move Move) (from protocol.NodeID, err
 		}
 		at := Location{Node: move.Owner}
 		if move.Owner == "" {
-			if at, err = o.Locate(ctx, Wants{Insist: true}); err != nil || at.Residency != nil {
+			if at, err = o.Locate(ctx, Wants{Insist: true}); err != nil {
 				return "", o.notMoved(err)
 			}
+		}
+		if r := at.Residency; r != nil {
+			if r.keepAwake() {
+				return "", nil
+			}
+			if err := r.AwaitEnd(ctx); err != nil {
+				return "", o.notMoved(err)
+			}
+			continue
 		}
 		if err = o.takeFrom(ctx, at.Node, move); err == nil {
 			o.Metrics.Moves.Inc()
@@ -44,6 +53,13 @@ func (o *Object) Take(ctx context.Context, move Move) (from protocol.NodeID, err
 		}
 	}
 	return "", call.Fail(call.CodeUnavailable, "%s was not moved: it keeps changing hands", o.name)
+}
+
+// keepAwake enters a handler, and counts a move as a call, unless the residency is ending already.
+func (r *Residency) keepAwake() (awake bool) {
+	r.o.called()
+	r.o.handle(func() { awake = !r.sealing && !r.ended })
+	return awake
 }
 
 func (o *Object) notMoved(err error) error {

@@ -25,7 +25,8 @@ func (s *scanner) followStrays(held []string) {
 		return checked
 	})
 	// One node's listing serves all. It comes last, since by now the members have taken most orphans.
-	if due := s.sweepDue.Swap(false) || t.Clock.Now()-s.swept > ownerTrustTime; due && t.Members.Responsible(sweepChore) {
+	// The others keep it due, in case it falls to them.
+	if t.Members.Responsible(sweepChore) && (s.sweepDue.Swap(false) || t.Clock.Now()-s.swept > ownerTrustTime) {
 		s.swept = t.Clock.Now()
 		dead, err := t.Placement.Sweep(t.ctx)
 		s.note("list the dead leases", "", s.sweepAgainIf(err))

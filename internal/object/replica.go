@@ -56,6 +56,8 @@ func (r *replica) receive(o *Object, m message) {
 		answer := &pb.ConfirmAnswer{Epoch: body.Confirm.GetEpoch(), Round: body.Confirm.GetRound(), Fence: uint64(o.copy.Member().Fence)}
 		m.send(&pb.Message{Body: &pb.Message_ConfirmAnswer{ConfirmAnswer: answer}})
 	case *pb.Message_Ask:
+		// Who owns it is in doubt until the next epoch's first flight.
+		o.owners.set(o.name, knownOwner{})
 		o.promise(protocol.Epoch(body.Ask.GetEpoch()), func(answer protocol.Answer, signature []byte) {
 			body := pb.NewAnswer(answer, signature)
 			body.Answer.Usage = o.Accountant.Total(o.name).Message()

@@ -214,21 +214,26 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 
 // ownerOf returns the other node that owns an object, if one does. If it may trust what it knows, it spares etcd.
 func (s *scanner) ownerOf(ctx context.Context, o *Object, trust bool) (protocol.NodeID, error) {
-	known, members := o.owners.get(o.name), o.Members
-	if trust && !o.unvoted.has(o.name) && known.registration != 0 && known.registration == members.Registration(known.id) && !members.SurelyDead(known.id) && o.Clock.Now()-known.seen < ownerTrustTime {
+	if known := o.owners.get(o.name); trust && o.trusts(known) {
 		return known.id, nil
 	}
 	if !clock.Sleep(ctx, o.Clock, scanPause) || !o.Placement.Healthy() {
 		return "", cmp.Or(ctx.Err(), errPlacementDown)
 	}
 	lease, err := o.Placement.Holder(ctx, o.name)
-	if err != nil || lease.Holder == "" || lease.Holder == o.Self || members.SurelyDead(lease.Holder) {
+	if err != nil || lease.Holder == "" || lease.Holder == o.Self || o.Members.SurelyDead(lease.Holder) {
 		return "", err
 	}
 	// An owner that was only cut off goes on under its epoch. A claimant that misses its vote keeps a list of its own.
 	o.unvoted.remove(o.name)
 	o.owners.set(o.name, knownOwner{lease.Holder, lease.Registration, o.Clock.Now()})
 	return lease.Holder, nil
+}
+
+// trusts reports whether an owner is still there, and has been seen lately: in etcd, or by a flight. The copy must be open.
+func (o *Object) trusts(owner knownOwner) bool {
+	present := owner.registration != 0 && owner.registration == o.Members.Registration(owner.id) && !o.Members.SurelyDead(owner.id)
+	return present && !o.unvoted.has(o.name) && min(o.Clock.Now()-owner.seen, o.copy.Unchanged()) < ownerTrustTime
 }
 
 // mendOwn ends the residencies whose copies are damaged, so that the next scan has them taken over from sound ones.

@@ -50,6 +50,7 @@ func (w *world) heal() {
 		for _, p := range w.running() {
 			db.requireAnswer(p, false)
 		}
+		w.awaitEmptyLinks()
 		db.requireAnswer(oneOf(w, w.nodes...).process, true)
 		w.settle()
 		db.requireFullSet()
@@ -57,6 +58,12 @@ func (w *world) heal() {
 			db.requireMove()
 		}
 	}
+}
+
+// awaitEmptyLinks lets calls arrive whose clients have given up. One would rightly wake its object, or take it over.
+func (w *world) awaitEmptyLinks() {
+	w.require(w.runUntil(settleLimit, w.linksAreEmpty), Restless, "the links are never empty")
+	w.settle()
 }
 
 // perhapsEvict lets idle copies go, which is no fault, and must not stop an object serving.
@@ -173,9 +180,7 @@ func (w *world) sealAll() {
 // first. With no call, each must end up whole in the bucket (T10, T12), every
 // copy must be free to leave its disk (M1), and the cluster must fall silent.
 func (w *world) requireRest() {
-	// A link may still hold a call whose client has given up, and that would rightly wake its object.
-	w.require(w.runUntil(settleLimit, w.linksAreEmpty), Restless, "the links are never empty")
-	w.settle()
+	w.awaitEmptyLinks()
 	for _, p := range w.running() {
 		if len(p.objects.Residencies()) > 0 && w.chance(0.2) {
 			p.crash()
