@@ -20,7 +20,7 @@ groups:
         expr: max by (job) (covey_placement_full) > 0
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "etcd is at its quota, and no object can be opened or fail over"}
+        annotations: {summary: "etcd is at its quota, and no node can start"}
       - alert: CoveyObjectsWaitingForVote
         expr: covey_objects_waiting_for_vote > 0
         for: 1m

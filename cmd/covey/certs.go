@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,6 +47,11 @@ Every certificate also holds localhost. ca.key belongs on no node.`,
 			}
 			for _, node := range args {
 				hosts := append(strings.Split(node, ","), "localhost", "127.0.0.1", "::1")
+				for _, host := range pki.HostsOf(certsDir(dir, node)) {
+					if !slices.Contains(hosts, host) {
+						hosts = append(hosts, host)
+					}
+				}
 				if err := ca.Issue(certsDir(dir, node), hosts, time.Duration(days)*24*time.Hour); err != nil {
 					return err
 				}
@@ -56,7 +62,7 @@ Every certificate also holds localhost. ca.key belongs on no node.`,
 	}
 	command.Flags().StringVar(&dir, "dir", "certs", "where the CA and the nodes' directories are")
 	command.Flags().IntVar(&days, "days", 825, "how long the nodes' certificates last")
-	command.Flags().BoolVar(&renew, "renew", false, "replace certificates that exist")
+	command.Flags().BoolVar(&renew, "renew", false, "replace certificates that exist, and keep their names; to drop a name, delete the node's directory")
 	return command
 }
 

@@ -67,6 +67,9 @@ func (r *remote) connect(ctx context.Context) (*client.Client, error) {
 	c.Close()
 	switch client.ErrorCode(err) {
 	case client.CodeUnavailable:
+		if strings.Contains(err.Error(), "this node is starting") {
+			return nil, err
+		}
 		return nil, fmt.Errorf("%w\nStart a cluster with `covey dev`, or name one with --url or COVEY_URL", err)
 	case client.CodeUnauthorized:
 		return nil, fmt.Errorf("%w\nGive a token from `covey token` with --token or COVEY_TOKEN", err)

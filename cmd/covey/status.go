@@ -29,14 +29,16 @@ live node has been upgraded, and older releases can then no longer join.`,
   covey status --json | jq -r '.nodes[].url'`,
 	})
 	check := c.Flags().Bool("check", false, "exit with 1 if anything needs an operator")
-	stopping := c.Flags().String("can-stop", "", "only say whether `NODE` can be stopped now, and exit with 1 if not")
+	stopping := c.Flags().StringArray("can-stop", nil, "only say whether `NODE` can be stopped now, and exit with 1 if not")
 	c.MarkFlagsMutuallyExclusive("check", "can-stop")
 	_ = c.RegisterFlagCompletionFunc("can-stop", func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 		return c.remote.suggest(typed, nodeNames), cobra.ShellCompDirectiveNoFileComp
 	})
 	return c.onCluster(func(ctx context.Context, admin client.Admin, _ []string) error {
-		if c.Flags().Changed("can-stop") {
-			return c.canStop(ctx, admin, *stopping)
+		if len(*stopping) > 1 {
+			return errors.New("--can-stop judges one node at a time: stop that one, and then ask about the next")
+		} else if len(*stopping) == 1 {
+			return c.canStop(ctx, admin, (*stopping)[0])
 		}
 		return c.status(ctx, admin, *check)
 	})

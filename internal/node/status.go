@@ -51,6 +51,9 @@ func (n *Node) Find(name string) (NodeStatus, error) {
 	matches := slices.DeleteFunc(n.Nodes(), func(s NodeStatus) bool { return !s.GoesBy(name) })
 	switch len(matches) {
 	case 0:
+		if slices.ContainsFunc(n.placement.Missing(), func(k placement.Known) bool { return k.GoesBy(name) }) {
+			return NodeStatus{}, call.Fail(call.CodeNotFound, "there is no live node named %q: it is missing; start it, or forget it with `covey remove`", name)
+		}
 		return NodeStatus{}, call.Fail(call.CodeNotFound, "there is no live node named %q", name)
 	case 1:
 		return matches[0], nil

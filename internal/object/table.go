@@ -53,8 +53,9 @@ type shared struct {
 	Accountant               *usage.Accountant
 	Purger                   *purge.Purger
 
-	owners  owners
-	unvoted unvoted
+	owners        owners
+	unvoted       unvoted
+	olderInBucket atomic.Value
 
 	// owned counts the claims that have the lease, or are trying for it.
 	claims, owned, tasks atomic.Int64
@@ -239,6 +240,12 @@ func (t *Table) Copies() int64 { return t.scanner.copies.Load() }
 
 // Owned is how many objects the node owns, or is taking.
 func (t *Table) Owned() int { return int(t.owned.Load()) }
+
+// OlderInBucket names an object that has shown the bucket to be older than the nodes, if one has. No retry cures that.
+func (t *Table) OlderInBucket() string {
+	name, _ := t.olderInBucket.Load().(string)
+	return name
+}
 
 // Mend has a copy that was found damaged replaced soon.
 func (t *Table) Mend(name string) { t.scanner.suspect(name) }

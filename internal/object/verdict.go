@@ -63,6 +63,7 @@ func (t *takeover) bucketTooOld() error {
 		return nil
 	}
 	o.Metrics.Incidents.Inc()
+	o.olderInBucket.Store(o.name)
 	failure := call.Fail(call.CodeUnavailable, "node %s has promised epoch %d of %s, but the manifest is at fence %d: the bucket is older than the nodes",
 		o.Members.Name(refusal.Node), refusal.Fence, o.name, m.Fence)
 	o.Log.Error("durability incident: "+failure.Error(), "object", o.name)

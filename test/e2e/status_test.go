@@ -30,6 +30,7 @@ func TestAKilledNodeIsMissingUntilItReturnsOrIsRemoved(t *testing.T) {
 	victim := s.Nodes[3]
 	s.wantCommand(0, statusCheck, "Nothing needs an operator")
 	s.wantCommand(1, []string{"remove", "n4"}, "n4 is running")
+	s.wantCommand(1, []string{"status", "--can-stop", "n1", "--can-stop", "n2"}, "one node at a time")
 	s.wantCommand(1, []string{"remove", "n9"}, `no node named "n9"`)
 
 	missing := func(h client.Health) bool { return len(h.Missing) > 0 }
@@ -44,6 +45,7 @@ func TestAKilledNodeIsMissingUntilItReturnsOrIsRemoved(t *testing.T) {
 		t.Errorf("it was killed at %v: %+v", killed, status)
 	}
 	s.wantCommand(1, statusCheck, "n4 has been missing since 2")
+	s.wantCommand(1, []string{"drain", "n4"}, "it is missing", "covey remove")
 	s.wantCommand(0, []string{"status", "--json"}, `"missing": [`, `"since": "2`)
 
 	check(t, victim.Wipe())
@@ -159,4 +161,24 @@ func raiseAlarm(t *testing.T, etcd *clientv3.Client) {
 	member := must(etcd.MemberList(t.Context())).Members[0].ID
 	request := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: member, Alarm: etcdserverpb.AlarmType_NOSPACE}
 	must(etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).Alarm(t.Context(), request))
+}
+
+func TestStatusRepeatsThatTheBucketIsOlderThanTheNodes(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	restart := func(between string) {
+		for _, n := range s.Nodes {
+			check(t, n.Terminate(t.Context()))
+		}
+		shell(t, s.Dir, between)
+		s.launch(s.Nodes...)
+	}
+	book := newLedger(t, s.Nodes[0], "acme")
+	for _, between := range []string{"cp -a bucket backup", "true", "true"} {
+		restart(between)
+		book.write(s.Nodes[0], 1)
+	}
+	restart("rm -r bucket; mv backup bucket")
+	wantWords(t, "the call", try(t, s.Nodes[0], "acme", "SELECT 1").String(), "older than the nodes")
+	s.wantCommand(1, statusCheck, "the bucket is older than the nodes, as n1 found when it opened acme")
 }

@@ -105,6 +105,19 @@ func (ca *CA) Issue(dir string, hosts []string, lifetime time.Duration) error {
 	return writePEM(filepath.Join(dir, CAFile), "CERTIFICATE", ca.cert.Raw, 0o644)
 }
 
+// HostsOf lists the names and addresses in the certificate of a node's directory, if it has one.
+func HostsOf(dir string) []string {
+	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, CertFile), filepath.Join(dir, KeyFile))
+	if err != nil {
+		return nil
+	}
+	hosts := pair.Leaf.DNSNames
+	for _, ip := range pair.Leaf.IPAddresses {
+		hosts = append(hosts, ip.String())
+	}
+	return hosts
+}
+
 // sign makes a key and its certificate. The zero CA has the key sign for itself.
 func (ca *CA) sign(template *x509.Certificate, lifetime time.Duration, certPath, keyPath string) error {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

@@ -85,7 +85,7 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer := standing{Version: layoutVersion, Cluster: g.cluster, Token: g.token.Load().(string)}
 		if m != nil && m.hasLeader() && m.votes() {
 			answer.Voters, answer.Leads = m.voters(), m.leads()
-			answer.Bytes, answer.QuotaBytes = m.etcd.Server.Backend().Size(), m.etcd.Server.Cfg.QuotaBackendBytes
+			answer.Bytes, answer.QuotaBytes = m.bytes.Load(), m.etcd.Server.Cfg.QuotaBackendBytes
 		}
 		_ = json.NewEncoder(w).Encode(answer)
 	case m == nil:

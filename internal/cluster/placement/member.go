@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -52,6 +53,8 @@ type member struct {
 	life context.Context
 	// newcomer is set on a member's first run in a cluster that exists.
 	newcomer bool
+	// bytes is the size of its database at the last look. To ask etcd would wait for a defragmentation.
+	bytes atomic.Int64
 }
 
 func (c memberConfig) embed(logger *zap.Logger) *embed.Config {
@@ -89,7 +92,7 @@ func startMember(c memberConfig) (*member, error) {
 			end(err)
 			return
 		}
-		started <- &member{etcd, etcdhttp.NewPeerHandler(logger, etcd.Server), v3rpc.Server(etcd.Server, nil, nil), life, c.peers != ""}
+		started <- &member{etcd: etcd, raft: etcdhttp.NewPeerHandler(logger, etcd.Server), api: v3rpc.Server(etcd.Server, nil, nil), life: life, newcomer: c.peers != ""}
 		<-etcd.Server.StoppingNotify()
 		end(errMemberStopped)
 	}()

@@ -21,12 +21,12 @@ const (
 	tidyInterval = 5 * time.Second
 )
 
-// Full reports whether etcd is refusing writes at its quota. No object can then be opened.
+// Full reports whether etcd is refusing writes at its quota. No node can then register.
 func (s *Store) Full() bool { return s.full.Load() }
 
 func (s *Store) noteFull(err error) {
 	if errors.Is(err, rpctypes.ErrNoSpace) && !s.full.Swap(true) {
-		s.log.Error("the placement store is at its quota: resident objects go on, others wait")
+		s.log.Error("the placement store is at its quota: no node can start, and opening an object may fail")
 	}
 }
 
@@ -52,25 +52,17 @@ func (s *Store) watchQuota() {
 func (w *steward) makeRoom(ctx context.Context) error {
 	server := w.member.etcd.Server
 	alarms := slices.DeleteFunc(server.Alarms(), func(a *pb.AlarmMember) bool { return a.Alarm != pb.AlarmType_NOSPACE })
-	tight := func() bool { return server.Backend().Size() > w.QuotaBytes/4*3 }
-	if len(alarms) == 0 && !tight() || time.Since(w.tidied) < tidyInterval || !w.member.hasLeader() {
+	before := server.Backend().Size()
+	w.member.bytes.Store(before)
+	if len(alarms) == 0 && before <= w.QuotaBytes/4*3 || time.Since(w.tidied) < tidyInterval || !w.member.hasLeader() {
 		return nil
 	}
 	defer func() { w.tidied = time.Now() }()
-	before := server.Backend().Size()
-	err := w.shrink(ctx)
-	if err == nil && tight() {
-		if err = w.deleteForeignKeys(ctx); err == nil {
-			err = w.shrink(ctx)
-		}
+	if err := w.shrink(ctx); err != nil {
+		return fmt.Errorf("make room in etcd, which has %d bytes: %w", before, err)
 	}
-	if err != nil {
-		return fmt.Errorf("make room in etcd: %w", err)
-	}
-	w.log.Warn("embedded etcd was full or nearly so, and has been compacted", "bytes_before", before, "bytes", server.Backend().Size())
-	if server.Backend().Size() > w.QuotaBytes/10*9 {
-		return errors.New("etcd is still full")
-	}
+	w.member.bytes.Store(server.Backend().Size())
+	w.log.Warn("embedded etcd was full or nearly so, and has been compacted", "bytes_before", before, "bytes", w.member.bytes.Load())
 	for _, alarm := range alarms {
 		if _, err := server.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}); err != nil {
 			return fmt.Errorf("lift etcd's alarm: %w", err)
@@ -79,8 +71,13 @@ func (w *steward) makeRoom(ctx context.Context) error {
 	return nil
 }
 
+// shrink frees all that it can before it defragments. That copies what is in use, and
+// stops the member meanwhile: with a gigabyte, for long enough to lose every registration.
 func (w *steward) shrink(ctx context.Context) error {
 	server := w.member.etcd.Server
+	if err := w.deleteForeignKeys(ctx); err != nil {
+		return err
+	}
 	// A linearizable read, so that this member has applied the deletions that it is to compact.
 	now, err := server.Range(ctx, &pb.RangeRequest{Key: []byte(w.store.clusterKey())})
 	if err != nil {
@@ -88,6 +85,12 @@ func (w *steward) shrink(ctx context.Context) error {
 	}
 	if _, err := server.Compact(ctx, &pb.CompactionRequest{Revision: now.Header.Revision, Physical: true}); err != nil && !errors.Is(err, mvcc.ErrCompacted) {
 		return err
+	}
+	// Another member's compaction may still be under way here, and pages count as free only a commit later.
+	for server.Backend().ForceCommit(); server.Backend().SizeInUse() > w.QuotaBytes/2; server.Backend().ForceCommit() {
+		if !clock.Sleep(ctx, clock.Real, unsettledInterval) {
+			return fmt.Errorf("%d are still in use", server.Backend().SizeInUse())
+		}
 	}
 	return server.Defragment()
 }

@@ -151,7 +151,7 @@ func (s *Service) Warnings() (warnings []string) {
 	if !s.node.Placement().Healthy() {
 		warnings = append(warnings, "etcd has no quorum, or is out of reach: only resident objects are served")
 	} else if s.node.Placement().Full() {
-		warnings = append(warnings, "etcd is at its quota: only resident objects are served")
+		warnings = append(warnings, etcdIsFull)
 	}
 	return warnings
 }

@@ -15,6 +15,8 @@ import (
 // zonesToSurviveOne is the fewest with which no zone need hold a quorum.
 const zonesToSurviveOne = 3
 
+const etcdIsFull = "etcd is at its quota: no node can start, and opening an object may fail"
+
 // findings are sentences for an operator.
 type findings []string
 
@@ -35,11 +37,12 @@ func (v *survey) nodeProblems() (f findings) {
 	var silent []string
 	for _, n := range v.Nodes {
 		switch {
+		case n.Starting:
+			silent = append(silent, n.Name)
+			f.addIf(true, "%s is starting, and waits until every node reaches it at %s", n.Name, n.PeerAddr)
 		case n.Load == nil:
 			silent = append(silent, n.Name)
-			f.addIf(!n.Draining, "%s does not answer", n.Name)
-		case n.Starting:
-			f.addIf(true, "%s is starting, and waits until every node reaches it at %s", n.Name, n.PeerAddr)
+			f.addIf(!n.Draining, "%s does not answer at %s", n.Name, n.PeerAddr)
 		default:
 			f.addIf(n.Problem != "" && !n.Draining, "%s is not ready: %s", n.Name, n.Problem)
 			f.addIf(n.ShortOfDisk && !n.Draining, "%s is short of disk, and takes no new copies", n.Name)
@@ -58,11 +61,10 @@ func failedToReport(r node.Reply[report]) bool {
 	return r.Err != nil && (r.Reads() > format.First || !r.Reachable)
 }
 
-// etcdOutages are the troubles in which no object can be opened.
+// etcdOutages are the troubles in which a node that stopped could not start again.
 func (v *survey) etcdOutages() (f findings) {
-	const meanwhile = "no object can be opened or fail over"
-	f.addIf(!v.etcd.Quorum, "etcd has no quorum, or is out of reach: %s (%v)", meanwhile, v.etcd.Err)
-	f.addIf(v.etcd.Full, "etcd is at its quota: %s", meanwhile)
+	f.addIf(!v.etcd.Quorum, "etcd has no quorum, or is out of reach: no object can be opened or fail over (%v)", v.etcd.Err)
+	f.addIf(v.etcd.Full, etcdIsFull)
 	for _, r := range v.reports {
 		f.addIf(v.etcd.Quorum && r.Answer.PlacementDown, "%s cannot reach etcd", r.Name)
 	}
@@ -82,6 +84,9 @@ func (v *survey) memberProblems() (f findings) {
 
 func (v *survey) bucketProblems() (f findings) {
 	f.addIf(!v.Bucket.Up, "the bucket takes no write from %s: %s", strings.Join(v.Bucket.Failing, ", "), v.Bucket.Problem)
+	for _, r := range v.reports {
+		f.addIf(r.Answer.OlderBucket != "", "the bucket is older than the nodes, as %s found when it opened %s: stop every node, and see the manual", r.Name, r.Answer.OlderBucket)
+	}
 	return f
 }
 

@@ -33,6 +33,8 @@ type report struct {
 	Unreachable   []string `json:"unreachable"`
 	PlacementDown bool     `json:"placement_down"`
 	BucketProblem string   `json:"bucket_problem"`
+	// OlderBucket is an object whose manifest it has found to be older than a node's fence.
+	OlderBucket string `json:"older_bucket"`
 }
 
 // Copies describes the sets of some of a node's resident objects.
@@ -108,7 +110,7 @@ func (s *Service) localReport(ctx context.Context, _ struct{}) (r report, _ erro
 			r.Unreachable = append(r.Unreachable, n.Name)
 		}
 	}
-	r.PlacementDown = !s.node.Placement().Healthy()
+	r.PlacementDown, r.OlderBucket = !s.node.Placement().Healthy(), objects.OlderInBucket()
 	probing.Wait()
 	return r, nil
 }
