@@ -161,7 +161,9 @@ func (db *database) requireFullSet() {
 	for _, id := range m.Set.Members {
 		n := db.w.byID[id]
 		held := n.madeDurable[db.index].Lineage
-		db.w.require(m.Sealed || !n.wiped && (held.Head() == head || held.Empty() && n.settings.ReplicaIdle < time.Hour),
+		// An owner that was fenced just now, for want of its lease, has left the rest of the shipping to the next.
+		holdsAll := held.Head() == head || len(db.serving) == 0 && head.Before(held.Head())
+		db.w.require(m.Sealed || !n.wiped && (holdsAll || held.Empty() && n.settings.ReplicaIdle < time.Hour),
 			Stuck, "member %s of %s stays at %v, under %s", id, db.name, held.Head(), describe(m))
 	}
 }
