@@ -36,7 +36,7 @@
 //   - mover copies an object to the nodes that an operator wants it on, and changes
 //     the set or hands it to an heir, whose claim has a heritage.
 //   - upkeep and scanner are the node's chores: the first seals and hands over
-//     resident objects, the second adopts orphans and drops idle copies.
+//     resident objects, the second adopts orphans and drops idle copies. A third repairs sets, a few at a time.
 //   - account is a residency's count of usage. Packages usage and purge carry
 //     totals and purges between nodes, and the table runs them as chores.
 //

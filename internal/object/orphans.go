@@ -17,13 +17,10 @@ import (
 const sweepChore = "/sweep"
 
 // followStrays checks the objects of which no live node may have a copy: those with dead
-// leases, and those that wait for a vote. held has the node's own copies, which are checked already.
-func (s *scanner) followStrays(held []string) {
+// leases, and those that wait for a vote.
+func (s *scanner) followStrays() {
 	t := s.table
-	strays := slices.DeleteFunc(t.unvoted.names(), func(name string) bool {
-		_, checked := slices.BinarySearch(held, name)
-		return checked
-	})
+	strays := t.unvoted.names()
 	// One node's listing serves all. It comes last, since by now the members have taken most orphans.
 	// The others keep it due, in case it falls to them.
 	if t.Members.Responsible(sweepChore) && (s.sweepDue.Swap(false) || t.Clock.Now()-s.swept > ownerTrustTime) {

@@ -18,6 +18,7 @@ type owners struct {
 	byName map[string]knownOwner
 }
 
+// knownOwner is zero while it is in doubt.
 type knownOwner struct {
 	id           protocol.NodeID
 	registration int64
@@ -38,6 +39,26 @@ func (w *owners) get(name string) knownOwner {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.byName[name]
+}
+
+// removeIf forgets the owner of a sealed object, unless a new one has been seen meanwhile.
+func (w *owners) removeIf(name string, was knownOwner) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.byName[name] == was {
+		delete(w.byName, name)
+	}
+}
+
+func (w *owners) where(matches func(knownOwner) bool) (names []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name, owner := range w.byName {
+		if matches(owner) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // keepOnly forgets the owners that were seen before a time, but for those of some sorted names.

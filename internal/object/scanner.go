@@ -42,7 +42,7 @@ type scanner struct {
 	// settled has the copies that a sealed manifest was seen to cover, so that
 	// a cold object costs no request.
 	settled map[string]settledCopy
-	// suspects are checked at the next scan, whatever is known of them.
+	// suspects are checked at the next look, whatever is known of them.
 	suspects map[string]bool
 }
 
@@ -57,18 +57,19 @@ func newScanner(t *Table) *scanner {
 	return s
 }
 
-// request asks for a thorough scan. It never waits, nor do the three that follow.
-func (s *scanner) request() {
-	select {
-	case s.wanted <- struct{}{}:
-	default:
-	}
-}
+// request asks for a look at the copies in doubt. It never waits, nor do the four that follow.
+func (s *scanner) request() { nudge(s.wanted) }
 
-func (s *scanner) suspect(name string) {
+// retry has a copy checked again after a pause, or at the next request.
+func (s *scanner) retry(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.suspects[name] = true
+	s.unfinished.Store(true)
+}
+
+func (s *scanner) suspect(name string) {
+	s.retry(name)
 	s.request()
 }
 
@@ -90,44 +91,77 @@ func (s *scanner) noticeChange(before []placement.Node) {
 func (s *scanner) run() {
 	t := s.table
 	interval := max(min(maxScanInterval, t.Settings.ReplicaIdle/2), upkeepInterval)
-	for wait, retry := interval, scanRetryInterval; ; {
-		requested := t.Clock.WaitFor(t.ctx, wait, s.wanted)
-		if t.ctx.Err() != nil {
-			return
+	for nextWalk, retry, walked := t.Clock.Now(), scanRetryInterval, false; t.ctx.Err() == nil; {
+		s.unfinished.Store(false)
+		s.checkDoubtful()
+		if t.Clock.Now() >= nextWalk || !walked {
+			walked = s.walk(!walked) || walked
+			nextWalk = t.Clock.Now() + interval
 		}
-		if requested {
+		s.followStrays()
+		wait := nextWalk - t.Clock.Now()
+		if s.unfinished.Load() {
+			wait, retry = min(wait, retry), min(2*retry, maxScanInterval)
+		}
+		if t.Clock.WaitFor(t.ctx, max(wait, upkeepInterval), s.wanted) {
 			retry = scanRetryInterval
-		}
-		s.scan(s.unfinished.Swap(false) || requested)
-		if wait = interval; s.unfinished.Load() {
-			wait, retry = min(interval, retry), min(2*retry, maxScanInterval)
 		}
 	}
 }
 
-// scan checks each copy. A thorough scan follows a departure, and also checks copies that have changed lately.
-func (s *scanner) scan(thorough bool) {
+// checkDoubtful checks the copies whose owner has gone, and those that were left to try again. It
+// opens no other: a node that has just lost a peer has better things to do.
+func (s *scanner) checkDoubtful() {
+	t := s.table
+	s.mu.Lock()
+	suspects := slices.Sorted(maps.Keys(s.suspects))
+	clear(s.suspects)
+	s.mu.Unlock()
+	s.mendOwn(suspects)
+	names := slices.Concat(suspects, t.owners.where(func(owner knownOwner) bool { return !t.isPresent(owner) }))
+	slices.Sort(names)
+	s.checkCopies(slices.Compact(names), true)
+}
+
+// walk lists the copies, and checks those that are due. The first trusts nothing. It reports whether it could list them.
+func (s *scanner) walk(first bool) (listed bool) {
 	t, now := s.table, s.table.Clock.Now()
 	t.forgetCallsBefore(now - t.Settings.ReplicaIdle)
 	names, err := t.Disk.Names()
-	s.note("list the copies", "", err)
+	if s.note("list the copies", "", err); err != nil {
+		return false
+	}
 	s.copies.Store(int64(len(names)))
 	t.owners.keepOnly(names, now-maxScanInterval)
 	s.mu.Lock()
-	before, suspects := s.settled, s.suspects
-	s.settled, s.suspects = map[string]settledCopy{}, map[string]bool{}
-	var due []string
-	for _, name := range names {
-		if known, ok := before[name]; ok && !thorough && now < known.dropAt {
+	before := s.settled
+	s.settled = map[string]settledCopy{}
+	due := slices.DeleteFunc(names, func(name string) bool {
+		known, settled := before[name]
+		if settled {
 			s.settled[name] = known
-		} else {
-			due = append(due, name)
 		}
-	}
+		owner := t.owners.get(name)
+		return settled && now < known.dropAt || t.isPresent(owner) && now-owner.seen < min(ownerTrustTime, t.Settings.ReplicaIdle)
+	})
 	s.mu.Unlock()
-	s.each(due, func(ctx context.Context, o *Object) error { return s.checkCopy(ctx, o, before[o.name], thorough) })
-	s.mendOwn(slices.Sorted(maps.Keys(suspects)))
-	s.followStrays(names)
+	s.checkCopies(due, first)
+	return true
+}
+
+// checkCopies leaves those that have changed lately alone, unless it is thorough.
+func (s *scanner) checkCopies(names []string, thorough bool) {
+	s.each(names, func(ctx context.Context, o *Object) error {
+		s.mu.Lock()
+		known := s.settled[o.name]
+		delete(s.settled, o.name)
+		s.mu.Unlock()
+		err := s.checkCopy(ctx, o, known, thorough)
+		if err != nil {
+			s.retry(o.name)
+		}
+		return err
+	})
 }
 
 // each checks objects side by side, each within the gate, but for those that this node is claiming.
@@ -162,7 +196,7 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 	if err := o.awaitCopy(ctx); err != nil {
 		return err
 	}
-	damaged := o.copy.Member().Damaged
+	damaged, was := o.copy.Member().Damaged, o.owners.get(o.name)
 	head, idle, now := o.copy.Member().Lineage.Head(), o.copy.Unchanged(), o.Clock.Now()
 	unread := idle
 	if called := o.lastCall.Load(); called != 0 {
@@ -175,7 +209,7 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 	}
 
 	if known.bucket.IsZero() || known.head != head {
-		if !thorough && !expired && !damaged && idle < maxScanInterval && !o.unvoted.has(o.name) {
+		if !thorough && !expired && !damaged && idle < maxScanInterval {
 			return nil
 		}
 		known = settledCopy{head: head, dropAt: now + o.Settings.ReplicaIdle - unread}
@@ -190,9 +224,9 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 		o.unvoted.review(o.name, m.Manifest)
 		switch o.noticePurge(m, head.Epoch); {
 		case owner != "" && damaged && m.Set.Has(o.Self) && !m.Settled():
-			// The owner of an idle object sends no flight that would find it. The next scan sees whether the lay came.
+			// The owner of an idle object sends no flight that would find it. The next look sees whether the lay came.
 			o.Peers.Send(owner, &pb.Message{Object: o.name, Body: pb.NewReply(protocol.Reply{Kind: protocol.NeedGeneration, Epoch: m.Epoch})})
-			s.unfinished.Store(true)
+			s.retry(o.name)
 			return nil
 		case owner != "":
 			forget(m.Position(), m.Sealed)
@@ -204,6 +238,7 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 		// Nothing can continue a copy that a deletion or an import has replaced.
 		expired = expired || m.Lineage.Base().Epoch > head.Epoch && m.Lineage.Starts[0].From.IsZero()
 	}
+	o.owners.removeIf(o.name, was)
 	if !expired && !damaged || !forget(known.bucket, true) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -230,19 +265,22 @@ func (s *scanner) ownerOf(ctx context.Context, o *Object, trust bool) (protocol.
 	return lease.Holder, nil
 }
 
-// trusts reports whether an owner is still there, and has been seen lately: in etcd, or by a flight. The copy must be open.
-func (o *Object) trusts(owner knownOwner) bool {
-	present := owner.registration != 0 && owner.registration == o.Members.Registration(owner.id) && !o.Members.SurelyDead(owner.id)
-	return present && !o.unvoted.has(o.name) && min(o.Clock.Now()-owner.seen, o.copy.Unchanged()) < ownerTrustTime
+func (s *shared) isPresent(owner knownOwner) bool {
+	return owner.registration != 0 && owner.registration == s.Members.Registration(owner.id) && !s.Members.SurelyDead(owner.id)
 }
 
-// mendOwn ends the residencies whose copies are damaged, so that the next scan has them taken over from sound ones.
+// trusts reports whether an owner is still there, and has been seen lately: in etcd, or by a flight. The copy must be open.
+func (o *Object) trusts(owner knownOwner) bool {
+	return o.isPresent(owner) && !o.unvoted.has(o.name) && min(o.Clock.Now()-owner.seen, o.copy.Unchanged()) < ownerTrustTime
+}
+
+// mendOwn ends the residencies whose copies are damaged, so that the next look has them taken over from sound ones.
 func (s *scanner) mendOwn(names []string) {
 	for _, name := range names {
 		if o := s.table.find(name); o != nil {
 			o.handle(func() {
 				if o.residency != nil && !o.residency.checkCopy() {
-					s.unfinished.Store(true)
+					s.retry(name)
 				}
 			})
 			o.Release()

@@ -80,9 +80,10 @@ func (s *shared) cannotOwn() error {
 // Table is the objects that one node is using. A cold object is not in it, and costs nothing.
 type Table struct {
 	*shared
-	stop    context.CancelFunc
-	scanner *scanner
-	chores  sync.WaitGroup
+	stop          context.CancelFunc
+	scanner       *scanner
+	repairsWanted chan struct{}
+	chores        sync.WaitGroup
 
 	mu     sync.RWMutex
 	byName map[string]*Object
@@ -95,7 +96,7 @@ type Table struct {
 // NewTable returns an empty table, which claims nothing until Start. It reads the disk.
 func NewTable(w World) *Table {
 	ctx, stop := context.WithCancel(context.Background())
-	t := &Table{stop: stop, byName: map[string]*Object{}, lastCalls: map[string]time.Duration{}, shared: &shared{
+	t := &Table{stop: stop, repairsWanted: make(chan struct{}, 1), byName: map[string]*Object{}, lastCalls: map[string]time.Duration{}, shared: &shared{
 		World: w, ctx: ctx, failovers: clock.NewSlots(maxStagings), wakes: clock.NewSlots(maxStagings),
 		shipments: clock.NewSlots(maxShipments), fetches: clock.NewSlots(maxFetches),
 		ownerFolds: clock.NewSlots(maxFolds), replicaFolds: clock.NewSlots(maxFolds),
@@ -117,6 +118,7 @@ func (t *Table) Start() {
 	t.starting.Store(false)
 	t.chore((&upkeep{table: t}).run)
 	t.chore(t.scanner.run)
+	t.chore(t.runRepairs)
 	t.chore(t.Accountant.Run)
 	t.chore(func() { t.Purger.Run(t.ctx) })
 	t.chore(func() { t.packer.Run(t.ctx) })
@@ -272,7 +274,7 @@ func (t *Table) Reading() (busy bool) {
 func (t *Table) Registered(nodes []placement.Node) {
 	before := t.Members.Nodes()
 	if t.Members.Update(nodes) {
-		t.tellResidencies(protocol.MembershipChanged{Fleet: t.Members.Fleet()})
+		nudge(t.repairsWanted)
 	}
 	t.scanner.noticeChange(before)
 }

@@ -267,10 +267,11 @@ func (r *Residency) Acknowledged(id NodeID) Position {
 	return Position{}
 }
 
-// InStep reports whether a member or a guest has a copy of this epoch, and takes flights.
+// InStep reports whether a member or a guest has a copy of this epoch, and takes flights or lacks none.
+// One that has everything may count as silent until the next flight, after a late failure of an earlier one.
 func (r *Residency) InStep(id NodeID) bool {
 	f := r.progressOf(id)
-	return f != nil && !f.silent && !f.needsLay && f.acked.Epoch == r.Epoch()
+	return f != nil && !f.needsLay && f.acked.Epoch == r.Epoch() && (!f.silent || f.acked == r.Head())
 }
 
 // Changing reports whether a change of the set is under way, or may be about to begin.

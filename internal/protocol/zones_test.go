@@ -91,3 +91,12 @@ func TestS1ATakeoverKeepsTheReplicasWhateverTheirRank(t *testing.T) {
 	s.takeOver(d, b, c)
 	want(t, "the set", s.bucket.Set.Equal(Set{Members: []NodeID{d, b, c}, Quorum: 2}), true)
 }
+
+func TestAMemberThatHasEverythingIsInStepAfterALateFailure(t *testing.T) {
+	o := newStory(t, a, b, c).create()
+	o.write(100, b, c)
+	o.step(Replied{From: c, Reply: Reply{Kind: Failed, Epoch: 1}})
+	want(t, "with everything", o.InStep(c), true)
+	o.write(50, b)
+	want(t, "once it lacks a write", o.InStep(c), false)
+}
