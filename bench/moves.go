@@ -52,7 +52,9 @@ func (c *covey) move(ctx context.Context, db string, toMember bool) (took, slowe
 	if err != nil {
 		return 0, 0, err
 	}
-	heir := c.Nodes[slices.IndexFunc(c.Nodes, func(n *cluster.Node) bool { return n.Name != *info.Owner && slices.Contains(info.Set, n.Name) == toMember })]
+	heir := c.Nodes[slices.IndexFunc(c.Nodes, func(n *cluster.Node) bool {
+		return n.Name != *info.Owner && slices.Contains(info.Set, n.Name) == toMember
+	})]
 	var moved atomic.Bool
 	var writer errgroup.Group
 	writer.Go(func() error {

@@ -141,6 +141,13 @@ func ask[T any](ctx context.Context, p *pool, call func(context.Context, *client
 		return none, fmt.Errorf("placement store: %w", err)
 	}
 	defer p.inFlight.Release(1)
+	return askFirst(ctx, p, call)
+}
+
+// askFirst is ask that does not queue behind the node's other calls.
+func askFirst[T any](ctx context.Context, p *pool, call func(context.Context, *clientv3.Client) (T, error)) (none T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	answers := make(chan outcome[T], 1)
 	for attempt := 0; ; attempt++ {
 		e, client, unreachable := p.pick()

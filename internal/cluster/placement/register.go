@@ -170,7 +170,8 @@ func (s *Store) keepAlive() {
 
 func (s *Store) renew(r *registration) error {
 	lease := clientv3.LeaseID(r.node.Registration)
-	_, err := ask(s.life, s.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.LeaseKeepAliveResponse, error) {
+	// Behind the claims of a dead node's objects, this node would be given up for dead too.
+	_, err := askFirst(s.life, s.pool, func(ctx context.Context, etcd *clientv3.Client) (*clientv3.LeaseKeepAliveResponse, error) {
 		return etcd.KeepAliveOnce(ctx, lease)
 	})
 	if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {

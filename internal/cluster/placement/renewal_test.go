@@ -47,3 +47,10 @@ func TestTwoFailedRenewalsCostNoLease(t *testing.T) {
 		t.Errorf("the lease changed from %+v to %+v", held, now)
 	}
 }
+
+func TestARenewalDoesNotQueueBehindClaims(t *testing.T) {
+	s := register(t, dial(t, startLocal(t, "127.0.0.1:0").Endpoint), "a")
+	check(t, s.pool.inFlight.Acquire(t.Context(), maxCallsInFlight))
+	defer s.pool.inFlight.Release(maxCallsInFlight)
+	check(t, s.renew(s.self.Load()))
+}
