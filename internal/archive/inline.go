@@ -32,7 +32,7 @@ func (a *Archive) inlineLimit(current, next *Manifest) uint64 {
 	switch {
 	case a.writeLevel() < format.Packed:
 		return 0
-	case next.Epoch != current.Epoch:
+	case next.Epoch != current.Epoch && !next.Sealed:
 		return claimantInlineBytes
 	}
 	return inlineBytes

@@ -32,6 +32,7 @@ type Manifest struct {
 	LastDeletion protocol.Epoch `json:"last_deletion,omitempty"`
 	// Usage is the object's, from its creation to this swap (A1). A deleted object keeps it for a restore.
 	Usage call.Usage `json:"usage,omitzero"`
+	Card  Card       `json:"card,omitzero"`
 
 	Revision bucket.Revision `json:"-"`
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/protocol"
 )
 
@@ -82,7 +83,25 @@ func (o *Operation) successor(settled *Manifest, r Replacement) *Manifest {
 	if r.Purge || settled.Deleted && !r.Restore {
 		next.Usage = call.Usage{}
 	}
+	if o.archive.writeLevel() >= format.Packed {
+		next.Card = r.card(settled, since)
+	}
 	return &next
+}
+
+// card is that of the object which replaces settled at a time.
+func (r Replacement) card(settled *Manifest, at time.Time) Card {
+	card := settled.cardAfter(at)
+	switch {
+	case r.Purge:
+		card = Card{}
+	case r.Delete:
+		card.Expires = time.Time{}
+	case r.Restore && settled.Deleted:
+		card = settled.Card
+	}
+	card.Migration = nil
+	return card
 }
 
 // land swaps the manifest, and settles a swap that had no answer (B3).

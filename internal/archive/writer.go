@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -17,7 +18,7 @@ import (
 )
 
 // Writer writes one object's manifest for a claimant, and then for the owner
-// that it becomes. Read, Count and Swap are called one at a time; UploadBase may run
+// that it becomes. Read, Count, Note and Swap are called one at a time; UploadBase may run
 // beside them.
 type Writer struct {
 	archive *Archive
@@ -26,8 +27,9 @@ type Writer struct {
 
 	// spare holds segments that were uploaded for a swap that failed.
 	spare []Segment
-	// usage is for the next swap.
-	usage call.Usage
+	// usage and migration are for the next swap.
+	usage     call.Usage
+	migration *Migration
 
 	mu      sync.Mutex
 	current *Manifest
@@ -68,6 +70,9 @@ func (w *Writer) Current() *Manifest {
 // Count gives the object's usage to the swaps that follow.
 func (w *Writer) Count(total call.Usage) { w.usage = total }
 
+// Note gives the card of the swaps that follow a summary of the object's migrations, unless that is nil.
+func (w *Writer) Note(m *Migration) { w.migration = m }
+
 // Swap carries out a protocol.Swap: data first, then the manifest (F5). src
 // supplies the WAL that the bucket lacks, and may be nil if it lacks none.
 // transition is nil unless the swap completes a takeover with a vote.
@@ -83,12 +88,13 @@ func (w *Writer) Swap(ctx context.Context, decided protocol.Manifest, src wal.So
 func (w *Writer) replace(ctx context.Context, current *Manifest, decided protocol.Manifest, src wal.Source, transition *Transition) error {
 	next := *current
 	next.Manifest, next.Deleted = decided, false
-	// A node of the first release would drop it, and say nothing.
-	if w.archive.writeLevel() >= format.Packed {
-		next.Usage = w.usage
-	}
 	if !current.Exists() {
 		next.Image.Since = latest(now(), current.Image.Since)
+	}
+	// A node of the first release would drop them, and say nothing.
+	if w.archive.writeLevel() >= format.Packed {
+		next.Usage, next.Card = w.usage, current.cardAfter(next.Image.Since)
+		next.Card.Migration = cmp.Or(w.migration, next.Card.Migration)
 	}
 	weight := int64(min(decided.Lineage.Length-min(current.storedLength(), decided.Lineage.Length), 2*blob.MaxBytes))
 	if err := w.archive.shipping.Acquire(ctx, weight); err != nil {
@@ -109,6 +115,7 @@ func (w *Writer) replace(ctx context.Context, current *Manifest, decided protoco
 		}
 		if decided.LossAccepted {
 			next.Loss = &Loss{decided.Epoch, decided.Lineage.Newest().From, transition.Time, next.Image.LastCommit()}
+			next.Card.Migration = nil // it may be among what was lost
 		}
 	}
 	if err := w.archive.storeTransitions(ctx, current, &next); err != nil {

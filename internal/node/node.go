@@ -28,6 +28,7 @@ import (
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/sql/scratch"
 	"github.com/coveydb/covey/internal/storage/store"
 	"github.com/coveydb/covey/internal/tenant/cpu"
 	"github.com/coveydb/covey/internal/tenant/share"
@@ -57,8 +58,9 @@ type Options struct {
 	Placement *placement.Store
 	// Level is the cluster's format level.
 	Level *format.Current
-	// Policy and Rules are what operators have set for objects. Either may be nil.
+	// Policy, Rules and Preparer are what operators have set for objects. Each may be nil.
 	Policy       router.Policy
+	Preparer     object.Preparer
 	Rules        func(object string) engine.Rules
 	PeerListener net.Listener
 	// PeerServerTLS and PeerClientTLS are nil for plain TCP.
@@ -156,8 +158,8 @@ func assemble(o Options) *Node {
 		Self: n.id, Settings: o.Settings, UnreleasedBytes: unreleasedBytes, FlightBytes: flightBytes, TrailTime: trailTime,
 		PackedBytes: packedBytes, SealedBytes: sealedBytes, Level: o.Level, Packs: n.archive.Packs,
 		Clock: clock.Real, Disk: storeDisk{o.Store}, Peers: n.network, Archive: n.archive, Placement: o.Placement, Members: n.members,
-		OpenSQL: func(name string, host engine.Host) object.SQL { return n.engine.Open(name, host) },
-		Random:  rand.Uint64, Metrics: n.metrics.objects, Failures: n.failures, Log: o.Log,
+		OpenSQL:  func(name string, host engine.Host) object.SQL { return n.engine.Open(name, host) },
+		Preparer: o.Preparer, Random: rand.Uint64, Metrics: n.metrics.objects, Failures: n.failures, Log: o.Log,
 	})
 	n.router = router.New(n.objects, router.Options{
 		Cursor: n.network.Cursor, Collect: n.network.Collect, Load: func() any { return n.load() }, Policy: o.Policy, Memory: n.memory, Metrics: n.metrics.calls,
@@ -209,6 +211,11 @@ func (n *Node) Memory() *share.Pool { return n.memory }
 
 // Temp is the node's temporary disk.
 func (n *Node) Temp() *share.Pool { return n.temp }
+
+// Scratch lends private databases.
+func (n *Node) Scratch() scratch.Space {
+	return scratch.Space{Engine: n.engine, Temp: n.temp, TempDir: n.store.TempDir()}
+}
 
 // Failures takes the outcomes of the process's other background work.
 func (n *Node) Failures() *background.Failures { return n.failures }

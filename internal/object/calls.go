@@ -13,6 +13,9 @@ import (
 // Call runs a request. If the residency is ending, the error is engine.NotOwner.
 func (r *Residency) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	r.o.called()
+	if err := r.AwaitPrepared(ctx); err != nil {
+		return nil, err
+	}
 	return r.sql.Call(ctx, request, emit)
 }
 

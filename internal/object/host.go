@@ -143,7 +143,7 @@ func (r *Residency) confirm(asker protocol.NodeID) engine.Ticket {
 // vouch answers a replica that had no fence above epoch when its read arrived
 // (R2). answer gets the watermark, or zero if this owner will not vouch.
 func (r *Residency) vouch(replica protocol.NodeID, epoch protocol.Epoch, answer func(watermark protocol.Position)) {
-	if epoch != r.epoch || !r.machine.Manifest().Set.Has(replica) {
+	if epoch != r.epoch || !r.machine.Manifest().Set.Has(replica) || r.preparing() {
 		answer(protocol.Position{})
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/archive/pack"
 	"github.com/coveydb/covey/internal/clock"
@@ -45,6 +46,10 @@ type Residency struct {
 	mover *mover
 	set   []protocol.NodeID
 
+	// prepared is nil, or closes once calls may run. It never changes. migration is for the manifest's card.
+	prepared  <-chan struct{}
+	migration *archive.Migration
+
 	feed *pack.Feed
 	// mayPack is set once the machine knows that the cluster's level allows packs.
 	mayPack bool
@@ -60,6 +65,7 @@ func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
 	o, writer, settings := c.o, t.writer, c.o.protocolSettings()
 	r := &Residency{o: o, claim: c, epoch: activated.Manifest.Epoch, began: o.Clock.Now(), mayPack: settings.Packed, pages: t.pages}
 	r.lastDeletion, r.set = writer.Current().LastDeletion, activated.Manifest.Set.Members
+	r.migration = writer.Current().Card.Migration
 	r.feed = o.packer.Feed(o.name, &packSource{r: r})
 	r.ctx, r.stop = context.WithCancel(bucket.For(context.Background(), bucket.Shipping))
 	r.shipper, r.tickets = shipper{r: r, writer: writer}, tickets{o: o}
@@ -84,6 +90,7 @@ func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
 		if o.packer.Notices() != t.notices {
 			r.step(protocol.Noticed{})
 		}
+		r.beginPreparing()
 		if t.lazy {
 			o.task(r.fill)
 		}

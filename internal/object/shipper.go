@@ -37,7 +37,10 @@ func (s *shipper) ship(m protocol.Manifest) {
 		return
 	}
 	defer snapshot.Release()
-	o.handle(func() { s.writer.Count(r.used()) })
+	o.handle(func() {
+		s.writer.Count(r.used())
+		s.writer.Note(r.migration)
+	})
 	before := s.writer.Current().Lineage.Length
 	event, err := swapOutcome(s.writer.Swap(r.ctx, m, snapshot, nil))
 	if segments := s.writer.Current().Image.Segments; err == nil && len(segments) > 0 {

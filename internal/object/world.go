@@ -44,7 +44,9 @@ type World struct {
 	Members   *membership.Members
 	// OpenSQL starts to serve an object's SQL from a host.
 	OpenSQL func(object string, host engine.Host) SQL
-	Random  func() uint64
+	// Preparer may be nil.
+	Preparer Preparer
+	Random   func() uint64
 
 	Metrics  Metrics
 	Failures *background.Failures
@@ -117,6 +119,7 @@ type Writer interface {
 	Current() *archive.Manifest
 	Read(ctx context.Context) (*archive.Manifest, error)
 	Count(total call.Usage)
+	Note(*archive.Migration)
 	Swap(ctx context.Context, decided protocol.Manifest, src wal.Source, transition *archive.Transition) error
 	UploadBase(ctx context.Context, src wal.Source) error
 }

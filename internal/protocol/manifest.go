@@ -35,3 +35,15 @@ func (m Manifest) Replaced(writer NodeID, nonce uint64) Manifest {
 	at := Position{epoch, max(old.Generation+1, 2), old.Length}
 	return Manifest{Fence: epoch, Epoch: epoch, Lineage: NewLineage(Start{At: at}), Sealed: true, Writer: writer, Nonce: nonce}
 }
+
+// Amendable reports whether the object is sealed, and has room for a generation with no rotation (Q5).
+func (m Manifest) Amendable() bool { return m.Sealed && len(m.Lineage.Starts) <= maxGenerations }
+
+// Amended returns the manifest that follows a sealed one when its WAL grows to a length with no owner (Q5). It is
+// what a takeover, those commits and a seal would leave. It takes an epoch of its own, which no copy has seen.
+func (m Manifest) Amended(length uint64, writer NodeID, nonce uint64) Manifest {
+	epoch := m.Fence + 1
+	lineage := m.Lineage.Begin(m.Position().Next(epoch))
+	lineage.Length = length
+	return Manifest{Fence: epoch, Epoch: epoch, Set: m.Set, Lineage: lineage, Sealed: true, Writer: writer, Nonce: nonce}
+}

@@ -180,6 +180,8 @@ type writer struct {
 
 func (x *writer) Count(total call.Usage) { x.usage = total }
 
+func (*writer) Note(*archive.Migration) {}
+
 func (x *writer) Current() *archive.Manifest { return x.known.describe() }
 
 func (x *writer) Read(ctx context.Context) (*archive.Manifest, error) {

@@ -1,0 +1,65 @@
+package object
+
+import (
+	"context"
+
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/engine"
+)
+
+// Preparer brings an object up to its prefix's schema before a residency shows it to anyone.
+type Preparer interface {
+	// Wants is given the manifest's card. It does not wait.
+	Wants(object string, known *archive.Migration) bool
+	// Prepare returns once it has done what it can, or ctx has ended.
+	Prepare(ctx context.Context, object Owned)
+}
+
+// Owned is an object as the cluster's own work sees it on the owner: its calls wait for no Preparer.
+type Owned struct{ *Residency }
+
+// Call implements call.Caller.
+func (w Owned) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
+	return w.sql.Call(ctx, request, emit)
+}
+
+// beginPreparing holds calls back while the Preparer works, if it has anything to do.
+func (r *Residency) beginPreparing() {
+	o := r.o
+	if o.Preparer == nil || !o.Preparer.Wants(o.name, r.migration) {
+		return
+	}
+	prepared := make(chan struct{})
+	r.prepared = prepared
+	o.task(func() {
+		defer close(prepared)
+		o.Preparer.Prepare(r.ctx, Owned{r})
+	})
+}
+
+// preparing needs no handler.
+func (r *Residency) preparing() bool {
+	select {
+	case <-r.prepared:
+		return false
+	default:
+		return r.prepared != nil
+	}
+}
+
+// AwaitPrepared waits until the residency takes calls. If it has ended, the error is engine.NotOwner.
+func (r *Residency) AwaitPrepared(ctx context.Context) error {
+	switch {
+	case !r.preparing():
+		return nil
+	case !r.o.Clock.WaitFor(ctx, r.o.Settings.AckGate, r.prepared):
+		return call.Fail(call.CodeUnavailable, "%s is still being brought up to the schema of its prefix", r.o.name)
+	case r.Ended():
+		return engine.NotOwner{}
+	}
+	return nil
+}
+
+// NoteMigration enters a handler, and gives the card of the next manifest a new summary.
+func (r *Residency) NoteMigration(m *archive.Migration) { r.o.handle(func() { r.migration = m }) }
