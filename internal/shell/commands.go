@@ -106,8 +106,8 @@ func (s *Shell) mode(_ context.Context, format string) error {
 }
 
 func (s *Shell) setFormat(format string) error {
-	if formats[format] == nil {
-		return fmt.Errorf("unknown format %q: use %s", format, strings.Join(Formats(), ", "))
+	if err := CheckFormat(format); err != nil {
+		return err
 	}
 	s.format = format
 	return nil

@@ -125,34 +125,7 @@ func (s *Shell) query(ctx context.Context, statement string, args []any, use fun
 }
 
 func (s *Shell) print(rows *client.Rows) error {
-	var names []string
-	for _, column := range rows.Columns() {
-		names = append(names, column.Name)
-	}
-	if len(names) == 0 {
-		return rows.Err()
-	}
-	row, cells := make([]any, len(names)), make([]any, len(names))
-	for i := range row {
-		cells[i] = &row[i]
-	}
-	more := rows.Next()
-	if err := rows.Err(); err != nil {
-		return err
-	}
-	printer := formats[s.format](output{s.out, names, s.headers, s.terminal})
-	defer printer.end()
-	for ; more; more = rows.Next() {
-		if err := rows.Scan(cells...); err != nil {
-			return err
-		}
-		printer.row(row)
-		// The writer keeps its first error, and an empty write returns it.
-		if _, err := s.out.Write(nil); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return printRows(rows, s.format, output{w: s.out, headers: s.headers, terminal: s.terminal})
 }
 
 // shown is an error on its way to a terminal. Its text may quote stored data.
