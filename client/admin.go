@@ -8,7 +8,7 @@ import (
 	"strconv"
 )
 
-// CodeExists means that an import or a fork was given a name that is taken.
+// CodeExists means that a create, an import or a fork was given a name that is taken.
 const CodeExists = "ALREADY_EXISTS"
 
 // listPage is how many names Objects asks for at once.

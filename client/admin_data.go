@@ -33,33 +33,30 @@ func (a Admin) Export(ctx context.Context, name string, options ExportOptions) (
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
-// ForkOptions adjusts [Admin.Fork].
-type ForkOptions struct {
-	// At asks for the last commit at or before a time. Zero means now.
-	At time.Time
-}
-
-// Fork copies an object to a new name, without holding it up.
-func (a Admin) Fork(ctx context.Context, from, to string, options ForkOptions) error {
-	request := about(http.MethodPost, from, "/fork")
-	body := map[string]string{"to": to}
-	if !options.At.IsZero() {
-		body["at"] = stamp(options.At)
-	}
-	request.json = body
-	return a.call(ctx, request, nil)
+// Restored describes a restore.
+type Restored struct {
+	Name string    `json:"name"`
+	At   time.Time `json:"at"`
+	// UndoAt is the time to restore to in order to undo it, unless WasDeleted is set: then a deletion does.
+	UndoAt     time.Time `json:"undo_at"`
+	WasDeleted bool      `json:"was_deleted,omitempty"`
+	// Warning is as for [Created].
+	Warning string `json:"warning,omitempty"`
 }
 
 // Restore takes an object, even a deleted one, back to its last commit at or
 // before a time. A restore to undoAt undoes it, unless the object was deleted then.
 func (a Admin) Restore(ctx context.Context, name string, at time.Time) (undoAt time.Time, err error) {
+	restored, err := a.RestoreWithWarning(ctx, name, at)
+	return restored.UndoAt, err
+}
+
+// RestoreWithWarning is [Admin.Restore], with the node's whole answer.
+func (a Admin) RestoreWithWarning(ctx context.Context, name string, at time.Time) (restored Restored, err error) {
 	request := about(http.MethodPost, name, "/restore")
 	request.json = map[string]string{"at": stamp(at)}
-	var answer struct {
-		UndoAt time.Time `json:"undo_at"`
-	}
-	err = a.call(ctx, request, &answer)
-	return answer.UndoAt, err
+	err = a.call(ctx, request, &restored)
+	return restored, err
 }
 
 // DeleteOptions adjusts [Admin.Delete].

@@ -104,6 +104,22 @@ type ObjectInfo struct {
 	Loss     *Loss    `json:"loss"`
 	Settings Settings `json:"settings"`
 	Usage    Usage    `json:"usage"`
+	// Created is zero if it is not known.
+	Created time.Time `json:"created,omitzero"`
+	// Parent is the object that this one was forked from, if any.
+	Parent string `json:"parent,omitempty"`
+	// Expires is when it deletes itself, or zero.
+	Expires time.Time `json:"expires,omitzero"`
+	// Migration is nil until the object has been compared with a prefix's schema.
+	Migration *ObjectMigration `json:"migration,omitempty"`
+}
+
+// ObjectMigration is how far an object's migrations have got, as the bucket has it. The object may be ahead.
+type ObjectMigration struct {
+	// Name is that of the last one applied, if any was.
+	Name string `json:"name,omitempty"`
+	// Error says why the next one failed, if it did.
+	Error string `json:"error,omitempty"`
 }
 
 // Usage is what an object's calls have cost since its creation.

@@ -141,6 +141,13 @@ func (c *adminCommand) say(value any, format string, args ...any) error {
 	return c.print(value, func(w io.Writer) { fmt.Fprintf(w, format+"\n", args...) })
 }
 
+// warn prints a warning, if there is one.
+func (c *adminCommand) warn(warning string) {
+	if warning != "" {
+		fmt.Fprintln(c.ErrOrStderr(), "warning:", printable(warning))
+	}
+}
+
 func (c *adminCommand) showYesFlag() { c.Flags().Lookup("yes").Hidden = false }
 
 // confirm asks whether to do something, which is given as an imperative.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -42,6 +43,7 @@ func printObject(w io.Writer, o client.ObjectInfo) {
 	default:
 		t.row("owner", "none: its next call takes it over, or if too few replicas are left, covey recover")
 	}
+	printCard(t, o)
 	t.row("epoch", o.Epoch)
 	t.row("generation", o.Generation)
 	if len(o.Set) > 0 {
@@ -77,6 +79,28 @@ func printObject(w io.Writer, o client.ObjectInfo) {
 	}
 	t.row("bucket", "-", positionText(&o.Bucket.Position), byteCount(o.Bucket.LagBytes))
 	t.Flush()
+}
+
+func printCard(t table, o client.ObjectInfo) {
+	if !o.Created.IsZero() {
+		t.row("created", timeText(o.Created))
+	}
+	if o.Parent != "" {
+		t.row("parent", o.Parent)
+	}
+	switch {
+	case o.Expires.IsZero():
+	case o.Settings.Protected:
+		t.row("expires", timeText(o.Expires)+", but not while it is protected")
+	default:
+		t.row("expires", timeText(o.Expires))
+	}
+	if m := o.Migration; m != nil {
+		t.row("migration", cmp.Or(m.Name, "none yet"))
+		if m.Error != "" {
+			t.row("migration error", m.Error)
+		}
+	}
 }
 
 func lastKept(l *client.Loss) string {

@@ -25,6 +25,7 @@ func commands() map[string][]*cobra.Command {
 		},
 		groupObjects: {
 			sqlCommand(),
+			createCommand(),
 			lsCommand(),
 			inspectCommand(),
 			setCommand(),

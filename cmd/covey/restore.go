@@ -32,28 +32,6 @@ func (c *adminCommand) await(stage string, work func() error) error {
 	return work()
 }
 
-func forkCommand() *cobra.Command {
-	c := newAdminCommand(&cobra.Command{
-		Use:   "fork SRC DST",
-		Short: "Copy an object to a new name, as it is or as it was",
-		Long: `Copy an object to a new name, as it is or as it was, without holding it up. The two
-share nothing afterwards. DST must not exist.`,
-		Example: `  covey fork acme acme-staging
-  covey fork acme acme-before --at 10m`,
-	})
-	at := c.addAtFlag()
-	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
-		if err := c.await("forking", func() error { return admin.Fork(ctx, args[0], args[1], client.ForkOptions{At: *at}) }); err != nil {
-			return err
-		}
-		when := ""
-		if !at.IsZero() {
-			when = ", as it was at " + timeText(*at)
-		}
-		return c.say(map[string]any{"name": args[1], "from": args[0]}, "Forked %s to %s%s.", args[0], args[1], when)
-	})
-}
-
 func restoreCommand() *cobra.Command {
 	c := newAdminCommand(&cobra.Command{
 		Use:   "restore NAME --at TIME",
@@ -80,17 +58,19 @@ you leap, fork with --at.`,
 		if err := c.confirm("take %s back to %s, undoing its later writes", name, timeText(*at)); err != nil {
 			return err
 		}
+		// Only for an older node, whose answer does not say so. A token that manages a prefix is refused this.
 		_, err := admin.Inspect(ctx, name)
 		wasDeleted := client.ErrorCode(err) == client.CodeNotFound
-		var undoAt time.Time
-		if err := c.await("restoring", func() (err error) { undoAt, err = admin.Restore(ctx, name, *at); return err }); err != nil {
+		var done client.Restored
+		if err := c.await("restoring", func() (err error) { done, err = admin.RestoreWithWarning(ctx, name, *at); return err }); err != nil {
 			return err
 		}
-		undo := "restore " + name + " --at " + undoAt.Format(time.RFC3339Nano)
-		if wasDeleted {
+		undo := "restore " + name + " --at " + done.UndoAt.Format(time.RFC3339Nano)
+		if wasDeleted || done.WasDeleted {
 			undo = "delete " + name
 		}
-		return c.say(map[string]any{"name": name, "at": at, "undo_at": undoAt}, "Restored %s to %s.\nTo undo that: covey %s", name, timeText(*at), undo)
+		c.warn(done.Warning)
+		return c.say(done, "Restored %s to %s.\nTo undo that: covey %s", name, timeText(*at), undo)
 	})
 }
 

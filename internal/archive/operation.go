@@ -36,7 +36,8 @@ type Operation struct {
 	// unnamed holds its uploads, but for those that it has published.
 	unnamed Chunks
 	// inDoubt is set if its manifest may have landed, or may yet.
-	inDoubt bool
+	inDoubt     bool
+	publishedAt time.Time
 }
 
 // Begin starts an operation that reads the images from a generation on, or

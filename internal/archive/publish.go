@@ -31,6 +31,9 @@ type Replacement struct {
 	Delete, Purge bool
 	// Restore is set if it is the same object as before, even if that was deleted.
 	Restore bool
+	// RestoredTo is for the card, and so are Parent and Expires if the object is a new one.
+	RestoredTo, Expires time.Time
+	Parent              string
 }
 
 // Publish replaces a settled manifest, as a new step in the history. After
@@ -39,6 +42,9 @@ type Replacement struct {
 func (o *Operation) Publish(ctx context.Context, settled *Manifest, r Replacement) error {
 	if !settled.Settled() {
 		return fmt.Errorf("refusing to replace %s, which is not sealed", o.name)
+	}
+	if !r.Expires.IsZero() && o.archive.writeLevel() < format.Packed {
+		return fmt.Errorf("refusing to give %s an expiry, which format level %d would drop", o.name, o.archive.writeLevel())
 	}
 	next := o.successor(settled, r)
 	if err := next.Image.check(next.Lineage); err != nil {
@@ -62,6 +68,7 @@ func (o *Operation) Publish(ctx context.Context, settled *Manifest, r Replacemen
 	if err := o.land(ctx, settled, next); err != nil {
 		return err
 	}
+	o.publishedAt = next.Image.Since
 	published := make(map[Chunk]bool, len(r.Chunks))
 	for _, c := range r.Chunks {
 		published[c] = true
@@ -69,6 +76,9 @@ func (o *Operation) Publish(ctx context.Context, settled *Manifest, r Replacemen
 	o.unnamed = slices.DeleteFunc(o.unnamed, func(c Chunk) bool { return published[c] })
 	return nil
 }
+
+// PublishedAt is when the object's new state began, once Publish has succeeded.
+func (o *Operation) PublishedAt() time.Time { return o.publishedAt }
 
 func (o *Operation) successor(settled *Manifest, r Replacement) *Manifest {
 	next := *settled
@@ -99,8 +109,11 @@ func (r Replacement) card(settled *Manifest, at time.Time) Card {
 		card.Expires = time.Time{}
 	case r.Restore && settled.Deleted:
 		card = settled.Card
+		card.Expires = time.Time{}
+	case !settled.Exists():
+		card.Parent, card.Expires = r.Parent, r.Expires.UTC()
 	}
-	card.Migration = nil
+	card.RestoredTo, card.Migration = r.RestoredTo.UTC(), nil
 	return card
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/coveydb/covey/internal/maintain/balance"
 	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/maintain/retire"
+	"github.com/coveydb/covey/internal/many/expiry"
 	"github.com/coveydb/covey/internal/tenant/activity"
 )
 
@@ -21,9 +22,12 @@ func (s *Server) startAdmin() http.Handler {
 	s.background(func(ctx context.Context) { service.Run(ctx, s.node.Failures()) })
 	// Last of all, so that no swap of the node's follows it.
 	s.closers = slices.Insert(s.closers, 0, service.Close)
+	expiries := expiry.New(expiry.Options{Cluster: s.node, Bucket: s.bucket, Level: s.level, History: service, Policy: s.policy, Log: s.log})
+	s.background(expiries.Run)
 	return admin.New(admin.Options{
 		Cluster: s.node, History: service, Activity: activity.New(s.node), Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
 		Health: s.health, Balance: balance.New(s.node), Retire: retire.New(s.node, s.health),
+		Expiry: expiries,
 		Policy: s.policy, Auth: s.access.tokens, Log: s.log,
 	})
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/coveydb/covey/internal/maintain/health"
 	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/maintain/retire"
+	"github.com/coveydb/covey/internal/many/expiry"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
@@ -47,6 +48,7 @@ type Cluster interface {
 type Options struct {
 	Cluster  Cluster
 	History  *history.Service
+	Expiry   *expiry.Service
 	Activity *activity.Service
 	Health   *health.Service
 	Balance  *balance.Service
@@ -106,6 +108,7 @@ func (h *handler) routes() map[string]methods {
 		"objects/{name}/recover": {http.MethodPost: named(h.recover)},
 		"objects/{name}/import":  {http.MethodPost: named(h.importObject), http.MethodPut: named(h.importObject)},
 		"objects/{name}/export":  {http.MethodGet: named(h.export)},
+		"objects/{name}/create":  {http.MethodPost: named(h.create)},
 		"objects/{name}/fork":    {http.MethodPost: named(h.fork)},
 		"objects/{name}/restore": {http.MethodPost: named(h.restore)},
 		"prefixes":               {http.MethodGet: h.prefixes},

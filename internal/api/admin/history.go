@@ -10,28 +10,6 @@ import (
 	"github.com/coveydb/covey/internal/tenant/policy"
 )
 
-func (h *handler) fork(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
-	var body struct {
-		To string  `json:"to"`
-		At *string `json:"at"`
-	}
-	if err := readBody(r, &body); err != nil {
-		return nil, err
-	}
-	if body.To == "" {
-		return nil, badRequest(`a fork needs a name: send {"to": "NAME"}`)
-	}
-	var at time.Time
-	to, err := call.ObjectName(body.To)
-	if err == nil && body.At != nil {
-		at, err = ParseTime(*body.At, time.Now())
-	}
-	if err == nil {
-		err = h.turns.run(r.Context(), func() error { return h.History.Fork(r.Context(), name, to, at) })
-	}
-	return map[string]any{"name": to, "from": name}, err
-}
-
 func (h *handler) restore(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
 	var body struct {
 		At string `json:"at"`
@@ -47,23 +25,14 @@ func (h *handler) restore(_ http.ResponseWriter, r *http.Request, name string) (
 	if err != nil {
 		return nil, err
 	}
-	began := time.Now()
-	err = h.turns.run(ctx, func() error {
-		if err := h.checkUnprotected(ctx, name, restoring); err != nil {
-			return err
+	var done history.Restored
+	err = h.turns.run(ctx, func() (err error) {
+		if err = h.checkUnprotected(ctx, name, restoring); err == nil {
+			done, err = h.History.RestoreWithWarning(ctx, name, at)
 		}
-		return h.History.Restore(ctx, name, at)
+		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	// Writes went on until the restore took effect. Its manifest says when that was,
-	// unless an owner has already moved on from it.
-	undoAt := began
-	if m, err := h.Cluster.Archive().Manifest(ctx, name); err == nil && !m.Lineage.Empty() && m.Lineage.Starts[0].From.IsZero() {
-		undoAt = m.Image.Since.Add(-time.Microsecond)
-	}
-	return map[string]any{"name": name, "at": at, "undo_at": undoAt.UTC()}, nil
+	return client.Restored{Name: name, At: at, UndoAt: done.UndoAt, WasDeleted: done.WasDeleted, Warning: done.Warning}, err
 }
 
 func (h *handler) collect(_ http.ResponseWriter, r *http.Request) (any, error) {

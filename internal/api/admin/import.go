@@ -69,12 +69,20 @@ func (h *handler) importObject(_ http.ResponseWriter, r *http.Request, name stri
 		if err := checkReplace(); err != nil {
 			return err
 		}
-		return h.History.Import(ctx, name, built.Path, replace)
+		return h.install(ctx, built.Path, replace, imported)
 	})
 	if rules.MaxBytes > 0 {
 		err = nameOwnLimit(err)
 	}
 	return imported, err
+}
+
+func (h *handler) install(ctx context.Context, path string, replace bool, imported *client.Imported) error {
+	warning, err := h.History.ImportWithWarning(ctx, imported.Name, path, replace)
+	if warning != "" {
+		imported.Warnings = append(imported.Warnings, warning)
+	}
+	return err
 }
 
 // nameOwnLimit has a refusal name the setting that stood in for the node's.
@@ -93,7 +101,7 @@ func (h *handler) importCSV(ctx context.Context, body io.Reader, options csvfile
 	defer file.Close()
 	var outcome csvfile.Outcome
 	if !exists {
-		outcome, err = h.createFromCSV(ctx, imported.Name, file, options.Limits)
+		outcome, err = h.createFromCSV(ctx, imported, file, options.Limits)
 	}
 	// A call may have made the object meanwhile, and what it wrote must stay.
 	if exists || call.HasCode(err, call.CodeExists) {
@@ -108,7 +116,7 @@ func (h *handler) importCSV(ctx context.Context, body io.Reader, options csvfile
 }
 
 // createFromCSV builds the database apart, so that a failure leaves no empty object.
-func (h *handler) createFromCSV(ctx context.Context, name string, file *csvfile.File, limits engine.Limits) (outcome csvfile.Outcome, err error) {
+func (h *handler) createFromCSV(ctx context.Context, imported *client.Imported, file *csvfile.File, limits engine.Limits) (outcome csvfile.Outcome, err error) {
 	built, err := dbfile.Fill(ctx, h.History.TempDir, limits, func(conn *sqlite3.Conn) (err error) {
 		outcome, err = file.WriteNew(ctx, conn)
 		return err
@@ -117,5 +125,5 @@ func (h *handler) createFromCSV(ctx context.Context, name string, file *csvfile.
 		return outcome, err
 	}
 	defer built.Remove()
-	return outcome, h.History.Import(ctx, name, built.Path, false)
+	return outcome, h.install(ctx, built.Path, false, imported)
 }

@@ -153,6 +153,10 @@ func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
 		Position: position(head), Released: position(released), Loss: rescue.LastLoss(m),
 		Bucket: client.BucketCopy{Position: position(stored), LagBytes: lag(head, stored), LastCommit: lastCommit.UTC()},
 	}
+	info.Created, info.Parent, info.Expires = m.Created().UTC(), m.Card.Parent, m.Card.Expires
+	if migration := m.Card.Migration; migration != nil {
+		info.Migration = &client.ObjectMigration{Name: migration.Name, Error: migration.Error}
+	}
 	if status.Owner != "" {
 		info.Owner = new(h.Cluster.NodeName(status.Owner))
 	}

@@ -24,6 +24,14 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, badRequest("%q is no time: give RFC 3339 with its zone, as in %s, or an age such as 10m or 2d", text, now.UTC().Format(time.RFC3339))
 }
 
+// ParseTTL reads a lifetime such as 30s, 15m, 12h or 7d.
+func ParseTTL(text string) (time.Duration, error) {
+	if ttl, ok := parseAge(text); ok && ttl >= time.Second {
+		return ttl, nil
+	}
+	return 0, badRequest("%q is no TTL: give a second or more, as in 30s, 15m, 12h or 7d", text)
+}
+
 func parseAge(text string) (time.Duration, bool) {
 	var days uint64
 	if before, after, found := strings.Cut(text, "d"); found {

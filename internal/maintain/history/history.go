@@ -1,4 +1,4 @@
-// Package history takes objects out of the bucket and puts them in: export,
+// Package history takes objects out of the bucket and puts them in: create, export,
 // import, fork, restore and delete. It also collects garbage, and verifies a
 // bucket. Any node can do any of it. docs/history.md describes it for users.
 package history
@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
@@ -52,6 +53,9 @@ type Options struct {
 	PinLifetime time.Duration
 	// TempDir holds whole databases while they are worked on.
 	TempDir string
+	// Arrived, unless nil, runs after every create, fork, import and restore that has succeeded.
+	// It cannot fail the operation, whose caller gets the warning.
+	Arrived func(ctx context.Context, name string) (warning string)
 	Log     *slog.Logger
 }
 
@@ -90,6 +94,14 @@ func attend(ctx context.Context, verb, name string, operation func(ctx context.C
 		return call.Fail(call.CodeDamaged, "the %s of %s failed: %v", verb, name, err)
 	}
 	return call.Fail(call.CodeUnavailable, "the %s of %s failed, and changed nothing: %v", verb, name, err)
+}
+
+// arrive tells the hook of an object whose name has been checked.
+func (s *Service) arrive(ctx context.Context, name string) (warning string) {
+	if s.Arrived == nil {
+		return ""
+	}
+	return s.Arrived(ctx, strings.ToLower(name))
 }
 
 // retry runs try again for as long as it fails with overtaken.

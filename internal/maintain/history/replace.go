@@ -24,7 +24,13 @@ const (
 // Import makes an object of a checked SQLite file with 4096-byte pages, all or
 // nothing. With replace, what the name held before stays in its history.
 func (s *Service) Import(ctx context.Context, name, path string, replace bool) error {
-	return attend(ctx, "import", name, func(ctx context.Context, name string) error {
+	_, err := s.ImportWithWarning(ctx, name, path, replace)
+	return err
+}
+
+// ImportWithWarning is Import, and also returns what Arrived has to say.
+func (s *Service) ImportWithWarning(ctx context.Context, name, path string, replace bool) (warning string, err error) {
+	err = attend(ctx, "import", name, func(ctx context.Context, name string) error {
 		file, err := os.Open(path)
 		if err != nil {
 			return err
@@ -34,8 +40,13 @@ func (s *Service) Import(ctx context.Context, name, path string, replace bool) e
 		if err := checkShape(d); err != nil {
 			return err
 		}
-		return s.install(ctx, name, d, replace)
+		_, err = s.install(ctx, name, d, replace, Origin{})
+		return err
 	})
+	if err != nil {
+		return "", err
+	}
+	return s.arrive(ctx, name), nil
 }
 
 // checkShape is the last guard against an object that could never be opened.
@@ -51,26 +62,6 @@ func checkShape(d *draft) error {
 		return call.Fail(call.CodeBadRequest, "the file is not a whole SQLite database with pages of %d bytes", wal.PageSize)
 	}
 	return nil
-}
-
-// Fork copies an object as it was at a time, or as it is if that is zero, to a
-// new name. The copy has no idempotency keys, and shares nothing with its source.
-func (s *Service) Fork(ctx context.Context, src, dst string, at time.Time) error {
-	dst, err := call.ObjectName(dst)
-	if err != nil {
-		return err
-	}
-	return attend(ctx, "fork", src, func(ctx context.Context, src string) error {
-		if _, err := s.destination(ctx, dst, false); err != nil {
-			return err
-		}
-		d, err := s.snapshot(ctx, src, at, s.TempDir)
-		if err != nil {
-			return err
-		}
-		defer d.remove()
-		return s.install(ctx, dst, d, false)
-	})
 }
 
 // destination returns the manifest of a name that may be written to.
@@ -89,32 +80,44 @@ func checkVacant(m *archive.Manifest, replace bool) error {
 	return nil
 }
 
-func (s *Service) install(ctx context.Context, name string, d *draft, replace bool) error {
+// install makes a draft the content of a name. origin matters only if that makes a new object.
+func (s *Service) install(ctx context.Context, name string, d *draft, replace bool, origin Origin) (expires time.Time, err error) {
 	m, err := s.destination(ctx, name, replace)
 	if err != nil {
-		return err
+		return expires, err
 	}
 	op, err := s.Archive.Begin(ctx, name, 0, s.PinLifetime)
 	if err != nil {
-		return err
+		return expires, err
 	}
 	defer op.End(ctx)
-	return s.publishDraft(ctx, op, m, d, false, func(sealed *archive.Manifest) error { return checkVacant(sealed, replace) })
+	if _, err := upload(ctx, op, m, d); err != nil {
+		return expires, err
+	}
+	// After the upload, so that a large copy does not use up its own lifetime.
+	if origin.Lifetime != nil {
+		var publishBy time.Time
+		if expires, publishBy, err = origin.Lifetime(ctx); err != nil {
+			return expires, err
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, publishBy)
+		defer cancel()
+	}
+	return expires, s.publishDraft(ctx, op, name, d, archive.Replacement{Parent: origin.From, Expires: expires},
+		func(sealed *archive.Manifest) error { return checkVacant(sealed, replace) })
 }
 
-// publishDraft makes a draft the object's content. It uploads before the seal;
-// under it, only what finish changes and what a rotation has taken out of m since.
-func (s *Service) publishDraft(ctx context.Context, op *archive.Operation, m *archive.Manifest, d *draft, restore bool, finish func(sealed *archive.Manifest) error) error {
-	if _, err := upload(ctx, op, m, d); err != nil {
-		return err
-	}
-	return s.publish(ctx, op, m.Name, func(sealed *archive.Manifest) (archive.Replacement, error) {
+// publishDraft makes a draft the object's content. The caller has uploaded it, so that under
+// the seal only what finish changes is left, and what a rotation has taken out of the manifest since.
+func (s *Service) publishDraft(ctx context.Context, op *archive.Operation, name string, d *draft, as archive.Replacement, finish func(sealed *archive.Manifest) error) error {
+	return s.publish(ctx, op, name, func(sealed *archive.Manifest) (archive.Replacement, error) {
 		if err := finish(sealed); err != nil {
 			return archive.Replacement{}, err
 		}
-		replacement, err := upload(ctx, op, sealed, d)
-		replacement.Restore = restore
-		return replacement, err
+		content, err := upload(ctx, op, sealed, d)
+		as.Pages, as.Chunks = content.Pages, content.Chunks
+		return as, err
 	})
 }
 
@@ -153,7 +156,7 @@ func (s *Service) publish(ctx context.Context, op *archive.Operation, name strin
 // has passed, unless purge is set; that also works on one that is already deleted.
 func (s *Service) Delete(ctx context.Context, name string, purge bool) error {
 	return attend(ctx, "deletion", name, func(ctx context.Context, name string) error {
-		buried := s.bury(ctx, name, purge)
+		buried := s.bury(ctx, name, purge, func(m *archive.Manifest) bool { return Deletable(m, purge) })
 		// A purge that is repeated finds no object, but may have data left to delete.
 		if !purge || buried != nil && !call.HasCode(buried, call.CodeNotFound) {
 			return buried
@@ -190,9 +193,24 @@ func (s *Service) purgeShared(ctx context.Context, name string) error {
 	return s.Archive.Packs.Purge(ctx, purged)
 }
 
-func (s *Service) bury(ctx context.Context, name string, purge bool) error {
+// Deletable reports whether a deletion would find something to remove.
+func Deletable(m *archive.Manifest, purge bool) bool {
+	return m.Exists() || purge && len(m.Earlier) > 0
+}
+
+// DeleteExpired is Delete for an object whose card says that its time is up. It
+// looks under the seal, so any other object of the name is NOT_FOUND.
+func (s *Service) DeleteExpired(ctx context.Context, name string) error {
+	return attend(ctx, "expiry", name, func(ctx context.Context, name string) error {
+		return s.bury(ctx, name, false, func(m *archive.Manifest) bool {
+			return m.Exists() && !m.Card.Expires.IsZero() && !m.Card.Expires.After(time.Now())
+		})
+	})
+}
+
+func (s *Service) bury(ctx context.Context, name string, purge bool, meant func(*archive.Manifest) bool) error {
 	check := func(m *archive.Manifest) error {
-		if m.Exists() || purge && len(m.Earlier) > 0 {
+		if meant(m) {
 			return nil
 		}
 		return notFound(name)

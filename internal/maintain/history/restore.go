@@ -12,17 +12,61 @@ import (
 
 var errOvertaken = errors.New("another restore, import or deletion came first")
 
+// Restored describes a restore.
+type Restored struct {
+	// UndoAt is the last instant before it took effect.
+	UndoAt time.Time
+	// WasDeleted is set if it brought the object back.
+	WasDeleted bool
+	// Repeated is set if RestoreOnce found nothing to do.
+	Repeated bool
+	// Warning is from Arrived.
+	Warning string
+}
+
 // Restore takes an object, even a deleted one, back to its last commit at or
 // before a time. It keeps its idempotency keys, and its whole history.
 func (s *Service) Restore(ctx context.Context, name string, at time.Time) error {
+	_, err := s.RestoreWithWarning(ctx, name, at)
+	return err
+}
+
+// RestoreWithWarning is Restore, and also describes it.
+func (s *Service) RestoreWithWarning(ctx context.Context, name string, at time.Time) (Restored, error) {
+	return s.restoreTo(ctx, name, at, false)
+}
+
+// RestoreOnce leaves an object alone whose last operation was a restore to that
+// very time, so that a repeated order does not undo what was written since.
+func (s *Service) RestoreOnce(ctx context.Context, name string, at time.Time) (Restored, error) {
+	return s.restoreTo(ctx, name, at, true)
+}
+
+func (s *Service) restoreTo(ctx context.Context, name string, at time.Time, once bool) (done Restored, err error) {
 	if at.IsZero() {
-		return call.Fail(call.CodeBadRequest, "a restore needs a time")
+		return done, call.Fail(call.CodeBadRequest, "a restore needs a time")
 	}
-	return attend(ctx, "restore", name, func(ctx context.Context, name string) error {
+	err = attend(ctx, "restore", name, func(ctx context.Context, name string) error {
 		return retry(errOvertaken, func() error {
-			return s.withMoment(ctx, name, at, func(m moment, op *archive.Operation) error { return s.restore(ctx, m, op) })
+			// Any operation that follows this manifest overtakes the restore, so its card need not be read again under the seal.
+			return s.withMoment(ctx, name, at, func(m moment, op *archive.Operation) error {
+				if once && m.manifest.Card.RestoredTo.Equal(at) {
+					done = Restored{Repeated: true}
+					return nil
+				}
+				err := s.restore(ctx, m, op)
+				done = Restored{UndoAt: op.PublishedAt().Add(-time.Microsecond).UTC(), WasDeleted: m.manifest.Deleted}
+				return err
+			})
 		})
 	})
+	if err != nil {
+		return Restored{}, err
+	}
+	if !done.Repeated {
+		done.Warning = s.arrive(ctx, name)
+	}
+	return done, nil
 }
 
 func (s *Service) restore(ctx context.Context, m moment, op *archive.Operation) error {
@@ -48,10 +92,14 @@ func (s *Service) restore(ctx context.Context, m moment, op *archive.Operation) 
 	if err == nil {
 		err = keys.follow(ctx, newest)
 	}
+	if err == nil {
+		_, err = upload(ctx, op, newest, past)
+	}
 	if err != nil {
 		return err
 	}
-	return s.publishDraft(ctx, op, newest, past, true, func(sealed *archive.Manifest) error { return keys.follow(ctx, sealed) })
+	return s.publishDraft(ctx, op, newest.Name, past, archive.Replacement{Restore: true, RestoredTo: m.at},
+		func(sealed *archive.Manifest) error { return keys.follow(ctx, sealed) })
 }
 
 // keyCarrier adds the idempotency keys of the present database to those of a
