@@ -200,7 +200,7 @@ func TestQ4_GlanceReadsASealedObjectAndLeavesItSealed(t *testing.T) {
 	glance := func(sql string) string {
 		request := nodetest.Request("db", sql)
 		request.Close = true
-		response, err := b.Glance(t.Context(), request)
+		response, err := b.Glance(t.Context(), request, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

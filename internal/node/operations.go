@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"time"
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
@@ -18,9 +19,12 @@ func (n *Node) Call(ctx context.Context, request *call.Request, emit call.Emit) 
 }
 
 // Glance is Call for work over many objects: a read does not wake one that is sealed.
-func (n *Node) Glance(ctx context.Context, request *call.Request) (*call.Response, error) {
-	return n.router.Glance(ctx, request)
+func (n *Node) Glance(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
+	return n.router.Glance(ctx, request, emit)
 }
+
+// CalledWithin reports whether a client has called this node so lately.
+func (n *Node) CalledWithin(d time.Duration) bool { return n.router.CalledWithin(d) }
 
 // Answer has other nodes' questions on a topic answered from now on.
 func (n *Node) Answer(topic string, answerer router.Answerer) { n.router.Answer(topic, answerer) }

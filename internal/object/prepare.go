@@ -10,8 +10,8 @@ import (
 
 // Preparer brings an object up to its prefix's schema before a residency shows it to anyone.
 type Preparer interface {
-	// Wants is given the manifest's card. It does not wait.
-	Wants(object string, known *archive.Migration) bool
+	// Wants is given the manifest's summary, which is stale if the last owner did not seal. It does not wait.
+	Wants(object string, known *archive.Migration, stale bool) bool
 	// Prepare returns once it has done what it can, or ctx has ended.
 	Prepare(ctx context.Context, object Owned)
 }
@@ -25,9 +25,9 @@ func (w Owned) Call(ctx context.Context, request *call.Request, emit call.Emit) 
 }
 
 // beginPreparing holds calls back while the Preparer works, if it has anything to do.
-func (r *Residency) beginPreparing() {
+func (r *Residency) beginPreparing(stale bool) {
 	o := r.o
-	if o.Preparer == nil || !o.Preparer.Wants(o.name, r.migration) {
+	if o.Preparer == nil || !o.Preparer.Wants(o.name, r.migration, stale) {
 		return
 	}
 	prepared := make(chan struct{})
@@ -63,3 +63,9 @@ func (r *Residency) AwaitPrepared(ctx context.Context) error {
 
 // NoteMigration enters a handler, and gives the card of the next manifest a new summary.
 func (r *Residency) NoteMigration(m *archive.Migration) { r.o.handle(func() { r.migration = m }) }
+
+// Migration enters a handler, and returns that summary.
+func (r *Residency) Migration() (m *archive.Migration) {
+	r.o.handle(func() { m = r.migration })
+	return m
+}

@@ -90,7 +90,7 @@ func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
 		if o.packer.Notices() != t.notices {
 			r.step(protocol.Noticed{})
 		}
-		r.beginPreparing()
+		r.beginPreparing(activated.Evidence != nil)
 		if t.lazy {
 			o.task(r.fill)
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
@@ -41,6 +43,8 @@ type Router struct {
 	calls   *share.Pool
 	parked  sync.Map
 	topics  sync.Map
+	// called is when a client last called, on the clock.
+	called atomic.Int64
 }
 
 // New returns the router of the node that objects belongs to.
@@ -58,7 +62,14 @@ func New(objects *object.Table, options Options) *Router {
 
 // Call implements call.Caller.
 func (r *Router) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
+	r.called.Store(int64(r.world.Clock.Now()))
 	return r.admitted(ctx, request, func(ctx context.Context) (*call.Response, error) { return r.route(ctx, request, emit) })
+}
+
+// CalledWithin reports whether a client has called this node so lately.
+func (r *Router) CalledWithin(d time.Duration) bool {
+	called := time.Duration(r.called.Load())
+	return called != 0 && r.world.Clock.Now()-called < d
 }
 
 func (r *Router) route(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
@@ -72,24 +83,24 @@ func (r *Router) route(ctx context.Context, request *call.Request, emit call.Emi
 
 // Glance is Call for work over many objects. It answers a read of a sealed object
 // from the bucket, and leaves it sealed (Q4). Anything else is an ordinary call.
-func (r *Router) Glance(ctx context.Context, request *call.Request) (*call.Response, error) {
+func (r *Router) Glance(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	return r.admitted(ctx, request, func(ctx context.Context) (*call.Response, error) {
 		if request.GetClose() && request.GetStream() == nil && engine.OnlyReads(request) {
-			if response, err := r.readSealed(ctx, request); !engine.IsRerouted(err) {
+			if response, err := r.readSealed(ctx, request, emit); !engine.IsRerouted(err) {
 				return response, err
 			}
 		}
-		return r.route(ctx, request, nil)
+		return r.route(ctx, request, emit)
 	})
 }
 
-func (r *Router) readSealed(ctx context.Context, request *call.Request) (*call.Response, error) {
+func (r *Router) readSealed(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	o, err := r.objects.Hold(request.GetObject())
 	if err != nil {
 		return nil, engine.CopyBehind{}
 	}
 	defer o.Release()
-	response, err := o.ReadSealed(ctx, request, nil)
+	response, err := o.ReadSealed(ctx, request, emit)
 	return r.newJourney(request.GetObject(), request, nil).served(response, err, true)
 }
 

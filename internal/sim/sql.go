@@ -42,7 +42,7 @@ func (db *database) send(through *process, writes bool) *request {
 		through.logf("client sends %s to %s", op.GetStatement().GetSql(), db.name)
 		var err error
 		if sent := (&call.Request{Object: db.name, Ops: []*call.Op{op}, Close: true}); db.w.chance(0.3) {
-			_, err = through.router.Glance(context.Background(), sent)
+			_, err = through.router.Glance(context.Background(), sent, nil)
 		} else {
 			_, err = through.router.Call(context.Background(), sent, nil)
 		}

@@ -19,12 +19,14 @@ const (
 	Collecting Purpose = "collect"
 	// Maintaining: exports, imports, forks, restores, deletions and verification.
 	Maintaining Purpose = "history"
+	// Visiting: migrations, and queries of many objects.
+	Visiting Purpose = "many"
 	// Other: listings and inspections, probes, and the search for orphans.
 	Other Purpose = "other"
 )
 
 // Purposes lists them all.
-var Purposes = []Purpose{Packing, Shipping, Rotating, Opening, Collecting, Maintaining, Other}
+var Purposes = []Purpose{Packing, Shipping, Rotating, Opening, Collecting, Maintaining, Visiting, Other}
 
 type purposeKey struct{}
 

@@ -39,6 +39,8 @@ type shard struct {
 	Nonce  uint64 `json:"nonce"`
 	// Settings are by object, or in the prefix shard by prefix.
 	Settings map[string]values `json:"settings,omitempty"`
+	// Schemas are by prefix, and only in the prefix shard.
+	Schemas map[string]Schema `json:"schemas,omitempty"`
 	// IssuedBefore has, by object, the Unix time before which its tokens are revoked.
 	IssuedBefore map[string]int64 `json:"issued_before,omitempty"`
 	// Tokens has, by a revoked token's fingerprint, the Unix time of its expiry, or 0.
@@ -50,7 +52,7 @@ type shard struct {
 
 // draft returns a copy that can be changed.
 func (s *shard) draft() *shard {
-	return &shard{Key: s.Key, Serial: s.Serial, Settings: cloned(s.Settings), IssuedBefore: cloned(s.IssuedBefore), Tokens: cloned(s.Tokens)}
+	return &shard{Key: s.Key, Serial: s.Serial, Settings: cloned(s.Settings), Schemas: s.Schemas, IssuedBefore: cloned(s.IssuedBefore), Tokens: cloned(s.Tokens)}
 }
 
 func cloned[V any](m map[string]V) map[string]V {

@@ -1,0 +1,182 @@
+// Package visit does a piece of work on each of many objects. The node that leads a
+// [Tour] hands each object to the node that ranks first for it, or to its owner, at a
+// bounded rate, and tries again when a node dies. So all work must be safe to repeat.
+package visit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/node"
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/sql/engine"
+)
+
+const (
+	// The pause between tries at one object grows from the first to the last.
+	firstPause, lastPause = 5 * time.Millisecond, 500 * time.Millisecond
+	// watchInterval is how often a slow visit checks on the node that has it.
+	watchInterval = 250 * time.Millisecond
+	// busyTime is how long after a user's call the cluster counts as busy.
+	busyTime = 2 * time.Second
+)
+
+// Visitor is one node's part in all tours.
+type Visitor struct {
+	node *node.Node
+	// busyUntil is a time of clock.Real.
+	busyUntil atomic.Int64
+}
+
+// New returns the Visitor of a node.
+func New(n *node.Node) *Visitor { return &Visitor{node: n} }
+
+// Names lists the objects under a prefix, in order.
+func (v *Visitor) Names(ctx context.Context, prefix string) (all []string, err error) {
+	if level := v.node.Objects().Level.Level(); level < format.Packed {
+		return nil, call.Fail(call.CodeBadRequest, "work on many objects needs format level %d, and the cluster is at %d: it rises once every node is upgraded", format.Packed, level)
+	}
+	for more, after := true, ""; more; after = all[len(all)-1] {
+		var page []string
+		if page, more, err = v.node.Archive().Names(bucket.For(ctx, bucket.Visiting), prefix, after, 0); err != nil {
+			return nil, call.Fail(call.CodeUnavailable, "the objects could not be listed: %v", err)
+		}
+		if all = append(all, page...); len(page) == 0 {
+			break
+		}
+	}
+	return all, nil
+}
+
+// First is the node that ranks first for a key among those that take calls, or this one if none does.
+func (v *Visitor) First(key string) protocol.NodeID {
+	members := v.node.Objects().Members
+	for _, id := range protocol.Rank(key, members.Live()) {
+		if members.TakesCalls(id) {
+			return id
+		}
+	}
+	return v.node.ID()
+}
+
+func (v *Visitor) busy() bool {
+	return int64(clock.Real.Now()) < v.busyUntil.Load() || v.node.CalledWithin(busyTime)
+}
+
+// Job is one kind of work, which takes a Q and gives an A. Both travel as JSON.
+type Job[Q, A any] struct {
+	visitor *Visitor
+	topic   string
+	// patience is how long an object may stay unavailable.
+	patience time.Duration
+}
+
+type order[Q any] struct {
+	Object   string `json:"object"`
+	Question Q      `json:"question"`
+}
+
+type report[A any] struct {
+	Answer A `json:"answer"`
+	// Elsewhere is the node that owns the object, if the work must be done there.
+	Elsewhere protocol.NodeID `json:"elsewhere,omitempty"`
+	// Busy is set if users have called the node lately.
+	Busy bool `json:"busy,omitempty"`
+}
+
+// elsewhere is the error of work that belongs on another node.
+type elsewhere protocol.NodeID
+
+func (elsewhere) Error() string { return "its owner keeps changing" }
+
+// NewJob has this node do some work whenever a tour asks. Every node must have the same jobs.
+func NewJob[Q, A any](v *Visitor, topic string, patience time.Duration, work func(ctx context.Context, object string, question Q) (A, error)) Job[Q, A] {
+	v.node.Answer(topic, node.Answering(func(ctx context.Context, o order[Q]) (r report[A], err error) {
+		if !call.IsObjectName(o.Object) {
+			return r, call.Fail(call.CodeInvalidName, "%q is no object's name", o.Object)
+		}
+		r.Answer, err = work(bucket.For(ctx, bucket.Visiting), o.Object, o.Question)
+		r.Busy = v.node.CalledWithin(busyTime)
+		if owner, moved := errors.AsType[elsewhere](err); moved {
+			r.Elsewhere, err = protocol.NodeID(owner), nil
+		}
+		return r, worded(err)
+	}))
+	return Job[Q, A]{v, topic, patience}
+}
+
+// worded makes UNAVAILABLE of any error that is not meant for a user, such as the end of a residency.
+func worded(err error) error {
+	if _, is := errors.AsType[*call.Failure](err); is || err == nil {
+		return err
+	}
+	if engine.IsRerouted(err) {
+		return call.Fail(call.CodeUnavailable, "its owner has changed")
+	}
+	return call.Fail(call.CodeUnavailable, "%v", err)
+}
+
+// MayPass reports whether another try could fare better.
+func MayPass(err error) bool {
+	switch call.AsFailure(worded(err)).GetCode() {
+	case call.CodeUnavailable, call.CodeOutcomeUnknown, call.CodeRateLimited, call.CodeStreamExpired:
+		return true
+	}
+	return false
+}
+
+// Do has the work done on one object. Its error is ctx's, or a *call.Failure.
+func (j Job[Q, A]) Do(ctx context.Context, object string, question Q) (answer A, err error) {
+	var at protocol.NodeID
+	var giveUp time.Time
+	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+		var r report[A]
+		if err = j.ask(ctx, at, order[Q]{object, question}, &r); r.Busy {
+			j.visitor.busyUntil.Store(int64(clock.Real.Now() + busyTime))
+		}
+		redirected := at == "" && r.Elsewhere != ""
+		if at = r.Elsewhere; at != "" {
+			err = worded(elsewhere(at))
+		}
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(j.patience)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return answer, ctx.Err()
+		case err == nil || !MayPass(err) || time.Now().After(giveUp):
+			return r.Answer, err
+		case !redirected:
+			clock.Sleep(ctx, clock.Real, pause)
+		}
+	}
+}
+
+// ask goes to a node, or with none to the one that ranks first. It does not wait for one that has gone silent.
+func (j Job[Q, A]) ask(ctx context.Context, at protocol.NodeID, o order[Q], r *report[A]) error {
+	n := j.visitor.node
+	members := n.Objects().Members
+	if at == "" {
+		at = j.visitor.First(o.Object)
+	}
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	watcher := time.AfterFunc(watchInterval, func() {
+		for !members.Suspects(at) && clock.Sleep(ctx, clock.Real, watchInterval) {
+		}
+		giveUp(fmt.Errorf("node %s does not answer", members.Name(at)))
+	})
+	defer watcher.Stop()
+	err := n.Ask(ctx, at, j.topic, o, r)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return worded(err)
+}
