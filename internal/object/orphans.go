@@ -70,6 +70,9 @@ func (s *scanner) adopt(ctx context.Context, o *Object, m protocol.Manifest) err
 		}
 		return nil
 	}
+	if _, again := s.tried.LoadOrStore(o.name, true); again {
+		return nil
+	}
 	other, err := o.Adopt(ctx)
 	if other != "" {
 		err = orderAdoption(ctx, o, other)

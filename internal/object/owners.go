@@ -24,6 +24,8 @@ type knownOwner struct {
 	registration int64
 	// seen is when a flight began its epoch here, or etcd named it.
 	seen time.Duration
+	// unproven is set while it may be a claimant that has yet to fail.
+	unproven bool
 }
 
 func (w *owners) set(name string, owner knownOwner) {
@@ -72,6 +74,13 @@ func (w *owners) keepOnly(names []string, before time.Duration) {
 	// A Go map never shrinks.
 	if len(w.byName) == 0 {
 		w.byName = nil
+	}
+}
+
+// doubtOwnerIfDamaged has the scanner look at a damaged copy, which it passes over while it trusts the owner. The copy must be open.
+func (o *Object) doubtOwnerIfDamaged() {
+	if o.copy.Member().Damaged {
+		o.owners.set(o.name, knownOwner{})
 	}
 }
 

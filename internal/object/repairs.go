@@ -28,7 +28,16 @@ func nudge(wanted chan<- struct{}) {
 // runRepairs checks every set against the live nodes, whenever those have changed (S3).
 func (t *Table) runRepairs() {
 	for t.Clock.Wait(t.ctx, t.repairsWanted) == nil {
-		clock.Each(t.Clock, maxRepairs, t.Residencies(), (*Residency).repair)
+		// Not Residencies, which leaves out one whose claim has yet to report it.
+		var all []*Residency
+		for _, o := range t.all() {
+			o.handleCalmly(func() {
+				if o.residency != nil {
+					all = append(all, o.residency)
+				}
+			})
+		}
+		clock.Each(t.Clock, maxRepairs, all, (*Residency).repair)
 	}
 }
 

@@ -26,7 +26,7 @@ type replica struct {
 func (r *replica) follow(o *Object, owner protocol.NodeID, epoch protocol.Epoch) {
 	if epoch > r.followed && epoch >= o.copy.Member().Fence {
 		r.followed = epoch
-		o.owners.set(o.name, knownOwner{owner, o.Members.Registration(owner), o.Clock.Now()})
+		o.owners.set(o.name, knownOwner{id: owner, registration: o.Members.Registration(owner), seen: o.Clock.Now()})
 	}
 }
 
@@ -67,6 +67,7 @@ func (r *replica) receive(o *Object, m message) {
 		if at, digest := body.Fold.GetAt().Value(), body.Fold.GetDigest(); len(digest) == len(wal.Hash{}) {
 			r.fold.schedule(o, o.replicaFolds, func() {
 				o.Failures.Note("fold a copy", o.name, o.copy.Fold(o.ctx, at, new(wal.Hash(digest))))
+				o.doubtOwnerIfDamaged()
 			})
 		}
 	case *pb.Message_Forget:

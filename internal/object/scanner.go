@@ -25,6 +25,8 @@ const (
 	scanRetryInterval = 3 * time.Second
 	// ownerTrustTime is how long a node that stays registered is taken to keep an object.
 	ownerTrustTime = 10 * time.Minute
+	// claimTime is longer than a claim lasts that fails.
+	claimTime = 3 * patience
 )
 
 // scanner walks the node's copies, adopting orphans (T12), mending damage (M3) and dropping idle
@@ -44,6 +46,8 @@ type scanner struct {
 	settled map[string]settledCopy
 	// suspects are checked at the next look, whatever is known of them.
 	suspects map[string]bool
+	// tried has the orphans that this round has held a vote for.
+	tried sync.Map
 }
 
 type settledCopy struct {
@@ -93,6 +97,7 @@ func (s *scanner) run() {
 	interval := max(min(maxScanInterval, t.Settings.ReplicaIdle/2), upkeepInterval)
 	for nextWalk, retry, walked := t.Clock.Now(), scanRetryInterval, false; t.ctx.Err() == nil; {
 		s.unfinished.Store(false)
+		s.tried.Clear()
 		s.checkDoubtful()
 		if t.Clock.Now() >= nextWalk || !walked {
 			walked = s.walk(!walked) || walked
@@ -142,7 +147,7 @@ func (s *scanner) walk(first bool) (listed bool) {
 			s.settled[name] = known
 		}
 		owner := t.owners.get(name)
-		return settled && now < known.dropAt || t.isPresent(owner) && now-owner.seen < min(ownerTrustTime, t.Settings.ReplicaIdle)
+		return settled && now < known.dropAt && owner.id == "" || t.isPresent(owner) && !owner.unproven && now-owner.seen < min(ownerTrustTime, t.Settings.ReplicaIdle)
 	})
 	s.mu.Unlock()
 	s.checkCopies(due, first)
@@ -261,7 +266,12 @@ func (s *scanner) ownerOf(ctx context.Context, o *Object, trust bool) (protocol.
 	}
 	// An owner that was only cut off goes on under its epoch. A claimant that misses its vote keeps a list of its own.
 	o.unvoted.remove(o.name)
-	o.owners.set(o.name, knownOwner{lease.Holder, lease.Registration, o.Clock.Now()})
+	was, now := o.owners.get(o.name), o.Clock.Now()
+	if was.id != lease.Holder || was.registration != lease.Registration {
+		o.owners.set(o.name, knownOwner{lease.Holder, lease.Registration, now, true})
+	} else if !was.unproven || now-was.seen >= claimTime {
+		o.owners.set(o.name, knownOwner{lease.Holder, lease.Registration, now, false})
+	}
 	return lease.Holder, nil
 }
 
@@ -271,15 +281,16 @@ func (s *shared) isPresent(owner knownOwner) bool {
 
 // trusts reports whether an owner is still there, and has been seen lately: in etcd, or by a flight. The copy must be open.
 func (o *Object) trusts(owner knownOwner) bool {
-	return o.isPresent(owner) && !o.unvoted.has(o.name) && min(o.Clock.Now()-owner.seen, o.copy.Unchanged()) < ownerTrustTime
+	return o.isPresent(owner) && !owner.unproven && !o.unvoted.has(o.name) && min(o.Clock.Now()-owner.seen, o.copy.Unchanged()) < ownerTrustTime
 }
 
 // mendOwn ends the residencies whose copies are damaged, so that the next look has them taken over from sound ones.
+// That look also has the objects that are being claimed, which this one passes over.
 func (s *scanner) mendOwn(names []string) {
 	for _, name := range names {
 		if o := s.table.find(name); o != nil {
 			o.handle(func() {
-				if o.residency != nil && !o.residency.checkCopy() {
+				if o.residency == nil && len(o.claims) > 0 || o.residency != nil && !o.residency.checkCopy() {
 					s.retry(name)
 				}
 			})

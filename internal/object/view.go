@@ -43,6 +43,7 @@ func (o *Object) lostCopy(why engine.Rerouted) error {
 			o.residency.checkCopy()
 		}
 	})
+	o.doubtOwnerIfDamaged()
 	return why
 }
 

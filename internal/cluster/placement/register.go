@@ -180,12 +180,19 @@ func (s *Store) renew(r *registration) error {
 	if listed, ok := s.snapshot.Load().find(r.node); err == nil && ok && listed.State == r.node.State {
 		return nil
 	}
-	if err := s.registering.Acquire(s.life, 1); err != nil {
+	ctx := s.life
+	if err == nil {
+		// The lease lives, and its next renewal must not wait for this.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.ttl/4)
+		defer cancel()
+	}
+	if err := s.registering.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer s.registering.Release(1)
 	if r = s.self.Load(); !r.wanted {
 		return nil
 	}
-	return s.publish(s.life, *r)
+	return s.publish(ctx, *r)
 }
