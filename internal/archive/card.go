@@ -12,6 +12,8 @@ type Card struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// RestoredTo is the time that the last operation went back to, if that was a restore.
 	RestoredTo time.Time `json:"restored_to,omitzero"`
+	// Pages is the database's size after the image's last segment, or zero if that was not recorded.
+	Pages uint32 `json:"pages,omitempty"`
 	// Migration is nil until the content has been compared with a prefix's schema.
 	Migration *Migration `json:"migration,omitempty"`
 }
@@ -41,6 +43,6 @@ func (m *Manifest) cardAfter(at time.Time) Card {
 		return Card{Created: at}
 	}
 	card := m.Card
-	card.Created = m.Created()
+	card.Created, card.Pages = m.Created(), 0
 	return card
 }

@@ -38,13 +38,13 @@ func (a *Archive) inlineLimit(current, next *Manifest) uint64 {
 	return inlineBytes
 }
 
-func inlineSegments(ctx context.Context, src wal.Source, all []stretch) (segments []Segment, err error) {
+func (w *Writer) inlineSegments(ctx context.Context, src wal.Source, all []stretch) (segments []Segment, err error) {
 	for _, s := range all {
 		raw := bytes.NewBuffer(make([]byte, 0, s.to-s.from))
 		if err := src.WriteWAL(ctx, raw, s.from, s.to); err != nil {
 			return nil, err
 		}
-		last, err := lastCommitTime(bytes.NewReader(raw.Bytes()), s.from)
+		last, err := w.lastCommitTime(bytes.NewReader(raw.Bytes()), s.from)
 		if err != nil {
 			return nil, err
 		}

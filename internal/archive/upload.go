@@ -70,7 +70,7 @@ func (w *Writer) addWAL(ctx context.Context, current, next *Manifest, src wal.So
 	var added []Segment
 	var err error
 	if to-from <= w.archive.inlineLimit(current, next) {
-		added, err = inlineSegments(ctx, src, stretches(current, next, from))
+		added, err = w.inlineSegments(ctx, src, stretches(current, next, from))
 	} else {
 		added, err = w.storeSegments(ctx, current, next, src)
 	}
@@ -138,7 +138,7 @@ func (w *Writer) putSegments(ctx context.Context, epoch protocol.Epoch, src wal.
 	}}
 	stream := wal.Stream(ctx, src, from, to)
 	defer stream.Close()
-	last, err := lastCommitTime(io.TeeReader(stream, cutter), from)
+	last, err := w.lastCommitTime(io.TeeReader(stream, cutter), from)
 	if err == nil {
 		err = cutter.flush()
 	}
@@ -148,17 +148,20 @@ func (w *Writer) putSegments(ctx context.Context, epoch protocol.Epoch, src wal.
 	return segments, err
 }
 
-func lastCommitTime(r io.Reader, offset uint64) (time.Time, error) {
+// lastCommitTime reads whole transactions, and notes the size that they leave.
+func (w *Writer) lastCommitTime(r io.Reader, offset uint64) (time.Time, error) {
 	var last time.Time
+	var pages uint32
 	for transactions := wal.NewReader(r, offset); ; {
 		t, err := transactions.Next(nil)
 		if errors.Is(err, io.EOF) {
+			w.notePages(offset, pages)
 			return last, nil
 		}
 		if err != nil {
 			return last, err
 		}
-		last = t.Time.UTC()
+		last, offset, pages = t.Time.UTC(), t.End, t.Pages
 	}
 }
 

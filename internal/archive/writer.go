@@ -35,6 +35,8 @@ type Writer struct {
 	current *Manifest
 	// base is an uploaded base that no manifest names yet.
 	base *uploadedBase
+	// pagesAt has the database's size at the end of each stretch that was read since the last swap.
+	pagesAt map[uint64]uint32
 }
 
 type uploadedBase struct {
@@ -109,6 +111,9 @@ func (w *Writer) replace(ctx context.Context, current *Manifest, decided protoco
 			return err
 		}
 	}
+	if w.archive.writeLevel() >= format.Packed {
+		next.Card.Pages = w.headPages(current, &next)
+	}
 	if transition != nil {
 		if err := w.archive.addTransition(&next, *transition, w.key); err != nil {
 			return err
@@ -130,7 +135,7 @@ func (w *Writer) replace(ctx context.Context, current *Manifest, decided protoco
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.current, w.spare = &next, nil
+	w.current, w.spare, w.pagesAt = &next, nil, nil
 	return nil
 }
 

@@ -82,7 +82,7 @@ func (h host) Commit(changes wal.Changes) (view wal.View, t engine.Ticket, err e
 		case !r.checkCopy():
 			err = engine.NotOwner{}
 		case changed:
-			r.pages = view.Pages()
+			r.pages, r.committedAt = view.Pages(), o.Clock.Now()
 			t = r.tickets.await(&r.tickets.releases, head.Length, true)
 			r.step(protocol.Committed{Length: head.Length})
 		case err == nil:

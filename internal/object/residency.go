@@ -58,6 +58,8 @@ type Residency struct {
 	// pages, and the time of the last commit in a pack, are for operators.
 	pages        uint32
 	packedCommit time.Time
+	// committedAt is zero until the residency's first commit.
+	committedAt time.Duration
 }
 
 // reside begins the residency that a takeover has won, and sends its first flight.

@@ -27,7 +27,8 @@ func (s *Server) startAdmin() http.Handler {
 	return admin.New(admin.Options{
 		Cluster: s.node, History: service, Activity: activity.New(s.node), Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
 		Health: s.health, Balance: balance.New(s.node), Retire: retire.New(s.node, s.health),
-		Expiry: expiries,
-		Policy: s.policy, Auth: s.access.tokens, Log: s.log,
+		Expiry:  expiries,
+		Catalog: s.startCatalog(),
+		Policy:  s.policy, Auth: s.access.tokens, Log: s.log,
 	})
 }

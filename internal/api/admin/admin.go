@@ -22,6 +22,7 @@ import (
 	"github.com/coveydb/covey/internal/maintain/health"
 	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/maintain/retire"
+	"github.com/coveydb/covey/internal/many/catalog"
 	"github.com/coveydb/covey/internal/many/expiry"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
@@ -50,6 +51,7 @@ type Options struct {
 	History  *history.Service
 	Expiry   *expiry.Service
 	Activity *activity.Service
+	Catalog  *catalog.Catalog
 	Health   *health.Service
 	Balance  *balance.Service
 	Retire   *retire.Service
@@ -114,6 +116,7 @@ func (h *handler) routes() map[string]methods {
 		"prefixes":               {http.MethodGet: h.prefixes},
 		"prefixes/{name}":        {http.MethodGet: checked(call.NamePrefix, h.prefix), http.MethodPatch: checked(call.NamePrefix, h.setPrefix)},
 		revokeRoute:              {http.MethodPost: h.revoke},
+		"catalog":                {http.MethodPost: h.catalog},
 		"collect":                {http.MethodPost: h.collect},
 		"recover":                {http.MethodPost: h.recoverAll},
 		"verify":                 {http.MethodPost: h.verify},

@@ -91,6 +91,9 @@ func compare(before, after []engine.Load, elapsed time.Duration, node string, q 
 	}
 	objects, seconds := loadsByName{}, elapsed.Seconds()
 	for _, load := range after {
+		if !call.IsObjectName(load.Object) {
+			continue // the node's own database, such as its catalog
+		}
 		used := load.Usage.Since(earlier[load.Opening])
 		w := client.Workload{
 			CallsPerSec: float64(used.Calls) / seconds, RowsWrittenPerSec: float64(used.RowsWritten) / seconds, PagesReadPerSec: float64(used.PagesRead) / seconds,
