@@ -26,6 +26,7 @@ func commands() map[string][]*cobra.Command {
 		groupObjects: {
 			sqlCommand(),
 			createCommand(),
+			migrateCommand(),
 			lsCommand(),
 			inspectCommand(),
 			setCommand(),

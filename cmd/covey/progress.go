@@ -78,6 +78,16 @@ func (p *progress) clear() {
 	}
 }
 
+// above writes a line, and lets the bar go on below it.
+func (p *progress) above(line string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+	fmt.Fprintln(p.out, line)
+}
+
 // end clears the line for the command's result.
 func (p *progress) end() {
 	p.mu.Lock()

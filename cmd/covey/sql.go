@@ -14,6 +14,7 @@ import (
 
 func sqlCommand() *cobra.Command {
 	var options shell.Options
+	many := new(prefixSQL)
 	command := &cobra.Command{
 		Use:   "sql NAME [SQL]",
 		Short: "Run SQL on an object, or open a shell",
@@ -21,14 +22,21 @@ func sqlCommand() *cobra.Command {
 with no SQL, open a shell: enter .help there for its commands.
 
 Each statement commits by itself, unless it is between BEGIN and COMMIT. The first
-error ends a script, names its line, and makes the exit status 1.`,
+error ends a script, names its line, and makes the exit status 1.
+
+With --prefix in place of NAME, run a read on every object whose name begins so, without
+waking any, and print the rows with the object's name. An object that fails is named on
+standard error, and makes the exit status 1.`,
 		Example: `  covey sql acme
   covey sql acme "CREATE TABLE notes (body); INSERT INTO notes VALUES ('hello')"
   covey sql acme --format json "SELECT * FROM notes"
   covey sql acme .schema
-  covey sql acme < migration.sql`,
+  covey sql acme < migration.sql
+  covey sql --prefix tenant- "SELECT count(*) AS n FROM orders" --then "SELECT sum(n) FROM results"`,
 		Args: func(_ *cobra.Command, args []string) error {
-			switch {
+			switch err := many.check(args); {
+			case err != nil || many.prefix != "":
+				return err
 			case len(args) == 0:
 				return errors.New("name an object, as in: covey sql acme \"SELECT 1\"")
 			case len(args) > 2:
@@ -42,7 +50,14 @@ error ends a script, names its line, and makes the exit status 1.`,
 	command.Flags().StringVar(&options.Format, "format", "table", "`FORMAT` of results: "+strings.Join(shell.Formats(), ", "))
 	command.Flags().BoolVar(&options.NoHeaders, "no-headers", false, "leave out the names of columns")
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(shell.Formats(), cobra.ShellCompDirectiveNoFileComp)))
-	command.RunE = func(command *cobra.Command, args []string) error { return runSQL(command, remote, options, args) }
+	many.adminCommand = &adminCommand{Command: command, remote: remote}
+	many.addFlags()
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if many.prefix != "" {
+			return many.run(args, options)
+		}
+		return runSQL(command, remote, options, args)
+	}
 	return command
 }
 

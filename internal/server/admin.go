@@ -15,9 +15,11 @@ import (
 
 // startAdmin starts the collection of garbage, and returns the admin routes.
 func (s *Server) startAdmin() http.Handler {
+	objects := s.startCatalog()
+	many := s.startMany(objects)
 	service := history.New(history.Options{
 		Cluster: s.node, Archive: s.node.Archive(), Registry: s.placement, Retention: s.settings.Retention,
-		CollectInterval: s.settings.CollectInterval, TempDir: s.store.TempDir(), Log: s.log,
+		CollectInterval: s.settings.CollectInterval, TempDir: s.store.TempDir(), Arrived: many.Migrate.Arrived, Log: s.log,
 	})
 	s.background(func(ctx context.Context) { service.Run(ctx, s.node.Failures()) })
 	// Last of all, so that no swap of the node's follows it.
@@ -26,9 +28,9 @@ func (s *Server) startAdmin() http.Handler {
 	s.background(expiries.Run)
 	return admin.New(admin.Options{
 		Cluster: s.node, History: service, Activity: activity.New(s.node), Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
-		Health: s.health, Balance: balance.New(s.node), Retire: retire.New(s.node, s.health),
+		Health: s.health, Balance: balance.New(s.node), Retire: retire.New(s.node, s.health), Many: many,
 		Expiry:  expiries,
-		Catalog: s.startCatalog(),
+		Catalog: objects,
 		Policy:  s.policy, Auth: s.access.tokens, Log: s.log,
 	})
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/maintain/health"
 	"github.com/coveydb/covey/internal/maintain/scrub"
+	"github.com/coveydb/covey/internal/many/migrate"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/storage/store"
 	"github.com/coveydb/covey/internal/tenant/policy"
@@ -52,6 +53,7 @@ type Server struct {
 
 	policy         *policy.Store
 	policyRequests *prometheus.CounterVec
+	schemas        *migrate.Library
 
 	peerListener net.Listener
 	front        *front
@@ -165,7 +167,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	s.metrics = s.newMetrics()
 	options := node.Options{
 		Settings: s.settings, Store: s.store, Bucket: s.bucket, Placement: s.placement, Level: s.level, PeerListener: s.peerListener,
-		ClientURL: s.settings.ClientURL, Version: s.version, Policy: s.policy, Rules: s.policy.Rules, Metrics: s.metrics, Log: s.log,
+		ClientURL: s.settings.ClientURL, Version: s.version, Policy: s.policy, Rules: s.policy.Rules, Preparer: s.schemas, Metrics: s.metrics, Log: s.log,
 	}
 	if peer := s.access.peer; peer != nil {
 		options.PeerServerTLS, options.PeerClientTLS = peer.Server, peer.Client

@@ -55,6 +55,7 @@ type Options struct {
 	Health   *health.Service
 	Balance  *balance.Service
 	Retire   *retire.Service
+	Many     Many
 	Policy   *policy.Store
 	Level    *format.Current
 	// Bucket is asked whether it keeps what a purge deletes, and its policy is verified.
@@ -88,6 +89,7 @@ func New(options Options) http.Handler {
 	routes := http.NewServeMux()
 	all := h.routes()
 	maps.Copy(all, h.activityRoutes())
+	maps.Copy(all, h.manyRoutes())
 	for path, actions := range all {
 		routes.Handle(Path+path, h.serve(actions))
 	}

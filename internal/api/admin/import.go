@@ -99,6 +99,12 @@ func (h *handler) importCSV(ctx context.Context, body io.Reader, options csvfile
 		return err
 	}
 	defer file.Close()
+	// The rows then go into the schema's table.
+	if !exists {
+		if exists, err = h.createIfUnderSchema(ctx, imported.Name); err != nil {
+			return err
+		}
+	}
 	var outcome csvfile.Outcome
 	if !exists {
 		outcome, err = h.createFromCSV(ctx, imported, file, options.Limits)
