@@ -31,6 +31,7 @@ type bench struct {
 	profiles     string
 	cases        []tenantCase
 	tenantNodes  int
+	manyObjects  int
 	fleetOptions fleetOptions
 	// latency is that of an S3 bucket. With nil, the bucket is a directory.
 	latency *time.Duration
@@ -58,10 +59,11 @@ var parts = []part{
 	{"month", (*bench).month},
 	{"tenants", (*bench).tenants},
 	{"fleet", (*bench).fleet},
+	{"many", (*bench).many},
 }
 
 // onRequest are the parts that run only if --parts names them.
-var onRequest = []string{"fleet"}
+var onRequest = []string{"fleet", "many"}
 
 var quickFlags = []string{"--parts=driver,http", "--workloads=W1,W2,W3,R1,C1", "--rounds=3", "--duration=1s"}
 
@@ -79,11 +81,12 @@ func run() error {
 	}
 	b := new(bench)
 	usual := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(onRequest, name) })
-	only := flag.String("parts", strings.Join(usual, ","), "the parts to run; there is also "+strings.Join(onRequest, ", "))
+	only := flag.String("parts", strings.Join(usual, ","), "the parts to run; there are also "+strings.Join(onRequest, ", "))
 	b.fleetOptions.addFlags()
 	workloads := flag.String("workloads", "W1,W2,W3,R1,C1,M1", "the workloads of the parts driver and http")
 	cases := flag.String("loads", "", "the cases of the part tenants, with commas between; by default all of "+caseNames(tenantCases()))
 	flag.IntVar(&b.tenantNodes, "tenant-nodes", 1, "the nodes of the part tenants: 1, or 3 to send the load to a replica too")
+	flag.IntVar(&b.manyObjects, "many-objects", 10_000, "the cold objects of the part many")
 	flag.IntVar(&b.rounds, "rounds", 5, "how many calm pairs of rounds each workload gets")
 	flag.DurationVar(&b.duration, "duration", 3*time.Second, "the length of one round")
 	flag.BoolVar(&b.quick, "quick", false, "answer in two minutes: "+strings.Join(quickFlags, " ")+", with no wait for the bucket between rounds")
@@ -109,6 +112,9 @@ func run() error {
 	}
 	if b.rounds < 1 || b.duration < time.Second {
 		return errors.New("--rounds must be 1 or more, and --duration 1s or more")
+	}
+	if b.manyObjects < 1 {
+		return errors.New("--many-objects must be 1 or more")
 	}
 	if b.day < time.Minute || b.day > day {
 		return errors.New("--day must be from 1m to 24h")

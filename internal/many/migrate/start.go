@@ -150,8 +150,8 @@ func (s *Service) start(ctx context.Context, p *proposal) error {
 			return call.Fail(call.CodeExists, "another run for %s has just begun: try again", p.run.Prefix)
 		case now.Settled != p.schema.Settled:
 			// The last run has ended meanwhile, and this plan begins with all of that one.
-			next.Settled = now.Settled
-			next.Newborn = max(next.Newborn, now.Settled)
+			next.Settled = min(now.Settled, next.Files)
+			next.Newborn = max(next.Newborn, next.Settled)
 		}
 		if err := checkApart(p.run.Prefix, schemas); err != nil {
 			return err
