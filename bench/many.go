@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	manyPrefix = "tenant_"
+	manyPrefix = "tenant"
 	// ordersEach makes a database of about 100 KB. Their amounts are 1 to ordersEach.
 	ordersEach  = 650
 	amountsEach = ordersEach * (ordersEach + 1) / 2
