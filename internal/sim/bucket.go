@@ -146,18 +146,24 @@ func (b bucketClient) Source(name string, lineage protocol.Lineage, image archiv
 
 // swap writes next by CAS against the revision before it. It may land although it fails, even later (B3).
 func (b bucketClient) swap(ctx context.Context, db *database, next stored) error {
-	w := b.w
+	w, was := b.w, db.revisions[next.revision-1].manifest
+	landUnseen := func(path Path) {
+		landed := db.land(next)
+		w.reachIf(landed, path)
+		w.reachIf(landed && isAmendment(was, next.manifest), amendmentUnseen)
+	}
 	return b.request(ctx, func() error {
 		switch fails := w.chance(w.weather.failure); {
 		case fails && w.chance(0.3):
 		case fails && w.chance(0.5):
-			w.after(20*time.Millisecond+w.aWhile()/8, func() { w.reachIf(db.land(next), swapLandedLate) })
+			w.after(20*time.Millisecond+w.aWhile()/8, func() { landUnseen(swapLandedLate) })
 		case fails:
-			w.reachIf(db.land(next), swapAnswerLost)
+			landUnseen(swapAnswerLost)
 		case db.land(next):
 			return nil
 		default:
 			w.reach(swapConflicted)
+			w.reachIf(!next.manifest.Sealed && isAmendment(was, db.revisions[next.revision].manifest), claimantLostToAmendment)
 			return bucket.ErrConflict
 		}
 		return errBucket

@@ -222,6 +222,10 @@ func (c *diskCopy) Begin(staged wal.Snapshot, start protocol.Start, _ time.Time)
 		return snapshot{lineage: protocol.NewLineage(start)}
 	}
 	s := staged.(snapshot)
+	if db := c.db; db.amended[start.From.Epoch] && !c.state.Damaged {
+		_, _, grafted := c.state.Lineage.Graft(s.lineage)
+		c.p.reachIf(grafted, continuedPastAmendment)
+	}
 	return c.snapshot(s.lineage.Begin(start), s.cut(start.At.Length))
 }
 

@@ -20,7 +20,7 @@ var faults = []fault{
 	crash, crash, drain, pause, isolate, isolate, split, cutLink, cutBucket, cutPlacement, coup, coup, grayForAWhile, grayForAWhile,
 	stealLease, stealLease, dropLease, skewMembership, skewMembership, reshuffle, refreshMemberships,
 	changeReplicas, seal, seal, flush, evictCopies, evictCopies, damage, wipe, replace,
-	export, export, collectPacks, raiseLevel,
+	export, export, collectPacks, raiseLevel, amend, sealAndAmend,
 	moveOwner, moveOwner, moveCopies, moveCopies, loseZone, runShortOfDisk,
 }
 

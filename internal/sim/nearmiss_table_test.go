@@ -159,6 +159,9 @@ var nearMisses = []mistake{
 		}
 		OLD`,
 	}}},
+	{"Q5 a manifest that is not sealed is amended", []edit{{
+		"protocol/manifest.go", "Amendable() bool { return m.Sealed &&", "Amendable() bool { return (m.Sealed || PLANTED && !m.Lineage.Empty()) &&",
+	}}},
 }
 
 // looseBounds are the near misses that show in a healed cluster, which must keep the bound on loss.

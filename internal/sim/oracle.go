@@ -38,6 +38,8 @@ type database struct {
 
 	owners  map[protocol.Epoch]protocol.NodeID
 	written map[protocol.Epoch]string
+	// amended has the epochs that amendments have taken (Q5).
+	amended map[protocol.Epoch]bool
 	// bases has every base that there has been.
 	bases map[wal.Hash]string
 
@@ -59,7 +61,7 @@ type sighting struct {
 func newDatabase(w *world, index int) *database {
 	return &database{
 		w: w, name: string(rune('x' + index)), index: index, revisions: make([]stored, 1),
-		owners: map[protocol.Epoch]protocol.NodeID{}, written: map[protocol.Epoch]string{},
+		owners: map[protocol.Epoch]protocol.NodeID{}, written: map[protocol.Epoch]string{}, amended: map[protocol.Epoch]bool{},
 		bases: map[wal.Hash]string{}, keptAtFence: map[int]kept{},
 	}
 }
@@ -136,25 +138,32 @@ func (db *database) beginEra(first stored) {
 	db.shown = sighting{first.manifest.Epoch, first.whole()}
 }
 
-// beginResidency requires each epoch to have one owner.
+// takeEpoch requires each epoch to have one owner.
+func (db *database) takeEpoch(epoch protocol.Epoch, owner protocol.NodeID) {
+	if first, taken := db.owners[epoch]; taken {
+		db.w.fail(TwoOwners, "%s and %s both own %s at epoch %d", first, owner, db.name, epoch)
+	}
+	db.owners[epoch] = owner
+}
+
 func (db *database) beginResidency(s *sql) {
 	own := s.p.disk.copies[db.index].state
 	// The copy may have moved on since the install; the residency then ends at once.
 	if s.epoch = s.p.disk.copies[db.index].begun; own.Lineage.Head().Epoch == s.epoch && !own.Damaged {
 		db.written[s.epoch] = own.whole()
 	}
-	if first, taken := db.owners[s.epoch]; taken {
-		db.w.fail(TwoOwners, "%s and %s both own %s at epoch %d", first, s.p.id, db.name, s.epoch)
-	}
+	db.takeEpoch(s.epoch, s.p.id)
 	s.p.logf("owns %s at epoch %d", db.name, s.epoch)
-	db.owners[s.epoch], db.serving = s.p.id, append(db.serving, s)
+	db.serving = append(db.serving, s)
 }
 
 // checkSuccession requires each manifest to continue the one before, byte for byte.
 func (db *database) checkSuccession(old, next stored) {
 	was, m := old.manifest, next.manifest
 	newEpoch := m.Epoch != was.Epoch
-	db.noteFence(next)
+	if db.noteFence(next); isAmendment(was, m) {
+		db.noteAmendment(next)
+	}
 	if !m.Lineage.Valid() || next.from != m.Lineage.Base().Length || next.end() != m.Lineage.Length ||
 		m.Fence < was.Fence || newEpoch && m.Epoch < was.Fence || was.Sealed && !newEpoch {
 		db.w.fail(BucketGap, "%s may not follow %s", describe(m), describe(was))

@@ -29,10 +29,16 @@ type request struct {
 	finished, answered bool
 }
 
-// send makes a call through a node. It must see all that has been shown so far.
-func (db *database) send(through *process, writes bool) *request {
+// newRequest returns one that must see all that has been shown so far.
+func (db *database) newRequest(writes bool) *request {
 	r := &request{db: db, number: len(db.requests), writes: writes, floor: db.shown}
 	db.requests = append(db.requests, r)
+	return r
+}
+
+// send makes a call through a node.
+func (db *database) send(through *process, writes bool) *request {
+	r := db.newRequest(writes)
 	text := "SELECT "
 	if writes {
 		text = "INSERT "
