@@ -20,6 +20,8 @@ type diskCopy struct {
 	// begun is the last epoch that the node has begun as a claimant.
 	begun protocol.Epoch
 	fetch wal.ChunkFetcher
+	// rotten is set while the copy has damage that no read has met.
+	rotten bool
 }
 
 func (c *diskCopy) Member() protocol.Member  { return c.state.Member }
@@ -37,6 +39,13 @@ func (c *diskCopy) store() {
 	c.changed = c.p.w.now
 	c.journal(c)
 	c.check()
+}
+
+// markDamaged is what a failed checksum does (M3).
+func (c *diskCopy) markDamaged() {
+	c.p.logf("finds its copy of %s damaged", c.db.name)
+	c.rotten, c.state.Damaged, c.state.content = false, true, c.state.garbled()
+	c.store()
 }
 
 func (c *diskCopy) Append(a protocol.Append, data []byte) (protocol.Reply, error) {
@@ -163,6 +172,10 @@ func (v view) Length() uint64 { return v.end() }
 func (view) Release()         {}
 
 func (v view) ReadPage(_ uint32, page []byte) error {
+	if v.copy.rotten {
+		v.copy.markDamaged()
+		return wal.ErrDamaged
+	}
 	if err := v.copy.fetchPart(v.content); err != nil {
 		return err
 	}

@@ -295,9 +295,7 @@ func evictCopy(p *process, db *database) {
 // damage makes a copy fail its checksums (M3).
 func damage(p *process, db *database) {
 	if c := p.disk.copies[db.index]; !c.state.Lineage.Empty() && db.canVoteWithout(p.node) {
-		p.logf("finds its copy of %s damaged", db.name)
-		c.state.Damaged, c.state.content = true, c.state.garbled()
-		c.store()
+		c.markDamaged()
 		if p.w.chance(0.5) {
 			p.objects.Mend(db.name)
 		}

@@ -75,7 +75,8 @@ func Run(seed uint64, trace io.Writer) Result {
 	})
 }
 
-func play(seed uint64, trace io.Writer, acts func(*world)) (result Result) {
+// play runs acts on a new cluster. A script that needs a certain one adjusts what the seed has drawn.
+func play(seed uint64, trace io.Writer, acts func(*world), adjust ...func(*world)) (result Result) {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), byID: map[protocol.NodeID]*node{}, trace: trace}
 	defer func() {
 		if cause := recover(); cause != nil && w.violation == nil {
@@ -90,7 +91,7 @@ func play(seed uint64, trace io.Writer, acts func(*world)) (result Result) {
 			t.stop()
 		}
 	}()
-	w.populate(seed)
+	w.populate(seed, adjust)
 	acts(w)
 	return result
 }
@@ -136,8 +137,11 @@ type world struct {
 	trace     io.Writer
 }
 
-func (w *world) populate(seed uint64) {
+func (w *world) populate(seed uint64, adjust []func(*world)) {
 	w.scenario, w.weather = w.drawScenario(int(seed%5)+1), w.drawWeather()
+	for _, change := range adjust {
+		change(w)
+	}
 	w.logf("seed %d: %+v %+v", seed, w.scenario, w.weather)
 	for i := range w.scenario.objects {
 		w.databases = append(w.databases, newDatabase(w, i))

@@ -1,0 +1,73 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/coveydb/covey/internal/cluster/placement"
+	"github.com/coveydb/covey/internal/object"
+)
+
+// These are scripts for what only the scanner finds. Seeds miss it, since their calls find it first.
+
+// scanInterval is the time between two walks of a node's copies.
+const scanInterval = time.Minute
+
+// withIdleObject plays a script on five sound nodes, at any moment between two walks. Three of them
+// have an object, which stays resident with no call.
+func withIdleObject(t *testing.T, script func(w *world, db *database)) {
+	calm := func(w *world) {
+		s := &w.scenario
+		w.weather, s.machines, s.objects = weather{}, 5, 1
+		s.settings.Replicas, s.settings.Idle, s.settings.ReplicaIdle = 3, time.Hour, time.Hour
+	}
+	for seed := range uint64(20) {
+		result := play(seed, nil, func(w *world) {
+			db := w.databases[0]
+			w.healAll()
+			db.requireAnswer(w.nodes[0].process, true)
+			w.settle()
+			w.runFor(w.within(2 * scanInterval))
+			script(w, db)
+		}, calm)
+		if result.Violation != nil {
+			t.Fatalf("seed %d: %v", seed, result.Violation)
+		}
+	}
+}
+
+func TestT12_AnOrphanIsAdoptedAfterItsClaimantFails(t *testing.T) {
+	withIdleObject(t, func(w *world, db *database) {
+		m := db.bucket.manifest
+		claimant := w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return !m.Set.Has(n.id) })]
+		claimant.bucketTrouble = trouble{since: w.now, until: forever}
+		// The owner's registration goes at once, so that the claimant has the lease before any member looks.
+		owner := w.byID[m.Writer]
+		owner.crash()
+		owner.registration = placement.Node{}
+		w.announceMembership()
+		claimant.process.operate(db, func(ctx context.Context, o *object.Object) { _, _ = o.Locate(ctx, object.Wants{}) })
+		w.runFor(time.Second)
+		w.require(db.lease.Holder == claimant.id, Stuck, "the lease is %+v, and not the claimant's", db.lease)
+		freed := w.runUntil(scanInterval, func() bool { return db.lease.Holder != claimant.id })
+		w.require(freed && db.bucket.manifest.Epoch == m.Epoch, Stuck, "the claimant does not fail, under %s", describe(db.bucket.manifest))
+
+		adopted := w.runUntil(2*scanInterval, func() bool { return db.bucket.manifest.Sealed })
+		w.require(adopted, Stuck, "nobody adopts the orphan")
+	})
+}
+
+func TestM3_AnIdleReplicaThatAReadFindsDamagedIsMended(t *testing.T) {
+	withIdleObject(t, func(w *world, db *database) {
+		m := db.bucket.manifest
+		replica := w.byID[m.Set.Members[1]]
+		replica.process.disk.copies[db.index].rotten = true
+		db.requireAnswer(replica.process, false)
+		w.require(replica.state(db).Damaged || w.paths[damageMended] > 0, Stuck, "the read does not meet the damage")
+
+		mended := w.runUntil(scanInterval+quietTime, func() bool { return replica.state(db).whole() == db.shown.state })
+		w.require(mended && !replica.state(db).Damaged, Stuck, "the copy on %s stays damaged", replica.id)
+	})
+}
