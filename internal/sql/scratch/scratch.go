@@ -61,7 +61,7 @@ func (db *DB) Length() uint64 { return db.host.length }
 // WriteWAL writes the recorded WAL bytes [from, to) to w.
 func (db *DB) WriteWAL(_ context.Context, w io.Writer, from, to uint64) error {
 	h := db.host
-	if from < h.logStart || to > h.length || h.broken {
+	if h.log == nil || h.broken || from < h.logStart || from > to || to > h.length {
 		return errors.New("that WAL was not recorded")
 	}
 	_, err := io.Copy(w, io.NewSectionReader(h.log, int64(from-h.logStart), int64(to-from)))
@@ -74,6 +74,7 @@ func (db *DB) Close() {
 	db.host.file.close()
 	if db.host.log != nil {
 		db.host.log.close()
+		db.host.log = nil
 	}
 }
 
