@@ -28,6 +28,7 @@ func commands() map[string][]*cobra.Command {
 			createCommand(),
 			migrateCommand(),
 			lsCommand(),
+			catalogCommand(),
 			inspectCommand(),
 			setCommand(),
 			importCommand(),

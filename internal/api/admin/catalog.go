@@ -1,6 +1,9 @@
 package admin
 
-import "net/http"
+import (
+	"net/http"
+	"time"
+)
 
 func (h *handler) catalog(w http.ResponseWriter, r *http.Request) (any, error) {
 	var body sqlBody
@@ -11,9 +14,13 @@ func (h *handler) catalog(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := h.Catalog.Query(r.Context(), statement)
+	memory := h.Catalog.Begin(r.Context())
+	defer memory.End()
+	rows, err := h.Catalog.Query(memory, statement)
 	if err != nil {
 		return nil, err
 	}
+	// A reader that stalls must not keep memory that tenants need.
+	memory.CutOffWith(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 	return newRowLines(w).whole(rows)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/tenant/policy"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // timing is a variable so that tests need not wait for hours.
@@ -96,6 +97,11 @@ func (c *Catalog) Query(ctx context.Context, statement *call.Statement) (*call.R
 		return nil, err
 	}
 	return in.table.query(ctx, statement)
+}
+
+// Begin returns a context for Query, to which the answer is charged until it has been sent.
+func (c *Catalog) Begin(ctx context.Context) *share.Call {
+	return c.node.Memory().Begin(ctx, databaseName)
 }
 
 // use returns the instance, which stays until release.
