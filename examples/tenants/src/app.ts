@@ -35,7 +35,7 @@ function found<T>([row]: T[]): T {
 async function answer(tenants: Tenants, request: IncomingMessage): Promise<Answer> {
   const [, tenant, id] = ROUTE.exec(request.url ?? "") ?? [];
   if (!tenant) throw new HttpError(404, "the routes are /TENANT/todos and /TENANT/todos/ID");
-  const db = await tenants.open(tenant);
+  const db = tenants.open(tenant);
   const thisOne = eq(todos.id, Number(id));
 
   switch (`${request.method} ${id ? "one" : "all"}`) {

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/many/visit"
 	"github.com/coveydb/covey/internal/node"
+	"github.com/coveydb/covey/internal/object"
 )
 
 const (
@@ -79,12 +81,21 @@ func (s *Service) migrateHere(ctx context.Context, name string, a assignment) (d
 	if a.Rehearsal {
 		carryOut = s.visitor.Rehearse
 	}
-	err = carryOut(ctx, name, visit.Change{Needless: plan.reached, Work: func(ctx context.Context, db call.Caller) (*archive.Migration, error) {
-		p := &patient{plan: plan, db: db, name: name}
-		summary, err := p.treat(ctx, len(plan.scripts))
-		done = p.outcome
-		return summary, err
-	}})
+	var sealedAt *archive.Migration
+	err = carryOut(ctx, name, visit.Change{
+		Needless: func(card *archive.Migration) bool {
+			sealedAt = cmp.Or(card, &archive.Migration{})
+			return plan.reached(card)
+		},
+		Work: func(ctx context.Context, db call.Caller) (*archive.Migration, error) {
+			p := &patient{plan: plan, db: db, name: name}
+			summary, err := p.treat(ctx, len(plan.scripts))
+			// To wake it for this may have been enough.
+			_, woken := db.(object.Owned)
+			done = outcome{p.Changed || err == nil && woken && sealedAt != nil && summary.Number > sealedAt.Number, p.Failure}
+			return summary, err
+		},
+	})
 	return done, err
 }
 
