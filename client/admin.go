@@ -15,7 +15,8 @@ const CodeExists = "ALREADY_EXISTS"
 const listPage = 1000
 
 // Admin looks at a cluster and manages its objects. It needs an admin token, if
-// the cluster asks for tokens.
+// the cluster asks for tokens. One that manages a prefix can create, fork,
+// restore, export and delete within it.
 //
 // A call tries each node once, and goes on to the next only if it is known not
 // to have run. One that changes something and gets no answer fails with

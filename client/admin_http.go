@@ -34,6 +34,8 @@ type adminRequest struct {
 	upload *upload
 	// nameErr says that no object can have the name, so nothing is sent.
 	nameErr error
+	// harmless is set for a POST that changes nothing.
+	harmless bool
 }
 
 // call sends a request, and decodes its answer into result unless that is nil.
@@ -163,7 +165,7 @@ func (r adminRequest) unanswered(ctx context.Context, err error) error {
 	op, _ := errors.AsType[*net.OpError](err)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
 		code = CodeBadRequest
-	} else if r.method == http.MethodGet || r.upload.unfinished() || op != nil && op.Op == "dial" {
+	} else if r.method == http.MethodGet || r.harmless || r.upload.unfinished() || op != nil && op.Op == "dial" {
 		code = CodeUnavailable
 	}
 	return &Error{Code: code, Message: err.Error(), cause: ctx.Err()}

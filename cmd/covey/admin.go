@@ -25,6 +25,8 @@ type adminCommand struct {
 	*cobra.Command
 	remote    *remote
 	json, yes bool
+	// use, unless nil, stands in for Use in a command whose flags change its arguments.
+	use func() string
 }
 
 // newAdminCommand gives a command the flags that all of them have. The
@@ -56,9 +58,16 @@ func (c *adminCommand) withCluster(ctx context.Context, run func(client.Admin) e
 	return run(cluster.Admin())
 }
 
+func (c *adminCommand) usage() string {
+	if c.use != nil {
+		return c.use()
+	}
+	return c.Use
+}
+
 // placeholders are the words of Use between the command's name and its first flag.
 func (c *adminCommand) placeholders() []string {
-	usage, _, _ := strings.Cut(c.Use, " --")
+	usage, _, _ := strings.Cut(c.usage(), " --")
 	return strings.Fields(usage)[1:]
 }
 
@@ -66,9 +75,9 @@ func (c *adminCommand) checkArgs(_ *cobra.Command, args []string) error {
 	wanted := c.placeholders()
 	switch {
 	case len(args) < len(wanted) && wanted[len(args)][0] != '[':
-		return fmt.Errorf("%s is missing (usage: covey %s)", wanted[len(args)], c.Use)
+		return fmt.Errorf("%s is missing (usage: covey %s)", wanted[len(args)], c.usage())
 	case len(args) > len(wanted):
-		return fmt.Errorf("%q is one argument too many (usage: covey %s)", args[len(wanted)], c.Use)
+		return fmt.Errorf("%q is one argument too many (usage: covey %s)", args[len(wanted)], c.usage())
 	}
 	return nil
 }
@@ -81,6 +90,8 @@ func (c *adminCommand) complete(_ *cobra.Command, args []string, typed string) (
 	switch placeholder {
 	case "FILE":
 		return nil, cobra.ShellCompDirectiveDefault
+	case "DIR":
+		return nil, cobra.ShellCompDirectiveFilterDirs
 	case "NAME", "SRC", "PREFIX":
 		return c.remote.suggest(typed, objectNames), cobra.ShellCompDirectiveNoFileComp
 	case "NODE":

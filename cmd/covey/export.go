@@ -33,18 +33,27 @@ func exportCommand() *cobra.Command {
 writers. FILE appears only once it is whole. A FILE of - is standard output.
 
 --bucket reads the bucket itself, and needs no cluster. Unless the object is sealed, the
-bucket may lack its last few seconds of writes.`,
+bucket may lack its last few seconds of writes.
+
+With --prefix, the one argument is a directory, which gets NAME.db for every object of the
+prefix. Files that are there already are skipped, unless --force is given.`,
 		Example: `  covey export acme acme.db
   covey export acme yesterday.db --at 1d
   covey export acme - | zstd > acme.db.zst
-  covey export acme acme.db --bucket s3://backups/covey`,
+  covey export acme acme.db --bucket s3://backups/covey
+  covey export --prefix acme- backup/`,
 	})}
 	e.at, e.bucket = e.addAtFlag(), e.addBucketFlag()
 	e.Flags().BoolVarP(&e.force, "force", "f", false, "overwrite FILE if it exists")
 	e.Flags().BoolVar(&e.acceptDamage, "accept-damage", false, "with --bucket: leave out the writes that follow damage in a pack")
+	many := e.addPrefixFlags("export DIR --prefix PREFIX")
+	e.PreRunE = func(_ *cobra.Command, args []string) error { return many.check(args) }
 	e.RunE = func(_ *cobra.Command, args []string) error {
 		if e.acceptDamage && *e.bucket == "" {
 			return errors.New("--accept-damage needs --bucket: a cluster's export reads no pack")
+		}
+		if many.given() {
+			return e.toDirectory(many, args[0])
 		}
 		ctx, stop := interruptible(e.Context())
 		defer stop()
@@ -63,33 +72,39 @@ func (e *export) run(ctx context.Context, name, path string) error {
 	if path == "-" {
 		return e.toOutput(ctx, name)
 	}
-	if err := e.checkTarget(path); err != nil {
-		return err
-	}
-	dir, err := os.MkdirTemp(filepath.Dir(path), ".covey-export-")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.RemoveAll(dir)
-	draft := filepath.Join(dir, "draft")
-	if *e.bucket != "" {
-		err = e.fromBucket(ctx, name, draft)
-	} else {
-		err = writeSynced(draft, func(w io.Writer) error { return e.fromCluster(ctx, name, w) })
-	}
-	if err != nil {
-		return err
-	}
-	// The download may have taken long enough for something else to appear.
-	info, err := os.Stat(draft)
-	if err = errors.Join(err, e.checkTarget(path)); err == nil {
-		err = os.Rename(draft, path)
-	}
+	size, err := e.writeWhole(path, func(draft string) error {
+		if *e.bucket != "" {
+			return e.fromBucket(ctx, name, draft)
+		}
+		return writeSynced(draft, func(w io.Writer) error { return e.fromCluster(ctx, name, w) })
+	})
 	if err != nil {
 		return err
 	}
 	e.shown.end()
-	return e.say(map[string]any{"name": name, "file": path, "size_bytes": info.Size()}, "Exported %s to %s (%s).", name, printable(path), byteCount(uint64(info.Size())))
+	return e.say(map[string]any{"name": name, "file": path, "size_bytes": size}, "Exported %s to %s (%s).", name, printable(path), byteCount(uint64(size)))
+}
+
+// writeWhole has fill make a draft, which then takes path's place.
+func (e *export) writeWhole(path string, fill func(draft string) error) (size int64, err error) {
+	if err := e.checkTarget(path); err != nil {
+		return 0, err
+	}
+	dir, err := os.MkdirTemp(filepath.Dir(path), ".covey-export-")
+	if err != nil {
+		return 0, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.RemoveAll(dir)
+	draft := filepath.Join(dir, "draft")
+	if err := fill(draft); err != nil {
+		return 0, err
+	}
+	// The download may have taken long enough for something else to appear.
+	info, err := os.Stat(draft)
+	if err = errors.Join(err, e.checkTarget(path)); err != nil {
+		return 0, err
+	}
+	return info.Size(), os.Rename(draft, path)
 }
 
 func (e *export) checkTarget(path string) error {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/api/admin"
-	"github.com/coveydb/covey/internal/call"
 )
 
 // addAtFlag returns a time that stays zero unless --at is given.
@@ -40,20 +39,25 @@ func restoreCommand() *cobra.Command {
 ` + "`covey inspect`" + ` shows how far back that can be.
 
 A restore is a new step in the object's history, so another can undo it. To look before
-you leap, fork with --at.`,
+you leap, fork with --at.
+
+--prefix stands in for NAME, and restores every object of the prefix that was there at that
+time, also those deleted since. Given again with the same time, it skips those that are done.`,
 		Example: `  covey restore acme --at 10m
-  covey restore acme --at 2026-03-01T09:30:00Z --yes`,
+  covey restore acme --at 2026-03-01T09:30:00Z --yes
+  covey restore --prefix acme- --at 10m`,
 	})
-	at := c.addAtFlag()
-	c.showYesFlag()
+	at, many := c.addAtFlag(), c.addPrefixFlags("restore --prefix PREFIX --at TIME")
 	c.PreRunE = func(_ *cobra.Command, args []string) error {
 		if at.IsZero() {
 			return errors.New("say when to go back to, as in --at 10m")
 		}
-		_, err := call.ObjectName(args[0])
-		return err
+		return many.check(args)
 	}
 	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
+		if many.given() {
+			return many.restore(ctx, admin, *at)
+		}
 		name := args[0]
 		if err := c.confirm("take %s back to %s, undoing its later writes", name, timeText(*at)); err != nil {
 			return err
@@ -85,19 +89,22 @@ Until OBJECT_RETENTION_HOURS have passed, a restore can bring it back. --purge r
 its history from the bucket now, and works on an object that is already deleted.
 
 Its settings go with it. Its tokens do not, and would open the next object of that name:
---revoke ends those that name it, as "covey token revoke --object" does.`,
+--revoke ends those that name it, as "covey token revoke --object" does.
+
+--prefix stands in for NAME, and deletes every object of the prefix. It lists them first.`,
 		Example: `  covey delete acme
-  covey delete acme --purge --revoke --yes`,
+  covey delete acme --purge --revoke --yes
+  covey delete --prefix preview- --dry-run`,
 	})
 	var options client.DeleteOptions
 	c.Flags().BoolVar(&options.Purge, "purge", false, "remove its history too, so that nothing can bring it back")
 	c.Flags().BoolVar(&options.Revoke, "revoke", false, "revoke the tokens that name it, so that they cannot open a new object of that name")
-	c.showYesFlag()
-	c.PreRunE = func(_ *cobra.Command, args []string) error {
-		_, err := call.ObjectName(args[0])
-		return err
-	}
+	many := c.addPrefixFlags("delete --prefix PREFIX")
+	c.PreRunE = func(_ *cobra.Command, args []string) error { return many.check(args) }
 	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
+		if many.given() {
+			return many.delete(ctx, admin, options)
+		}
 		deed, done := "delete %s", "Deleted %s. Within the retention time, `covey restore` can bring it back."
 		if options.Purge {
 			deed, done = "delete %s and its whole history, for good", "Deleted %s and its whole history."

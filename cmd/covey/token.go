@@ -30,6 +30,7 @@ the private key from "covey token keygen", and nodes check it with the public on
 		Example: `  covey token keygen
   covey token --object acme --expires 30d
   covey token --prefix acme- --read-only --expires 1h
+  covey token --prefix preview- --manage
   export COVEY_TOKEN=$(covey token --admin --expires 8h)`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -57,6 +58,7 @@ the private key from "covey token keygen", and nodes check it with the public on
 	flags.BoolVar(&scope.All, "all", false, "allow every object")
 	flags.BoolVar(&scope.Admin, "admin", false, "allow every object, and administration")
 	flags.BoolVar(&scope.ReadOnly, "read-only", false, "allow no write")
+	flags.BoolVar(&scope.Manage, "manage", false, "with --prefix: also allow create, fork, restore, export and delete within it")
 	flags.StringVar(&lifetime, "expires", "never", "`lifetime`, such as 15m, 12h or 90d")
 	cmd.MarkFlagsOneRequired("object", "prefix", "all", "admin")
 	cmd.AddCommand(newTokenKeygenCommand(), revokeCommand())

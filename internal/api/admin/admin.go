@@ -90,6 +90,7 @@ func New(options Options) http.Handler {
 	all := h.routes()
 	maps.Copy(all, h.activityRoutes())
 	maps.Copy(all, h.manyRoutes())
+	maps.Copy(all, h.bulkRoutes())
 	for path, actions := range all {
 		routes.Handle(Path+path, h.serve(actions))
 	}
@@ -140,11 +141,7 @@ func (h *handler) serve(actions methods) http.HandlerFunc {
 }
 
 func (h *handler) dispatch(w http.ResponseWriter, r *http.Request, actions methods) (any, error) {
-	grant, err := h.Auth.Verify(auth.Bearer(r))
-	if err == nil {
-		err = grant.Admin()
-	}
-	switch {
+	switch err := h.admit(r); {
 	case err != nil:
 		return nil, err
 	case actions == nil:

@@ -49,6 +49,13 @@ func (h *handler) fork(_ http.ResponseWriter, r *http.Request, name string) (any
 }
 
 func (h *handler) makeObject(r *http.Request, name string, origin history.Origin, ttl *string) (any, error) {
+	err := h.permit(r, name, changing)
+	if err == nil && origin.From != "" {
+		err = h.permit(r, origin.From, changing)
+	}
+	if err != nil {
+		return nil, err
+	}
 	if ttl != nil {
 		lifetime, err := ParseTTL(*ttl)
 		if err == nil {
@@ -63,7 +70,6 @@ func (h *handler) makeObject(r *http.Request, name string, origin history.Origin
 		made, err = h.History.Create(r.Context(), name, origin)
 		return err
 	}
-	var err error
 	if origin.From == "" {
 		err = create() // A new tenant need not wait behind whole databases.
 	} else {

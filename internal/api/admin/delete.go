@@ -18,32 +18,57 @@ func (h *handler) delete(_ http.ResponseWriter, r *http.Request, name string) (a
 	if r.ContentLength != 0 {
 		return nil, badRequest("this route takes no body: to purge, add ?purge=true")
 	}
-	ctx, what := r.Context(), deleting
-	if purge {
-		what = purging
+	if err := h.permitRevoke(r, revoke); err != nil {
+		return nil, err
 	}
-	if err := h.checkUnprotected(ctx, name, what); err != nil {
+	if err := h.deleteObject(r, name, purge, revoke); err != nil {
 		return nil, err
 	}
 	answer := map[string]any{"name": name, "deleted": true, "purged": purge}
+	if revoke {
+		answer["revoked"] = true
+	}
+	if purge {
+		if warning := h.purgeWarning(r.Context(), name); warning != "" {
+			answer["warning"] = warning
+		}
+	}
+	return answer, nil
+}
+
+func deletion(purge bool) deed {
+	if purge {
+		return purging
+	}
+	return deleting
+}
+
+func (h *handler) deleteObject(r *http.Request, name string, purge, revoke bool) error {
+	ctx := r.Context()
+	if err := h.permitDeed(r, name, deletion(purge)); err != nil {
+		return err
+	}
 	// The tokens go first, or one of them could create the object again in between.
 	if revoke {
 		if err := h.revokeBeforeDelete(ctx, name, purge); err != nil {
-			return nil, err
+			return err
 		}
-		answer["revoked"] = true
 	}
-	if err := h.deleteWithSettings(ctx, name, purge); err != nil && revoke {
+	err := h.deleteWithSettings(ctx, name, purge)
+	if err != nil && revoke {
 		failure := httpx.Failure(err)
-		return nil, call.Fail(failure.GetCode(), "the tokens of %s are revoked, but: %s", name, failure.GetMessage())
-	} else if err != nil || !purge {
-		return answer, err
+		return call.Fail(failure.GetCode(), "the tokens of %s are revoked, but: %s", name, failure.GetMessage())
 	}
-	if warning := bucket.CheckVersioning(ctx, h.Bucket).Warning; warning != "" {
-		h.Log.Warn(warning, "purged", name)
-		answer["warning"] = warning
+	return err
+}
+
+// purgeWarning is empty unless the bucket keeps what a purge deletes.
+func (h *handler) purgeWarning(ctx context.Context, purged string) string {
+	warning := bucket.CheckVersioning(ctx, h.Bucket).Warning
+	if warning != "" {
+		h.Log.Warn(warning, "purged", purged)
 	}
-	return answer, nil
+	return warning
 }
 
 // revokeBeforeDelete revokes nothing for a name that the delete will not find.

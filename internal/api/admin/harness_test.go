@@ -20,6 +20,7 @@ import (
 	"github.com/coveydb/covey/internal/maintain/health"
 	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/maintain/retire"
+	"github.com/coveydb/covey/internal/many/expiry"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/tenant/policy"
 )
@@ -32,8 +33,9 @@ type face struct {
 	t          *testing.T
 	url, token string
 	// stored has the settings and revocations.
-	stored *buckettest.Memory
-	logged *os.File
+	stored  *buckettest.Memory
+	logged  *os.File
+	history *history.Service
 }
 
 func must[T any](value T, err error) T {
@@ -62,10 +64,11 @@ func serve(t *testing.T, n *nodetest.Node, tokens *auth.Verifier) *face {
 	checks := health.New(n.Node)
 	server := httptest.NewServer(admin.New(admin.Options{
 		Health: checks, Balance: balance.New(n.Node), Retire: retire.New(n.Node, checks),
+		Expiry:  expiry.New(expiry.Options{Bucket: stored, Level: level}),
 		Cluster: n.Node, History: service, Policy: settings, Level: level, Bucket: stored, Limits: n.Settings.Limits, MaxCalls: n.Settings.MaxCalls, Auth: tokens, Log: log,
 	}))
 	t.Cleanup(server.Close)
-	return &face{Admin: connect(t, server.URL), t: t, url: server.URL, stored: stored, logged: logged}
+	return &face{Admin: connect(t, server.URL), t: t, url: server.URL, stored: stored, logged: logged, history: service}
 }
 
 func connect(t *testing.T, urls ...string) client.Admin {

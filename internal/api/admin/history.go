@@ -27,7 +27,7 @@ func (h *handler) restore(_ http.ResponseWriter, r *http.Request, name string) (
 	}
 	var done history.Restored
 	err = h.turns.run(ctx, func() (err error) {
-		if err = h.checkUnprotected(ctx, name, restoring); err == nil {
+		if err = h.permitDeed(r, name, restoring); err == nil {
 			done, err = h.History.RestoreWithWarning(ctx, name, at)
 		}
 		return err

@@ -47,6 +47,9 @@ func (h *handler) export(w http.ResponseWriter, r *http.Request, name string) (a
 	if err := q.done(); err != nil {
 		return nil, err
 	}
+	if err := h.permit(r, name, exporting); err != nil {
+		return nil, err
+	}
 	dir, err := os.MkdirTemp(h.History.TempDir, "export-")
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -171,6 +172,24 @@ func (g Grant) Admin() error {
 		}
 	}
 	return nil
+}
+
+// IsManager reports whether the token has the right to manage some prefix.
+func (g Grant) IsManager() bool {
+	return g.readings != nil && len(g.readings[0].managedPrefixes()) > 0 && len(g.readings[1].managedPrefixes()) > 0
+}
+
+// Manage returns nil if the token manages a prefix of name, which may itself be a prefix. It is not for an admin's.
+func (g Grant) Manage(name string) error {
+	if err := g.check(); err != nil {
+		return err
+	}
+	for _, c := range g.readings {
+		if !slices.ContainsFunc(c.managedPrefixes(), func(prefix string) bool { return begins(name, prefix) }) {
+			return call.Fail(call.CodeForbidden, "%q is outside the prefix that the token manages", name)
+		}
+	}
+	return g.checkNotRevokedFor(name)
 }
 
 func (g Grant) check() error {

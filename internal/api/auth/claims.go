@@ -10,15 +10,16 @@ import (
 	"github.com/coveydb/covey/internal/call"
 )
 
-// claims are libSQL's, with "prefix" and "admin" added:
+// claims are libSQL's, with "prefix", "manage" and "admin" added:
 //
 //	{"a": "ro" | "rw"}                                    every object
 //	{"a": "ro" | "rw", "id": NAME}                        one object
 //	{"p": {"ro" | "rw": {"ns": [NAME], "prefix": [..]}}}  the objects listed
+//	{"p": {"manage": {"prefix": [..]}}}                   their life cycle
 //	{"admin": true}                                       everything
 //
 // As in libSQL, a token with none of them may write to every object, and "p"
-// overrides "id". Unlike there, "a": "ro" forbids writes even beside "p".
+// overrides "id". Unlike there, "a": "ro" forbids writes, and managing, even beside "p".
 type claims struct {
 	jwt.RegisteredClaims
 	Access      string       `json:"a,omitempty"`
@@ -30,6 +31,12 @@ type claims struct {
 type permissions struct {
 	Read  names `json:"ro,omitzero"`
 	Write names `json:"rw,omitzero"`
+	// Manage is empty if it has another shape: then it is the application's own claim, and spoils no other.
+	Manage ifFits[managed] `json:"manage,omitzero"`
+}
+
+type managed struct {
+	Prefixes []string `json:"prefix"`
 }
 
 type names struct {
@@ -42,10 +49,19 @@ func (n names) lists(object string) bool {
 }
 
 func (n names) has(object string) bool {
-	return n.lists(object) ||
-		slices.ContainsFunc(n.Prefixes, func(prefix string) bool {
-			return len(prefix) <= len(object) && strings.EqualFold(prefix, object[:len(prefix)])
-		})
+	return n.lists(object) || slices.ContainsFunc(n.Prefixes, func(prefix string) bool { return begins(object, prefix) })
+}
+
+func begins(name, prefix string) bool {
+	return len(prefix) <= len(name) && strings.EqualFold(prefix, name[:len(prefix)])
+}
+
+// managedPrefixes leaves out an empty one, which a slip in the issuer would give, and which would cover every object.
+func (c *claims) managedPrefixes() []string {
+	if c.Permissions == nil || c.Access == "ro" {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(c.Permissions.Manage.value.Prefixes), func(prefix string) bool { return prefix == "" })
 }
 
 // isAdmin ignores "admin" in a narrowed token, where it is the application's own claim.

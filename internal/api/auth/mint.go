@@ -20,6 +20,8 @@ type Scope struct {
 	All      bool
 	Admin    bool
 	ReadOnly bool
+	// Manage adds to Prefix the right to create, fork, restore, export and delete its objects.
+	Manage bool
 	// Expires is zero for a token that lasts as long as its key.
 	Expires time.Time
 }
@@ -52,6 +54,10 @@ func (s Scope) claims() (*claims, error) {
 	switch {
 	case s.Admin && s.ReadOnly:
 		return nil, errors.New("an admin token cannot be read-only")
+	case s.Manage && s.Prefix == "":
+		return nil, errors.New("only a token for a prefix can be given the right to manage: add --prefix")
+	case s.Manage && s.ReadOnly:
+		return nil, errors.New("a token that manages a prefix cannot be read-only")
 	case s.Object != "":
 		name, err := call.ObjectName(s.Object)
 		c.Object = &name
@@ -59,6 +65,9 @@ func (s Scope) claims() (*claims, error) {
 	case s.Prefix != "":
 		prefix, err := call.ObjectName(s.Prefix)
 		c.Permissions = &permissions{Write: names{Prefixes: []string{prefix}}}
+		if s.Manage {
+			c.Permissions.Manage.value.Prefixes = []string{prefix}
+		}
 		if s.ReadOnly {
 			c.Permissions = &permissions{Read: c.Permissions.Write}
 		}

@@ -105,6 +105,9 @@ func (m members) claims() (*claims, error) {
 		return c, nil
 	}
 	c.Permissions = new(permissions)
+	if manage := new(names); scopes.names("manage", manage) == nil {
+		c.Permissions.Manage.value.Prefixes = manage.Prefixes
+	}
 	return c, errors.Join(scopes.names("ro", &c.Permissions.Read), scopes.names("rw", &c.Permissions.Write))
 }
 
@@ -161,6 +164,8 @@ type ifFits[T any] struct {
 	value  T
 	misfit bool
 }
+
+func (f ifFits[T]) MarshalJSON() ([]byte, error) { return json.Marshal(f.value) }
 
 func (f *ifFits[T]) UnmarshalJSON(text []byte) error {
 	if fits := json.Unmarshal(text, new(T)) == nil; fits {
