@@ -37,6 +37,7 @@ func TestACardFollowsItsObjectAndEachArrivalIsAnnounced(t *testing.T) {
 	if w.check(err); made != (history.Created{Warning: "mind src"}) {
 		t.Fatal(made)
 	}
+	w.wantCard("src", "", never, never)
 	n.Want("src", "SELECT count(*) FROM sqlite_schema", "0")
 	n.Exec("src", table, "INSERT INTO t VALUES (1, 'one')")
 	_, err = s.Create(ctx, "src", history.Origin{})
