@@ -14,22 +14,25 @@ import (
 
 // The kinds of problem.
 const (
-	lostWrite       = "lost write"
-	duplicateWrite  = "duplicate write"
-	refusedWriteRan = "refused write ran"
-	phantomWrite    = "phantom write"
-	staleRead       = "stale read"
-	undoneRead      = "undone read"
-	notLinearizable = "not linearizable"
-	inconclusive    = "inconclusive"
-	wrongTotal      = "wrong total"
-	unexpectedError = "unexpected error"
-	damaged         = "damaged database"
-	restoreDiffers  = "restore differs"
-	nodeFailed      = "node failed"
-	unhealthy       = "unhealthy"
-	noProgress      = "no progress"
-	drillFailed     = "drill stopped"
+	lostWrite        = "lost write"
+	duplicateWrite   = "duplicate write"
+	refusedWriteRan  = "refused write ran"
+	phantomWrite     = "phantom write"
+	staleRead        = "stale read"
+	undoneRead       = "undone read"
+	notLinearizable  = "not linearizable"
+	inconclusive     = "inconclusive"
+	wrongTotal       = "wrong total"
+	wrongMigrations  = "wrong migrations"
+	missingMigration = "missing migration"
+	missingRow       = "missing row"
+	unexpectedError  = "unexpected error"
+	damaged          = "damaged database"
+	restoreDiffers   = "restore differs"
+	nodeFailed       = "node failed"
+	unhealthy        = "unhealthy"
+	noProgress       = "no progress"
+	drillFailed      = "drill stopped"
 )
 
 // problems has the descriptions of each kind.
@@ -234,6 +237,7 @@ func (p problems) check(operations []*operation, final map[string]state, dir str
 			byRegister[name] = append(byRegister[name], op)
 		}
 	}
+	p.checkTenants(byObject)
 	for object, s := range final {
 		p.checkLog(object, byObject[object], s)
 		p.checkBalances(object, s)

@@ -25,6 +25,9 @@ type drill struct {
 	menu    []fault
 	load    *workload
 	driver  driver
+	tenants roster
+	// offered is how many migrations there are so far. Only one command runs at a time.
+	offered int64
 	// tainted is the node, if any, whose disk has a flipped bit that may not have been found yet.
 	tainted *host
 
@@ -88,6 +91,9 @@ func (d *drill) exercise(ctx context.Context, final map[string]state) (err error
 	if err := d.createObjects(ctx); err != nil {
 		return err
 	}
+	if err := d.createTenants(ctx); err != nil {
+		return err
+	}
 	if err := d.stress(ctx); err != nil {
 		return err
 	}
@@ -120,6 +126,7 @@ func (d *drill) stress(ctx context.Context) error {
 		d.load.start(ctx, stop, h.Name, hrana{h.URL, &http.Client{Transport: transport}}, rate*3/4/float64(len(d.hosts)))
 		d.load.running.Go(func() { d.watchCounters(stop, h) })
 	}
+	d.startTenants(ctx, stop)
 	begun := time.Now()
 	err := d.inflict(ctx, begun.Add(d.duration))
 	d.report.elapsed = time.Since(begun)

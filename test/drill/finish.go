@@ -20,6 +20,10 @@ func (d *drill) finish(ctx context.Context, final map[string]state) error {
 	if err := d.writeToAll(ctx); err != nil {
 		return err
 	}
+	tenants, err := d.finishMigrating(ctx)
+	if err != nil {
+		return err
+	}
 	d.checkHealth(ctx)
 	for _, object := range allObjects {
 		s, err := d.readFinal(ctx, object)
@@ -35,7 +39,7 @@ func (d *drill) finish(ctx context.Context, final map[string]state) error {
 	if err := d.sealAll(ctx, archive.New(g.Open(bucketPrefix))); err != nil {
 		return err
 	}
-	return d.restore(ctx, g, final)
+	return d.restore(ctx, g, final, tenants)
 }
 
 func (d *drill) writeToAll(ctx context.Context) error {
@@ -64,7 +68,7 @@ func (d *drill) sealAll(ctx context.Context, bucket *archive.Archive) error {
 				return err
 			}
 		}
-		unsealed := slices.DeleteFunc(slices.Clone(allObjects), func(object string) bool {
+		unsealed := slices.DeleteFunc(d.objects(), func(object string) bool {
 			m, err := bucket.Manifest(ctx, object)
 			return err == nil && m.Sealed
 		})
@@ -78,7 +82,11 @@ func (d *drill) sealAll(ctx context.Context, bucket *archive.Archive) error {
 			return err
 		}
 		for _, object := range unsealed {
-			if _, err := d.readState(ctx, d.driver, object); err != nil {
+			err := persist(ctx, "wake "+object, func(ctx context.Context) error {
+				_, err := d.driver.Object(object).Exec(ctx, "SELECT count(*) FROM sqlite_schema")
+				return err
+			})
+			if err != nil {
 				return err
 			}
 		}
@@ -134,7 +142,7 @@ func (d *drill) readState(ctx context.Context, from driver, object string) (s st
 }
 
 // restore verifies the bucket, and compares what a new node with a new etcd finds in it.
-func (d *drill) restore(ctx context.Context, g *gate, final map[string]state) error {
+func (d *drill) restore(ctx context.Context, g *gate, final map[string]state, tenants map[string]*tenantState) error {
 	verified, err := bucketcheck.Verify(ctx, archive.New(g.Open(bucketPrefix)), bucketcheck.VerifyOptions{TempDir: d.dir})
 	if err != nil {
 		return err
@@ -166,6 +174,19 @@ func (d *drill) restore(ctx context.Context, g *gate, final map[string]state) er
 		if want := final[object]; !reflect.DeepEqual(s, want) {
 			d.report.problems.add(restoreDiffers, "%s had %d rows, %v and %v; the bucket has %d, %v and %v",
 				object, len(want.Log), want.Registers, want.Accounts, len(s.Log), s.Registers, s.Accounts)
+		}
+	}
+	for name, want := range tenants {
+		var s *tenantState
+		err := persist(ctx, "read "+name+" from the bucket alone", func(ctx context.Context) (err error) {
+			s, err = from.tenant(ctx, name)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if !reflect.DeepEqual(s, want) {
+			d.report.problems.add(restoreDiffers, "%s had %v; the bucket has %v", name, want, s)
 		}
 	}
 	return nil

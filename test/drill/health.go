@@ -51,8 +51,8 @@ func (d *drill) zonesAreSpanned(ctx context.Context) error {
 	if d.profile.embedded && !d.oneInEachZone(seats) {
 		return fmt.Errorf("etcd's seats are on %v", seats)
 	}
-	for _, object := range allObjects {
-		info, err := d.driver.Admin().Inspect(ctx, object)
+	for _, object := range d.objects() {
+		info, err := d.inspect(ctx, object)
 		if err != nil {
 			return err
 		}

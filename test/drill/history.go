@@ -40,6 +40,10 @@ const (
 	opTransfer = "transfer" // Money moves, and the log gets the token Value, in Row.
 	opAudit    = "audit"    // Saw is the sum of all accounts.
 	opBulk     = "bulk"     // A table that is never checked grows, is dropped, or is vacuumed.
+
+	opTenantWrite = "tenant write" // A parent and a child get the token Value.
+	opTenantRead  = "tenant read"  // Tenant is what it holds.
+	opMigrate     = "migrate"      // Every tenant gets the first Value migrations.
 )
 
 // operation is one thing that a client did, and what it saw.
@@ -55,6 +59,7 @@ type operation struct {
 	Saw     int64         `json:"saw"`
 	Row     int64         `json:"row,omitempty"`
 	Outcome outcome       `json:"outcome"`
+	Tenant  *tenantState  `json:"tenant,omitempty"`
 
 	Code     string `json:"code,omitempty"`
 	Error    string `json:"error,omitempty"`
@@ -80,6 +85,12 @@ type history struct {
 func (h *history) record(op *operation, do func() error) error {
 	op.Start = time.Since(h.begun)
 	err := do()
+	h.end(op, err)
+	return err
+}
+
+// end adds an operation that has its start.
+func (h *history) end(op *operation, err error) {
 	op.End, op.Outcome = time.Since(h.begun), outcomeOf(err)
 	if err != nil {
 		op.Code, op.Error = cmp.Or(client.ErrorCode(err), "no answer"), err.Error()
@@ -90,7 +101,6 @@ func (h *history) record(op *operation, do func() error) error {
 	if op.Role == "owner" {
 		h.owners[op.Object] = op.ServedBy
 	}
-	return err
 }
 
 func (h *history) owner(object string) string {

@@ -260,8 +260,8 @@ func (d *drill) setsAreWhole(ctx context.Context) error {
 			}
 		}
 	}
-	for _, object := range allObjects {
-		info, err := d.driver.Admin().Inspect(ctx, object)
+	for _, object := range d.objects() {
+		info, err := d.inspect(ctx, object)
 		if err != nil {
 			return err
 		}
