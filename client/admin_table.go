@@ -52,7 +52,7 @@ type tableLine struct {
 
 // table sends a request, and returns once the columns are known or the answer has ended.
 func (a Admin) table(ctx context.Context, request adminRequest, watch tableWatch) (*Table, error) {
-	response, err := a.send(ctx, request)
+	response, err := a.send(ctx, request) //nolint:bodyclose // the Table closes it
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,10 @@ An object that fails stays whole at its old version, and makes the exit status 1
 			return m.showStatus(ctx, admin)
 		case m.stop:
 			run, err := admin.StopMigration(ctx, m.prefix)
-			return cmp.Or(err, m.printUnless(err, run))
+			if err != nil {
+				return err
+			}
+			return m.printRun(run)
 		case m.forget:
 			return m.forgetSchema(ctx, admin)
 		}
@@ -99,7 +102,7 @@ func (m *migration) run(ctx context.Context, admin client.Admin) error {
 	shown.end()
 	switch code := client.ErrorCode(err); {
 	case err == nil || code == client.CodeIncomplete:
-		return errors.Join(m.printUnless(nil, run), err)
+		return errors.Join(m.printRun(run), err)
 	case run.ID != "" && ctx.Err() != nil:
 		return fmt.Errorf("interrupted, but the run goes on in the cluster: run this again to follow it, or end it with `covey migrate --prefix %s --stop`", m.prefix)
 	case run.ID != "":
@@ -108,11 +111,7 @@ func (m *migration) run(ctx context.Context, admin client.Admin) error {
 	return errors.New(printable(err.Error()))
 }
 
-// printUnless prints a run, unless there was an error in place of one.
-func (m *migration) printUnless(err error, run client.MigrationRun) error {
-	if err != nil {
-		return nil
-	}
+func (m *migration) printRun(run client.MigrationRun) error {
 	for _, warning := range run.Warnings {
 		m.warn(warning)
 	}

@@ -38,6 +38,7 @@ func TestMigrateAndQueryCommands(t *testing.T) {
 		{"SELECT number AS n FROM _covey_migrations", "--then SELECT(sum(n))FROM[results]", "acme: no such table: _covey_migrations\n", "so --then was not run"},
 		{"DELETE FROM t", "", "", "needs --write"},
 		{"DELETE FROM t", "--write", "", "add --yes to write to the 2 objects"},
+		{"SELECT 1", "--write --yes --key k --then SELECT(x)FROM[results]", "", "add --key k"},
 		{"\ufeffDELETE FROM t\r\n", "--write --yes --format list", "object|changes\nable|1\nacme|2\n", ""},
 	} {
 		out, err := o.run(c[0], "sql --prefix a "+c[1])

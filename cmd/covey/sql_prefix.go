@@ -26,6 +26,8 @@ type prefixSQL struct {
 	*adminCommand
 	prefix  string
 	options client.QueryAllOptions
+	// begun is set once the node has taken the SQL.
+	begun bool
 }
 
 func (p *prefixSQL) addFlags() {
@@ -113,6 +115,7 @@ func (p *prefixSQL) query(ctx context.Context, admin client.Admin, text string, 
 		return err
 	}
 	defer table.Close()
+	p.begun = true
 	if p.options.Then != "" {
 		shown.end()
 	}
@@ -120,15 +123,15 @@ func (p *prefixSQL) query(ctx context.Context, admin client.Admin, text string, 
 }
 
 func (p *prefixSQL) explain(err error) error {
-	switch code := client.ErrorCode(err); {
+	code := client.ErrorCode(err)
+	switch {
 	case code == client.CodeIncomplete && p.options.Then != "" && !p.options.Partial:
-		return fmt.Errorf("%w, so --then was not run: add --partial for the result of the others", err)
-	case code == client.CodeIncomplete && p.options.Write:
-		return fmt.Errorf("%w, and the others have the write. To try those that were unavailable, and no other again, add --key %s", err, printable(p.options.Key))
+		err = fmt.Errorf("%w, so --then was not run: add --partial for the result of the others", err)
 	case code == client.CodeIncomplete:
-		return fmt.Errorf("%w, so the result is not whole", err)
-	case p.options.Write && (code == client.CodeOutcomeUnknown || code == client.CodeUnavailable):
-		return fmt.Errorf("%w\nSome objects may have the write. To finish without repeating it, run this again within the hour, with --key %s", err, printable(p.options.Key))
+		err = fmt.Errorf("%w, so the result is not whole", err)
+	}
+	if err != nil && p.options.Write && (p.begun || code == client.CodeOutcomeUnknown) {
+		return fmt.Errorf("%w\nSome objects may have the write. To run this again without repeating it, add --key %s, within the hour", err, printable(p.options.Key))
 	}
 	return err
 }

@@ -12,6 +12,8 @@ import (
 type Preparer interface {
 	// Wants is given the manifest's summary, which is stale if the last owner did not seal. It does not wait.
 	Wants(object string, known *archive.Migration, stale bool) bool
+	// Behind reports whether a sealed object lacks what all others under its prefix have, and so must be woken to be read. It does not wait.
+	Behind(object string, known *archive.Migration) bool
 	// Prepare returns once it has done what it can, or ctx has ended.
 	Prepare(ctx context.Context, object Owned)
 }
@@ -22,6 +24,11 @@ type Owned struct{ *Residency }
 // Call implements call.Caller.
 func (w Owned) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	return w.sql.Call(ctx, request, emit)
+}
+
+// Behind is the Preparer's, for a sealed manifest.
+func (w *World) Behind(m *archive.Manifest) bool {
+	return w.Preparer != nil && w.Preparer.Behind(m.Name, m.Card.Migration)
 }
 
 // beginPreparing holds calls back while the Preparer works, if it has anything to do.

@@ -32,7 +32,7 @@ func (o *Object) stageSealed(w *watch) (wal.Snapshot, error) {
 	switch done(); {
 	case err == nil && !m.Exists():
 		return nil, call.Fail(call.CodeNotFound, "there is no object named %q", o.name)
-	case err != nil || !m.Sealed || o.awaitCopy(w.ctx) != nil:
+	case err != nil || !m.Sealed || o.Behind(m) || o.awaitCopy(w.ctx) != nil:
 		return nil, engine.CopyBehind{}
 	}
 	staged, err := o.stageFromBucket(w, m, nil, m.Position())

@@ -5,9 +5,7 @@ package many_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -83,13 +81,9 @@ func (s *site) close() {
 // metric sums the series that begin so, over all nodes.
 func (s *site) metric(series string) (sum float64) {
 	for _, n := range s.nodes {
-		response := must(http.Get(n.URL() + "/metrics"))
-		for line := range strings.Lines(string(must(io.ReadAll(response.Body)))) {
-			if words := strings.Fields(line); strings.HasPrefix(line, series) {
-				sum += must(strconv.ParseFloat(words[len(words)-1], 64))
-			}
-		}
-		response.Body.Close()
+		// A series is not there until it has counted something.
+		value, _ := (&cluster.Node{URL: n.URL()}).Metric(context.Background(), series)
+		sum += value
 	}
 	return sum
 }

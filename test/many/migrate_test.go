@@ -5,12 +5,17 @@ import (
 	"context"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/tenant/policy"
 )
 
 const (
@@ -111,6 +116,43 @@ func TestImportedForkedAndRestoredObjectsCatchUp(test *testing.T) {
 
 	t.equal(t.cold(bad, "unfit"), "[unfit could not be brought up to the schema of its prefix, and serves as it is: 2, line 2: UNIQUE constraint failed: t.a]")
 	t.wantVersions("[{2 5 0} {1 1 1}]")
+}
+
+// The objects are as a node leaves them that dies just after it has published one.
+func TestWorkOnManyObjectsNeverSeesOneThatIsBehind(test *testing.T) {
+	t := newTenants(test)
+	t.migrate(steps(createT, uniqueT), usual, "done 0 0")
+	stored := archive.NewAt(must(bucket.OpenDir(filepath.Join(t.dir, "bucket"))), format.At(format.Newest))
+	arrive := func(name string) {
+		op := must(stored.Begin(t.Context(), t.prefix+name, 0, time.Minute))
+		defer op.End(t.Context())
+		t.check(op.Publish(t.Context(), must(stored.Manifest(t.Context(), t.prefix+name)), archive.Replacement{}))
+	}
+	arrive("read")
+	t.wantRows("SELECT a FROM t", "", "object a|read second")
+	arrive("written")
+	text, _, err := t.query("DELETE FROM t", client.QueryAllOptions{Write: true})
+	t.check(err)
+	t.equal(text, "object changes|read 1|written 1")
+}
+
+// The run is made to look finished, as it would to a node that was cut off while it had the object.
+func TestObjectsThatARunHasMissedCatchUp(test *testing.T) {
+	t := newTenants(test)
+	t.cold(good, "a", "awake", "cold")
+	t.migrate(steps(createT), usual, "done 3 0")
+	t.want("awake", "SELECT 1", "1")
+	t.migrate(steps(createT, uniqueT), client.MigrateOptions{Canary: 1}, "done 1 0")
+	outside := must(policy.Load(t.Context(), policy.Options{Bucket: must(bucket.OpenDir(filepath.Join(t.dir, "bucket"))), Level: format.At(format.Newest)}))
+	t.check(outside.EditSchemas(t.Context(), func(schemas map[string]policy.Schema) error {
+		schemas[t.prefix] = policy.Schema{Run: schemas[t.prefix].Run, Files: 2, Settled: 2, Newborn: 2}
+		return nil
+	}))
+	// Any change has every node read the shard.
+	must(t.admin.SetPrefix(t.Context(), t.prefix, client.SettingsChange{Set: client.SettingValues{Labels: map[string]string{"a": "b"}}}))
+	t.await("the resident one has caught up", func() bool { return must(t.admin.Schemas(t.Context(), t.prefix))[0].Versions[0].Objects == 2 })
+	t.want("awake", "SELECT count(*) FROM t", "3")
+	t.want("cold", "SELECT count(*) FROM t", "3")
 }
 
 func TestAFailureStopsTheRunAndLeavesTheObjectWhole(test *testing.T) {
@@ -269,6 +311,8 @@ func TestARebuildKeepsChildrenAndLeavesNoNewOrphan(test *testing.T) {
 		"with the PRAGMA":          {"", off + rebuild("teams", teams, "true") + "PRAGMA foreign_keys=ON", "", "2"},
 		"without it":               {"", rebuild("teams", teams, "true"), "", "2"},
 		"inside its own BEGIN":     {"", "BEGIN; PRAGMA foreign_keys = 'off'; DELETE FROM teams; INSERT INTO teams (id) VALUES (1), (2); END", "", "2"},
+		"with no rename":           {"", "CREATE TABLE tmp AS SELECT * FROM teams; DROP TABLE teams; CREATE TABLE teams (" + teams + "); INSERT INTO teams SELECT * FROM tmp; DROP TABLE tmp", "", "2"},
+		"with the rename first":    {"DELETE FROM players;", "ALTER TABLE teams RENAME TO old; CREATE TABLE teams (" + teams + "); DROP TABLE old", "it would leave players referring to old", "0"},
 		"a parent is lost":         {"", off + rebuild("teams", teams, "name NOT NULL"), orphans, "2"},
 		"an old orphan":            {oldOrphan, off + rebuild("players", players, "true"), "", "3"},
 		"an old orphan is renamed": {oldOrphan, off + "ALTER TABLE players RENAME TO p; CREATE VIEW players AS SELECT * FROM p", "", "3"},

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/coveydb/covey/internal/api/auth"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/archive"
@@ -72,8 +70,6 @@ type Options struct {
 type handler struct {
 	Options
 	turns turns
-	// sizes has a database's size in bytes by the key of its last segment.
-	sizes *lru.Cache[string, uint64]
 }
 
 // action answers a request with a value for JSON, or nil if it has answered itself.
@@ -85,7 +81,6 @@ type methods map[string]action
 // New returns the handler of every route below [Path].
 func New(options Options) http.Handler {
 	h := &handler{Options: options, turns: newTurns()}
-	h.sizes, _ = lru.New[string, uint64](cachedSizes)
 	routes := http.NewServeMux()
 	all := h.routes()
 	maps.Copy(all, h.activityRoutes())

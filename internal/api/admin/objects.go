@@ -19,9 +19,7 @@ const (
 	usualPage = 100
 	maxPage   = 1000
 
-	detailTimeout    = 3 * time.Second
-	cachedSizes      = 1024
-	maxSizeReadBytes = 16 << 20
+	detailTimeout = 3 * time.Second
 )
 
 type listed struct {
@@ -84,7 +82,7 @@ func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (
 	if p := status.Progress; p != nil && p.Pages != nil {
 		info.SizeBytes = uint64(*p.Pages) * wal.PageSize
 	} else {
-		info.SizeBytes = h.size(ctx, status.Manifest)
+		info.SizeBytes = h.Cluster.Archive().Size(ctx, status.Manifest)
 	}
 	if status.Progress == nil {
 		h.countPacks(ctx, status.Manifest, &info)
@@ -103,37 +101,6 @@ func (h *handler) countPacks(ctx context.Context, m *archive.Manifest, info *cli
 		info.Position, info.Released, info.Generation = head, head, head.Generation
 		info.Bucket = client.BucketCopy{Position: head, LastCommit: last.Time.UTC()}
 		info.SizeBytes = uint64(last.Pages) * wal.PageSize
-	}
-}
-
-// size finds the database's size in the last commit that the bucket holds. Where
-// that is too much to read, it estimates.
-func (h *handler) size(ctx context.Context, m *archive.Manifest) uint64 {
-	segments := m.Image.Segments
-	if len(segments) == 0 {
-		return m.Image.BaseBytes()
-	}
-	last := segments[len(segments)-1]
-	if size, known := h.sizes.Get(string(last.Hash)); known {
-		return size
-	}
-	estimate := m.Image.BaseBytes() + last.To - segments[0].From
-	// Of the segments that were shipped together, only the first is sure to begin with a transaction.
-	from := segments[slices.IndexFunc(segments, func(s archive.Segment) bool { return s.Last.Equal(last.Last) })].From
-	if last.To-from > maxSizeReadBytes {
-		return estimate
-	}
-	stream := wal.Stream(ctx, h.Cluster.Archive().Source(m.Name, m.Lineage, m.Image), from, last.To)
-	defer stream.Close()
-	for reader := wal.NewReader(stream, from); ; {
-		tx, err := reader.Next(nil)
-		if err != nil {
-			return estimate
-		}
-		if size := uint64(tx.Pages) * wal.PageSize; tx.End == last.To {
-			h.sizes.Add(string(last.Hash), size)
-			return size
-		}
 	}
 }
 

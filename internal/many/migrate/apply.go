@@ -212,6 +212,9 @@ func (s *script) runChecked(ctx context.Context, session *visit.Session, opening
 		err = after.checkAgainst(before)
 	}
 	if err == nil {
+		err = checkRenamedParents(ctx, session, s.newNames)
+	}
+	if err == nil {
 		_, err = session.Run(ctx, visit.SQL("COMMIT"))
 	}
 	return err

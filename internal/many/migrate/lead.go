@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coveydb/covey/client"
@@ -96,6 +97,8 @@ type leader struct {
 	*Service
 	run  runRef
 	plan *plan
+	// displaced is set once the run has been another's, even for a moment, so that objects may have been left out.
+	displaced atomic.Bool
 
 	mu     sync.Mutex
 	record *progress
@@ -112,7 +115,7 @@ func (l *leader) work(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := l.tour(ctx, names); err != nil || !l.leads(l.run) {
+	if err := l.tour(ctx, names); err != nil || l.displaced.Load() {
 		return err
 	}
 	slices.SortFunc(l.record.Failures, func(a, b client.ObjectFailure) int { return strings.Compare(a.Name, b.Name) })
@@ -179,7 +182,10 @@ func (l *leader) tour(ctx context.Context, names []string) error {
 	})
 	err := visit.Tour[outcome]{
 		Pace: l.pace, Rate: l.plan.Rate, Window: window,
-		Enough: func() bool { return l.failedTooOften() || !l.leads(l.run) },
+		Enough: func() bool {
+			l.displaced.Store(!l.leads(l.run))
+			return l.displaced.Load() || l.failedTooOften()
+		},
 		// Counted here, and not in order, so that a failure stops the run at once.
 		Visit: func(ctx context.Context, name string) (outcome, error) {
 			done, err := l.migrate.Do(ctx, name, assignment{Run: l.run})

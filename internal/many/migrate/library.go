@@ -123,6 +123,12 @@ func (l *Library) Wants(name string, known *archive.Migration, stale bool) bool 
 	return prefix != "" && (owed(schema, known) > 0 || stale && (known == nil || known.Number < schema.Files))
 }
 
+// Behind implements object.Preparer.
+func (l *Library) Behind(name string, known *archive.Migration) bool {
+	_, schema := l.policy.SchemaOf(name)
+	return schema.Settled > 0 && owed(schema, known) > 0
+}
+
 // Prepare implements object.Preparer.
 func (l *Library) Prepare(ctx context.Context, o object.Owned) {
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {

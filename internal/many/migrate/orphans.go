@@ -107,3 +107,19 @@ func (o orphans) checkAgainst(before orphans) error {
 	// The key is the tenant's data, and this text goes to the log and the catalog.
 	return call.Fail("SQLITE_CONSTRAINT", "FOREIGN KEY constraint failed: it would leave new orphans (%d), the first a row of %s whose parent in %s is missing", added, first.table, first.parent)
 }
+
+// checkRenamedParents finds a rebuild that renames the old table first. The children's keys
+// follow the rename, and name no table once it is dropped. With no rows, they are no orphans.
+func checkRenamedParents(ctx context.Context, s *visit.Session, newNames []string) error {
+	if len(newNames) == 0 {
+		return nil
+	}
+	dangling, err := s.Values(ctx, `SELECT child.name, reference."table" FROM sqlite_schema child, pragma_foreign_key_list(child.name) reference
+		WHERE child.type = 'table' AND NOT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = reference."table" COLLATE NOCASE)`)
+	for pair := range slices.Chunk(texts(dangling), 2) {
+		if slices.Contains(newNames, strings.ToUpper(pair[1])) {
+			return call.Fail("SQLITE_ERROR", "it would leave %s referring to %s, which is gone: build the new table under another name, drop the old one, and rename last", pair[0], pair[1])
+		}
+	}
+	return err
+}

@@ -26,6 +26,8 @@ type script struct {
 	statements []statement
 	// keysOff runs it with no foreign keys, and keysUnsure has it checked for orphans.
 	keysOff, keysUnsure bool
+	// newNames are those that it renames tables to, in upper case.
+	newNames []string
 }
 
 type statement struct {
@@ -50,7 +52,6 @@ func compile(m client.Migration, digestBefore string) (*script, error) {
 	for _, saved := range []string{m.SQL, text, strings.ReplaceAll(text, "\n", "\r\n")} {
 		s.toolHashes = append(s.toolHashes, hash(saved), hash("\ufeff"+saved))
 	}
-	var drops, renames bool
 	text = breakpoint.ReplaceAllString(text, ";")
 	for line := 1; ; {
 		next, rest, _ := sqltext.Cut(text)
@@ -67,12 +68,9 @@ func compile(m client.Migration, digestBefore string) (*script, error) {
 			s.statements = append(s.statements, statement{next, line})
 		}
 		s.notePragma(words)
-		drops = drops || words[0] == "DROP" && slices.Index(words, "TABLE") == 1
-		renames = renames || words[0] == "ALTER" && strings.Contains(strings.Join(words, " "), " RENAME TO ")
+		s.noteTables(words)
 		line, text = line+strings.Count(next, "\n"), rest
 	}
-	// A rebuild that was written for the sqlite3 shell does not switch foreign keys off, since they are off there.
-	s.keysOff = s.keysOff || drops && renames
 	s.keysUnsure = s.keysUnsure || s.keysOff
 	return s, nil
 }
@@ -95,6 +93,14 @@ func refusal(words []string) string {
 		return "a migration is SQL, and cannot have the commands of a shell"
 	}
 	return ""
+}
+
+func (s *script) noteTables(words []string) {
+	// A rebuild that was written for the sqlite3 shell does not switch foreign keys off, since they are off there.
+	s.keysOff = s.keysOff || words[0] == "DROP" && slices.Index(words, "TABLE") == 1
+	if i := slices.Index(words, "RENAME"); words[0] == "ALTER" && i > 0 && i+2 < len(words) && words[i+1] == "TO" {
+		s.newNames = append(s.newNames, words[i+2])
+	}
 }
 
 func (s *script) notePragma(words []string) {

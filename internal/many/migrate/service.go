@@ -120,6 +120,7 @@ func (s *Service) Arrived(ctx context.Context, name string) (warning string) {
 func (s *Service) Run(ctx context.Context) {
 	var leaders sync.WaitGroup
 	defer leaders.Wait()
+	leaders.Go(func() { s.catchUpResidents(ctx) })
 	var leading sync.Map
 	for clock.Sleep(ctx, clock.Real, tick) {
 		for prefix, schema := range s.policy.Schemas() {

@@ -120,7 +120,9 @@ func (s *Service) gather(ctx context.Context, t task, names []string, to receive
 		case a.Large:
 			err = s.stream(ctx, name, t, take)
 		default:
-			err = a.give(take)
+			if err = a.give(take); err != nil && t.Key != "" {
+				err = call.Fail(call.AsFailure(err).GetCode(), "it has the write, but %v", err)
+			}
 		}
 		if m.broken != nil || ctx.Err() != nil {
 			return m.broken

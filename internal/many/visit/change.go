@@ -22,7 +22,7 @@ const (
 
 // Change is work that may write to an object.
 type Change struct {
-	// Needless, unless nil, spares a sealed object by its card.
+	// Needless is nil unless the work is a migration. It spares a sealed object by its card.
 	Needless func(*archive.Migration) bool
 	// Work returns the summary for the card, or nil to leave that. After an error, what it has committed may or may not be kept.
 	Work func(ctx context.Context, db call.Caller) (*archive.Migration, error)
@@ -39,6 +39,7 @@ func (v *Visitor) Change(ctx context.Context, name string, c Change) error {
 	switch {
 	case err != nil || c.spares(m):
 		return err
+	case c.Needless == nil && v.node.Objects().Behind(m):
 	case m.Amendable() && m.Image.BaseBytes() <= maxAmendedBaseBytes && m.Lineage.Length-m.Lineage.Base().Length <= maxAmendedWALBytes:
 		return v.amend(ctx, m, c)
 	}
