@@ -35,6 +35,8 @@ const (
 	ReasonAbsent = "absent"
 	// ReasonRestored means that the object has been restored to that very time already.
 	ReasonRestored = "restored"
+	// ReasonReused means that a new object has the name of the one that was deleted.
+	ReasonReused = "reused"
 )
 
 // Outcome is what an order for a prefix did with one object.
@@ -98,6 +100,13 @@ func (a Admin) DeletePrefix(ctx context.Context, prefix string, selection Select
 // too. It skips those that were not there then. To resume it, call it again with the very same time.
 func (a Admin) RestorePrefix(ctx context.Context, prefix string, at time.Time, selection Selection) (PrefixResult, error) {
 	order := prefixOrder{Selection: selection, prefix: prefix, verb: "restore", fields: map[string]any{"at": stamp(at)}}
+	return order.run(ctx, a, order.readLines)
+}
+
+// UndeletePrefix brings back the objects of a prefix that have been deleted since a time, each with
+// its last write. It touches none that is there. To resume it, call it again.
+func (a Admin) UndeletePrefix(ctx context.Context, prefix string, since time.Time, selection Selection) (PrefixResult, error) {
+	order := prefixOrder{Selection: selection, prefix: prefix, verb: "restore", fields: map[string]any{"deleted_since": stamp(since)}}
 	return order.run(ctx, a, order.readLines)
 }
 

@@ -64,13 +64,15 @@ func TestPrefixCommands(t *testing.T) {
 	o.prints("delete --prefix p- --yes", "Deleted 0 objects.")
 	o.prints("create p-b", "Created")
 	o.prints("set p-b protected=true", "")
-	out, err := o.run("", undo)
+	o.prints(undo+" --dry-run", "p-a  restore\np-b  skipped: a new object has its name")
+	o.fails("restore --prefix p- --at 1h", "no object of p- existed at")
+	out, err := o.run("", strings.Replace(undo, "--deleted-since", "--at", 1))
 	if err == nil || !strings.Contains(err.Error(), "1 object failed: p-b") || !strings.Contains(out, "p-b is protected") || !strings.Contains(out, "Restored 2 objects") {
 		t.Fatal(out, err)
 	}
 	o.prints("sql p-a CREATE/**/TABLE/**/since(a)", "")
 	o.prints("set p-b protected=", "")
-	o.prints(after(t, err.Error(), "To resume:"), "p-a  skipped: it has been restored to that time already\np-b  restore\n")
+	o.prints(after(t, err.Error(), "To resume:"), "p-a  skipped: it has been restored to that time already; to do so again, change the time by a microsecond\np-b  restore\n")
 	o.prints("export p-a -", "since")
 	o.prints("export p-b -", "first")
 }

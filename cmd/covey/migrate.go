@@ -118,24 +118,27 @@ func (m *migration) printRun(run client.MigrationRun) error {
 	for _, f := range run.Failures {
 		fmt.Fprintln(m.ErrOrStderr(), printable(f.Name+": "+f.Message))
 	}
-	return m.print(run, func(w io.Writer) { fmt.Fprintln(w, printable(m.summary(run))) })
+	return m.print(run, func(w io.Writer) { fmt.Fprintln(w, m.summary(run)) })
 }
 
 func (m *migration) summary(run client.MigrationRun) string {
+	run.Target = printable(run.Target)
 	current, failed := run.Done-run.Migrated-len(run.Failures), len(run.Failures)
 	switch {
 	case m.options.DryRun:
 		return fmt.Sprintf("Dry run to %s on %s: %d would be migrated, %d need nothing, %d would fail. Nothing was changed.",
 			run.Target, count(run.Total, "object"), run.Migrated, current, failed)
-	case run.Total == 0 && m.options.Canary == 0:
+	case run.Total == 0 && m.options.Canary == 0 && !m.stop:
 		return fmt.Sprintf("No object's name begins with %s yet. New ones will be born at %s.", m.prefix, run.Target)
 	}
 	text := fmt.Sprintf("Migrated %s to %s; %d needed nothing, %d failed", count(run.Migrated, "object"), run.Target, current, failed)
 	if left := run.Total - run.Done; left > 0 {
 		text += fmt.Sprintf(", %d not reached", left)
 	}
-	if len(run.Canaries) > 0 {
-		return fmt.Sprintf("%s. The canaries are %s to %s. The others, and new ones, wait for a run without --canary.", text, run.Canaries[0], run.Canaries[len(run.Canaries)-1])
+	if m.stop {
+		return "No run is under way now. The last one: " + text + "."
+	} else if len(run.Canaries) > 0 {
+		return text + ".\nCanaries: " + someOf(run.Canaries) + ". The others, and new ones, wait for a run without --canary."
 	}
 	return text + "."
 }

@@ -76,6 +76,9 @@ func (p *prefixCommand) run(ctx context.Context, job prefixJob) error {
 	if len(plan.Objects) == 0 && !job.mayFindNothing {
 		return fmt.Errorf("there is nothing to %s: no object's name begins with %q", job.verb, p.prefix)
 	}
+	if !job.at.IsZero() && !slices.ContainsFunc(plan.Objects, func(o client.Outcome) bool { return o.Reason != client.ReasonAbsent }) {
+		return fmt.Errorf("there is nothing to %s: no object of %s existed at %s", job.verb, p.prefix, timeText(job.at))
+	}
 	names := plan.Names(client.StatePlanned)
 	if p.dryRun {
 		return p.report(job, plan, nil)
@@ -100,10 +103,13 @@ func (p *prefixCommand) run(ctx context.Context, job prefixJob) error {
 		err = errors.New("interrupted")
 	}
 	listOutcomes(p.ErrOrStderr(), job, slices.DeleteFunc(slices.Clone(result.Objects), func(o client.Outcome) bool { return o.State == client.StateDone }))
+	warned := map[string]bool{}
 	for _, o := range result.Objects {
-		if o.Warning != "" {
-			p.warn(o.Name + ": " + o.Warning)
+		// One that is about a single object has its name.
+		if !warned[o.Warning] {
+			p.warn(o.Warning)
 		}
+		warned[o.Warning] = true
 		if i, found := slices.BinarySearchFunc(plan.Objects, o.Name, func(o client.Outcome, name string) int { return strings.Compare(o.Name, name) }); found {
 			plan.Objects[i] = o
 		}
@@ -122,7 +128,9 @@ func listOutcomes(w io.Writer, job prefixJob, outcomes []client.Outcome) {
 		case o.State != client.StateSkipped:
 			t.row(o.Name, job.verb)
 		case o.Reason == client.ReasonRestored:
-			t.row(o.Name, "skipped: it has been restored to that time already")
+			t.row(o.Name, "skipped: it has been restored to that time already; to do so again, change the time by a microsecond")
+		case o.Reason == client.ReasonReused:
+			t.row(o.Name, "skipped: a new object has its name; fork it with --at to get the old one")
 		case o.Reason == reasonExported:
 			t.row(o.Name, "skipped: its file is there already, and --force would overwrite it")
 		case job.at.IsZero():
@@ -155,7 +163,7 @@ func (p *prefixCommand) report(job prefixJob, result client.PrefixResult, stoppe
 			fmt.Fprintf(w, "; %d skipped", skipped)
 		}
 		if fmt.Fprintln(w, "."); job.undoable && done > 0 {
-			fmt.Fprintln(w, "To undo that:", p.again("restore", earliestUndo(result.Objects)))
+			fmt.Fprintln(w, "To undo that:", p.again("restore", time.Time{}, deletedSince(earliestUndo(result.Objects))...))
 		}
 	})
 	switch {
@@ -227,6 +235,19 @@ func (p *prefixCommand) restore(ctx context.Context, admin client.Admin, at time
 		verb: "restore", doing: "restoring", did: "Restored", at: at, detail: " to " + timeText(at), consequence: ", undoing their later writes",
 		order: func(ctx context.Context, selection client.Selection) (client.PrefixResult, error) {
 			return admin.RestorePrefix(ctx, p.prefix, at, selection)
+		},
+	})
+}
+
+func deletedSince(since time.Time) []string {
+	return []string{"--deleted-since", since.UTC().Format(time.RFC3339Nano)}
+}
+
+func (p *prefixCommand) undelete(ctx context.Context, admin client.Admin, since time.Time) error {
+	return p.run(ctx, prefixJob{
+		verb: "restore", doing: "restoring", did: "Restored", detail: " deleted since " + timeText(since), arguments: deletedSince(since), mayFindNothing: true,
+		order: func(ctx context.Context, selection client.Selection) (client.PrefixResult, error) {
+			return admin.UndeletePrefix(ctx, p.prefix, since, selection)
 		},
 	})
 }

@@ -14,12 +14,16 @@ import (
 
 // addAtFlag returns a time that stays zero unless --at is given.
 func (c *adminCommand) addAtFlag() *time.Time {
+	return c.addTimeFlag("at", "the last commit at or before `TIME`: RFC 3339, or an age such as 10m or 2d")
+}
+
+func (c *adminCommand) addTimeFlag(name, usage string) *time.Time {
 	at := new(time.Time)
-	c.Flags().Func("at", "the last commit at or before `TIME`: RFC 3339, or an age such as 10m or 2d", func(text string) (err error) {
+	c.Flags().Func(name, usage, func(text string) (err error) {
 		*at, err = admin.ParseTime(text, time.Now())
 		return err
 	})
-	cobra.CheckErr(c.RegisterFlagCompletionFunc("at", cobra.NoFileCompletions))
+	cobra.CheckErr(c.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions))
 	return at
 }
 
@@ -42,20 +46,26 @@ A restore is a new step in the object's history, so another can undo it. To look
 you leap, fork with --at.
 
 --prefix stands in for NAME, and restores every object of the prefix that was there at that
-time, also those deleted since. Given again with the same time, it skips those that are done.`,
+time, also those deleted since. Given again with the same time, it skips those that are done.
+With --deleted-since in place of --at, it only brings back deleted ones, each with its last write.`,
 		Example: `  covey restore acme --at 10m
   covey restore acme --at 2026-03-01T09:30:00Z --yes
   covey restore --prefix acme- --at 10m`,
 	})
 	at, many := c.addAtFlag(), c.addPrefixFlags("restore --prefix PREFIX --at TIME")
+	since := c.addTimeFlag("deleted-since", "with --prefix, in place of --at: bring back what was deleted since `TIME`")
 	c.PreRunE = func(_ *cobra.Command, args []string) error {
-		if at.IsZero() {
+		if !since.IsZero() && (!many.given() || !at.IsZero()) {
+			return errors.New("--deleted-since needs --prefix, and takes the place of --at")
+		} else if at.IsZero() && since.IsZero() {
 			return errors.New("say when to go back to, as in --at 10m")
 		}
 		return many.check(args)
 	}
 	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
-		if many.given() {
+		if !since.IsZero() {
+			return many.undelete(ctx, admin, *since)
+		} else if many.given() {
 			return many.restore(ctx, admin, *at)
 		}
 		name := args[0]

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os/signal"
 	"strings"
+	"syscall"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -70,6 +72,8 @@ func (p *prefixSQL) run(args []string, format shell.Options) error {
 				return err
 			}
 			p.options.Key = cmp.Or(p.options.Key, rand.Text())
+			// A closed pipe must not end the command before it has printed that.
+			signal.Ignore(syscall.SIGPIPE)
 		}
 		ctx, stop := interruptible(p.Context())
 		defer stop()

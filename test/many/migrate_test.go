@@ -3,6 +3,7 @@ package many_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -108,8 +109,7 @@ func TestImportedForkedAndRestoredObjectsCatchUp(test *testing.T) {
 	t.check(t.admin.Fork(t.Context(), t.prefix+"a", t.prefix+"early-fork", client.ForkOptions{At: early}))
 	t.check(t.admin.Fork(t.Context(), t.prefix+"a", t.prefix+"fork", client.ForkOptions{}))
 	t.exec("a", "INSERT INTO t VALUES ('undone')")
-	_, err = t.admin.Restore(t.Context(), t.prefix+"a", early)
-	t.check(err)
+	t.wantError(errors.New(must(t.admin.RestoreWithWarning(t.Context(), t.prefix+"a", early)).Warning), "any migration since that time has run again")
 	_, err = t.admin.Import(t.Context(), t.prefix+"csv", strings.NewReader("a\n1\n"), client.ImportOptions{Table: "t"})
 	t.check(err)
 	t.wantRows("SELECT group_concat(a ORDER BY a) AS a FROM t", "", "object a|a 1,second|csv 1,second|early-fork 1,second|fork 1,second|imported 1,second")
@@ -234,7 +234,7 @@ func TestAnAppliedFileCannotChange(test *testing.T) {
 	// With no plan to compare with, the object's own record refuses.
 	t.check(t.admin.ForgetSchema(t.Context(), t.prefix))
 	run := t.migrate([]client.Migration{{Name: "1_a", SQL: "SELECT 1"}}, usual, "stopped 0 1")
-	t.wantError(&client.Error{Message: run.Failures[0].Message}, "1_a has changed")
+	t.wantError(errors.New(run.Failures[0].Message), "1_a has changed")
 }
 
 func TestWhatCannotWorkIsRefused(test *testing.T) {
@@ -266,11 +266,16 @@ func TestARunOutlivesItsCallerAndCanBeStopped(test *testing.T) {
 	t.await("the first object is migrated", func() bool { return must(t.admin.Schemas(t.Context(), t.prefix))[0].Versions[0].Name == "1" })
 	t.equal(begin(), id)
 	t.want("during", "SELECT count(*) FROM log", "1")
+	t.want("02", "SELECT count(*) FROM log", "0") // to wake is not to jump the queue
+	t.cold(createLog+";", "imported")
+	t.want("imported", "SELECT count(*) FROM log", "1")
+	_, err := t.admin.Migrate(t.Context(), t.prefix, all, client.MigrateOptions{Canary: 1})
+	t.wantError(err, "another run is under way")
 	t.refused(steps(createLog), "a run is applying 1 as it was")
 	t.equal(must(t.admin.StopMigration(t.Context(), t.prefix)).State, client.MigrationStopped)
 	t.want("after", "SELECT count(*) FROM sqlite_schema", "0")
 	t.migrate(all, usual, "done 3 0")
-	t.wantRows("SELECT count(*) AS n FROM log", "SELECT min(n), max(n), count(*) FROM results", "min(n) max(n) count(*)|1 1 5")
+	t.wantRows("SELECT count(*) AS n FROM log", "SELECT min(n), max(n), count(*) FROM results", "min(n) max(n) count(*)|1 1 6")
 }
 
 func TestARunOutlivesTheNodesThatLeadIt(test *testing.T) {
@@ -333,7 +338,7 @@ func TestARebuildKeepsChildrenAndLeavesNoNewOrphan(test *testing.T) {
 				want = "done 0 2"
 			}
 			for _, f := range t.migrate(steps(c.script), client.MigrateOptions{MaxFailures: 2}, want).Failures {
-				t.wantError(&client.Error{Message: f.Message}, c.failure)
+				t.wantError(errors.New(f.Message), c.failure)
 			}
 			t.wantRows("SELECT count(*) AS n FROM players", "", "object n|awake "+c.players+"|cold "+c.players)
 			t.want("awake", "PRAGMA foreign_keys", "1")
@@ -357,10 +362,10 @@ func TestFoldersOfDrizzleAndPrisma(test *testing.T) {
 			t = newTenants(test)
 			migrated := string(must(os.ReadFile("testdata/" + tool + "/migrated.sql")))
 			t.cold(migrated, "a")
-			t.wantError(&client.Error{Message: t.migrate(all, usual, "stopped 0 1").Failures[0].Message}, "adopt that with --baseline")
+			t.wantError(errors.New(t.migrate(all, usual, "stopped 0 1").Failures[0].Message), "adopt that with --baseline")
 			changed := append([]client.Migration{{Name: all[0].Name, SQL: all[0].SQL + "-- later"}}, all[1:]...)
 			run := t.migrate(changed, client.MigrateOptions{Baseline: true}, "stopped 0 1")
-			t.wantError(&client.Error{Message: run.Failures[0].Message}, all[0].Name+" has changed since")
+			t.wantError(errors.New(run.Failures[0].Message), all[0].Name+" has changed since")
 
 			// As checked out on Windows.
 			for i := range all {

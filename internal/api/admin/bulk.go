@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/maintain/history"
@@ -75,13 +76,14 @@ func (h *handler) deletePrefix(w http.ResponseWriter, r *http.Request, prefix st
 func (h *handler) restorePrefix(w http.ResponseWriter, r *http.Request, prefix string) (any, error) {
 	var body struct {
 		selection
-		At string `json:"at"`
+		At           string `json:"at"`
+		DeletedSince string `json:"deleted_since"`
 	}
 	if err := readBody(r, &body); err != nil {
 		return nil, err
 	}
-	if body.At == "" {
-		return nil, badRequest(`a restore needs a time: send {"at": "TIME"}`)
+	if (body.At == "") == (body.DeletedSince == "") {
+		return nil, badRequest(`a restore needs a time: send {"at": "TIME"}, or else {"deleted_since": "TIME"}`)
 	}
 	if level := h.Level.Level(); level < format.Packed {
 		return nil, badRequest("restoring a prefix needs format level %d, which records what is done already, and the cluster is at %d: restore each object by name", format.Packed, level)
@@ -90,23 +92,32 @@ func (h *handler) restorePrefix(w http.ResponseWriter, r *http.Request, prefix s
 	if err != nil {
 		return nil, err
 	}
-	at, err := h.reachable(body.At)
+	at, err := h.reachable(body.At + body.DeletedSince)
 	if err != nil {
 		return nil, err
 	}
-	task := bulk.Restore(h.History, at, func(ctx context.Context, name string) (done history.Restored, err error) {
-		err = h.turns.run(ctx, func() (err error) {
-			if err = h.permitDeed(r, name, restoring); err == nil {
-				done, err = h.History.RestoreOnce(ctx, name, at)
-			}
-			return err
-		})
-		return done, err
+	task := bulk.Restore(h.History, at, func(ctx context.Context, name string) (history.Restored, error) {
+		return h.restoreInTurn(r, name, func() (history.Restored, error) { return h.History.RestoreOnce(ctx, name, at) })
 	})
+	if body.DeletedSince != "" {
+		task = bulk.Undeletion(h.Cluster.Archive(), at, func(ctx context.Context, deleted *archive.Manifest) (history.Restored, error) {
+			return h.restoreInTurn(r, deleted.Name, func() (history.Restored, error) { return h.History.Undelete(ctx, deleted) })
+		})
+	}
 	task.Check = h.foresee(r, restoring)
 	lines := progressLines{w: w}
 	totals, err := h.runBulk(r, order, task, func(o client.Outcome) { lines.write(o) })
 	return lines.end(bulkEnd{Totals: totals, At: at}, err)
+}
+
+func (h *handler) restoreInTurn(r *http.Request, name string, restore func() (history.Restored, error)) (done history.Restored, err error) {
+	err = h.turns.run(r.Context(), func() (err error) {
+		if err = h.permitDeed(r, name, restoring); err == nil {
+			done, err = restore()
+		}
+		return err
+	})
+	return done, err
 }
 
 func (h *handler) exportPrefix(w http.ResponseWriter, r *http.Request, prefix string) (any, error) {

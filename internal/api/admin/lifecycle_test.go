@@ -30,7 +30,7 @@ func wantOutcomes(t *testing.T, result client.PrefixResult, want string) {
 
 func TestCreateAndTheWarningsOfAnArrival(t *testing.T) {
 	f := serve(t, nodetest.New(t, 1, nil).Nodes[0], nil)
-	f.history.Arrived = func(_ context.Context, name string) string { return "mind " + name }
+	f.history.Arrived = func(_ context.Context, name string, _ bool) string { return "mind " + name }
 	f.want("POST objects/a/create", http.StatusOK, `{"name":"a","warning":"mind a"}`)
 	f.want("POST objects/a/create", http.StatusConflict, "ALREADY_EXISTS")
 	f.want(`POST objects/a/fork {"to":"b"}`, http.StatusOK, `{"name":"b","from":"a","warning":"mind b"}`)

@@ -55,7 +55,7 @@ func (s *Service) Create(ctx context.Context, name string, origin Origin) (Creat
 	if err != nil {
 		return Created{}, err
 	}
-	return Created{Expires: expires, Warning: s.arrive(ctx, name)}, nil
+	return Created{Expires: expires, Warning: s.arrive(ctx, name, !origin.At.IsZero())}, nil
 }
 
 func (s *Service) firstContent(ctx context.Context, name string, origin Origin) (*draft, error) {

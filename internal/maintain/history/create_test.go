@@ -28,7 +28,7 @@ func TestACardFollowsItsObjectAndEachArrivalIsAnnounced(t *testing.T) {
 	s := w.on(n)
 	s.Archive = n.Archive()
 	var arrived []string
-	s.Arrived = func(_ context.Context, name string) string {
+	s.Arrived = func(_ context.Context, name string, _ bool) string {
 		arrived = append(arrived, name)
 		return "mind " + name
 	}

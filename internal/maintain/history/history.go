@@ -54,8 +54,8 @@ type Options struct {
 	// TempDir holds whole databases while they are worked on.
 	TempDir string
 	// Arrived, unless nil, runs after every create, fork, import and restore that has succeeded.
-	// It cannot fail the operation, whose caller gets the warning.
-	Arrived func(ctx context.Context, name string) (warning string)
+	// It cannot fail the operation, whose caller gets the warning. past is set if the content is of an earlier time.
+	Arrived func(ctx context.Context, name string, past bool) (warning string)
 	Log     *slog.Logger
 }
 
@@ -97,11 +97,11 @@ func attend(ctx context.Context, verb, name string, operation func(ctx context.C
 }
 
 // arrive tells the hook of an object whose name has been checked.
-func (s *Service) arrive(ctx context.Context, name string) (warning string) {
+func (s *Service) arrive(ctx context.Context, name string, past bool) (warning string) {
 	if s.Arrived == nil {
 		return ""
 	}
-	return s.Arrived(ctx, strings.ToLower(name))
+	return s.Arrived(ctx, strings.ToLower(name), past)
 }
 
 // retry runs try again for as long as it fails with overtaken.

@@ -46,7 +46,7 @@ func (s *Service) ImportWithWarning(ctx context.Context, name, path string, repl
 	if err != nil {
 		return "", err
 	}
-	return s.arrive(ctx, name), nil
+	return s.arrive(ctx, name, false), nil
 }
 
 // checkShape is the last guard against an object that could never be opened.

@@ -18,7 +18,7 @@ type Restored struct {
 	UndoAt time.Time
 	// WasDeleted is set if it brought the object back.
 	WasDeleted bool
-	// Repeated is set if RestoreOnce found nothing to do.
+	// Repeated is set if RestoreOnce or Undelete found nothing to do.
 	Repeated bool
 	// Warning is from Arrived.
 	Warning string
@@ -33,16 +33,23 @@ func (s *Service) Restore(ctx context.Context, name string, at time.Time) error 
 
 // RestoreWithWarning is Restore, and also describes it.
 func (s *Service) RestoreWithWarning(ctx context.Context, name string, at time.Time) (Restored, error) {
-	return s.restoreTo(ctx, name, at, false)
+	return s.restoreTo(ctx, name, at, func(*archive.Manifest) bool { return false })
 }
 
 // RestoreOnce leaves an object alone whose last operation was a restore to that
 // very time, so that a repeated order does not undo what was written since.
 func (s *Service) RestoreOnce(ctx context.Context, name string, at time.Time) (Restored, error) {
-	return s.restoreTo(ctx, name, at, true)
+	return s.restoreTo(ctx, name, at, func(m *archive.Manifest) bool { return m.Card.RestoredTo.Equal(at) })
 }
 
-func (s *Service) restoreTo(ctx context.Context, name string, at time.Time, once bool) (done Restored, err error) {
+// Undelete brings an object back as it was just before the deletion that a manifest shows. It leaves it alone if anything has followed that.
+func (s *Service) Undelete(ctx context.Context, deleted *archive.Manifest) (Restored, error) {
+	return s.restoreTo(ctx, deleted.Name, deleted.Image.Since.Add(-time.Microsecond), func(m *archive.Manifest) bool {
+		return !m.Deleted || m.Epoch != deleted.Epoch
+	})
+}
+
+func (s *Service) restoreTo(ctx context.Context, name string, at time.Time, needless func(*archive.Manifest) bool) (done Restored, err error) {
 	if at.IsZero() {
 		return done, call.Fail(call.CodeBadRequest, "a restore needs a time")
 	}
@@ -50,7 +57,7 @@ func (s *Service) restoreTo(ctx context.Context, name string, at time.Time, once
 		return retry(errOvertaken, func() error {
 			// Any operation that follows this manifest overtakes the restore, so its card need not be read again under the seal.
 			return s.withMoment(ctx, name, at, func(m moment, op *archive.Operation) error {
-				if once && m.manifest.Card.RestoredTo.Equal(at) {
+				if needless(m.manifest) {
 					done = Restored{Repeated: true}
 					return nil
 				}
@@ -64,7 +71,7 @@ func (s *Service) restoreTo(ctx context.Context, name string, at time.Time, once
 		return Restored{}, err
 	}
 	if !done.Repeated {
-		done.Warning = s.arrive(ctx, name)
+		done.Warning = s.arrive(ctx, name, true)
 	}
 	return done, nil
 }

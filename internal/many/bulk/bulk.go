@@ -75,6 +75,8 @@ const (
 	// newer: its object was not there at the order's time.
 	newer
 	restored
+	// reused: a new object has taken the name of a deleted one.
+	reused
 )
 
 // Totals counts outcomes by their state.
@@ -155,6 +157,8 @@ func (o Order) attend(ctx context.Context, task Task, name string) (outcome clie
 	case err != nil:
 	case found == restored:
 		outcome = skipped(client.ReasonRestored)
+	case found == reused:
+		outcome = skipped(client.ReasonReused)
 	case found != wanted:
 		outcome = skipped(client.ReasonAbsent)
 	case o.DryRun:

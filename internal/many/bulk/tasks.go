@@ -57,11 +57,43 @@ func Restore(h *history.Service, at time.Time, restore func(ctx context.Context,
 			return presence(standing), err
 		},
 		do: func(ctx context.Context, name string) (client.Outcome, error) {
-			done, err := restore(ctx, name)
-			if done.Repeated {
-				return skipped(client.ReasonRestored), nil
+			return restoreOutcome(restore(ctx, name))
+		},
+	}
+}
+
+func restoreOutcome(done history.Restored, err error) (client.Outcome, error) {
+	if done.Repeated {
+		return skipped(client.ReasonRestored), nil
+	}
+	return client.Outcome{State: client.StateDone, UndoAt: done.UndoAt, WasDeleted: done.WasDeleted, Warning: done.Warning}, err
+}
+
+// Undeletion has undelete bring back each object that has been deleted since a time. It touches none that is there.
+func Undeletion(a *archive.Archive, since time.Time, undelete func(context.Context, *archive.Manifest) (history.Restored, error)) Task {
+	look := func(ctx context.Context, name string) (*archive.Manifest, finding, error) {
+		switch m, err := a.Manifest(ctx, name); {
+		case err != nil:
+			return nil, wanted, call.Fail(call.CodeUnavailable, "the manifest of %s cannot be read: %v", name, err)
+		case m.Deleted && len(m.Earlier) > 0 && !m.Image.Since.Before(since):
+			return m, wanted, nil
+		case m.Exists() && m.LastDeletion != 0 && m.Created().After(since):
+			return nil, reused, nil
+		}
+		return nil, absent, nil
+	}
+	return Task{
+		parallel: parallelCopies, withDeleted: true,
+		examine: func(ctx context.Context, name string) (finding, error) {
+			_, found, err := look(ctx, name)
+			return found, err
+		},
+		do: func(ctx context.Context, name string) (client.Outcome, error) {
+			deleted, _, err := look(ctx, name)
+			if deleted == nil {
+				return skipped(client.ReasonAbsent), err
 			}
-			return client.Outcome{State: client.StateDone, UndoAt: done.UndoAt, WasDeleted: done.WasDeleted, Warning: done.Warning}, err
+			return restoreOutcome(undelete(ctx, deleted))
 		},
 	}
 }

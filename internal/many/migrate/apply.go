@@ -42,6 +42,8 @@ type patient struct {
 	plan *plan
 	db   call.Caller
 	name string
+	// onlyIfNew leaves it alone if it has tables, but no record.
+	onlyIfNew bool
 
 	tables  []string
 	applied []entry
@@ -54,7 +56,7 @@ func (p *patient) session() *visit.Session { return &visit.Session{DB: p.db, Obj
 // Its error is one that another try may not meet. Any other is the outcome's.
 func (p *patient) treat(ctx context.Context, target int) (*archive.Migration, error) {
 	err := p.readRecord(ctx)
-	if err == nil && target > 0 {
+	if err == nil && target > 0 && (!p.onlyIfNew || len(p.applied) > 0 || len(p.ownTables()) == 0) {
 		err = p.advance(ctx, target)
 	}
 	if err != nil && (visit.MayPass(err) || ctx.Err() != nil) {

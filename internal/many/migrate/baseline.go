@@ -39,13 +39,17 @@ func (p *patient) adopt(ctx context.Context) error {
 	return explain("the baseline", p.overtaken(ctx, err, len(opening)))
 }
 
+func (p *patient) ownTables() []string {
+	return slices.DeleteFunc(slices.Clone(p.tables), func(table string) bool {
+		return table == RecordTable || slices.ContainsFunc(tools, func(t tool) bool { return t.table == table })
+	})
+}
+
 func (p *patient) alreadyHas(ctx context.Context) (count int, err error) {
 	if len(p.applied) > 0 && !p.plan.Baseline {
 		return 0, nil
 	}
-	ownTables := slices.DeleteFunc(slices.Clone(p.tables), func(table string) bool {
-		return table == RecordTable || slices.ContainsFunc(tools, func(t tool) bool { return t.table == table })
-	})
+	ownTables := p.ownTables()
 	if len(p.applied) == 0 && p.plan.baselineAt > 0 && len(ownTables) > 0 && !p.plan.Baseline {
 		return p.plan.baselineAt, nil
 	}

@@ -145,7 +145,8 @@ func (l *Library) Prepare(ctx context.Context, o object.Owned) {
 func (l *Library) prepare(ctx context.Context, o object.Owned) error {
 	prefix, schema := l.policy.SchemaOf(o.Name())
 	known := o.Migration()
-	p, target := &patient{db: o, name: o.Name()}, owed(schema, known)
+	// During a prefix's first run no object has a summary. Those that were there before wait for their turn.
+	p, target := &patient{db: o, name: o.Name(), onlyIfNew: schema.Settled == 0}, owed(schema, known)
 	var lost error
 	if target > 0 {
 		if p.plan, lost = l.plan(ctx, runRef{prefix, schema.Run}); call.HasCode(lost, call.CodeUnavailable) {

@@ -24,10 +24,12 @@ func noSchema(prefix string) error {
 	return call.Fail(call.CodeNotFound, "the prefix %s has no schema: `covey migrate --status` lists those that have", prefix)
 }
 
+func noRun(id string) error { return call.Fail(call.CodeNotFound, "there is no run %.80q", id) }
+
 // Follow returns a run once it has ended, and every node knows what new objects get. Until then watch is given it.
 func (s *Service) Follow(ctx context.Context, prefix, id string, watch func(client.MigrationRun)) (client.MigrationRun, error) {
 	if strings.ContainsAny(id, "/.") || bucket.CheckKey(runRef{prefix, id}.planKey()) != nil {
-		return client.MigrationRun{}, call.Fail(call.CodeNotFound, "there is no run %.80q", id)
+		return client.MigrationRun{}, noRun(id)
 	}
 	if _, err := s.policy.FreshSchemas(ctx); err != nil {
 		return client.MigrationRun{}, err
@@ -52,6 +54,8 @@ func (s *Service) describe(ctx context.Context, run runRef) (client.MigrationRun
 	schema := s.policy.Schemas()[run.Prefix]
 	record, err := s.progress(ctx, run)
 	switch {
+	case err == nil && record.revision == "" && schema.Run != run.ID:
+		err = noRun(run.ID)
 	case schema.Run == run.ID && schema.Running:
 		record.State = client.MigrationRunning
 	case record.State == client.MigrationRunning:

@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/many/visit"
 	"github.com/coveydb/covey/internal/node"
-	"github.com/coveydb/covey/internal/object"
 )
 
 const (
@@ -37,12 +35,13 @@ type Service struct {
 
 	pace, surveyPace *visit.Pace
 	migrate          visit.Job[assignment, outcome]
-	wake             visit.Job[struct{}, *archive.Migration]
 }
 
 // assignment says what to do to an object.
 type assignment struct {
 	Run runRef `json:"run"`
+	// UpTo is how many migrations it is to have, if not all.
+	UpTo int `json:"up_to,omitempty"`
 	// Rehearsal is set for a dry run.
 	Rehearsal bool `json:"rehearsal,omitempty"`
 }
@@ -51,9 +50,6 @@ type assignment struct {
 func New(l *Library, n *node.Node, v *visit.Visitor) *Service {
 	s := &Service{Library: l, node: n, visitor: v, pace: v.NewPace(busyRate, idleRate), surveyPace: v.NewPace(busySurveyRate, idleSurveyRate)}
 	s.migrate = visit.NewJob(v, "migrate.object", patience, s.migrateHere)
-	s.wake = visit.NewJob(v, "migrate.wake", patience, func(ctx context.Context, name string, _ struct{}) (*archive.Migration, error) {
-		return v.Wake(ctx, name)
-	})
 	n.Answer(topicLearn, node.Answering(func(ctx context.Context, _ struct{}) (struct{}, error) {
 		_, err := l.policy.FreshSchemas(ctx)
 		return struct{}{}, err
@@ -81,21 +77,17 @@ func (s *Service) migrateHere(ctx context.Context, name string, a assignment) (d
 	if a.Rehearsal {
 		carryOut = s.visitor.Rehearse
 	}
-	var sealedAt *archive.Migration
-	err = carryOut(ctx, name, visit.Change{
-		Needless: func(card *archive.Migration) bool {
-			sealedAt = cmp.Or(card, &archive.Migration{})
-			return plan.reached(card)
-		},
-		Work: func(ctx context.Context, db call.Caller) (*archive.Migration, error) {
-			p := &patient{plan: plan, db: db, name: name}
-			summary, err := p.treat(ctx, len(plan.scripts))
-			// To wake it for this may have been enough.
-			_, woken := db.(object.Owned)
-			done = outcome{p.Changed || err == nil && woken && sealedAt != nil && summary.Number > sealedAt.Number, p.Failure}
-			return summary, err
-		},
-	})
+	target, needless := len(plan.scripts), plan.reached
+	if a.UpTo > 0 {
+		target = min(target, a.UpTo)
+		needless = func(card *archive.Migration) bool { return card != nil && card.Number >= target && card.Error == "" }
+	}
+	err = carryOut(ctx, name, visit.Change{Needless: needless, Work: func(ctx context.Context, db call.Caller) (*archive.Migration, error) {
+		p := &patient{plan: plan, db: db, name: name}
+		summary, err := p.treat(ctx, target)
+		done = p.outcome
+		return summary, err
+	}})
 	return done, err
 }
 
@@ -103,15 +95,19 @@ func (s *Service) migrateHere(ctx context.Context, name string, a assignment) (d
 func (s *Service) Covers(name string) bool { return s.Wants(name, nil, false) }
 
 // Arrived has an object catch up that was just created, imported, forked or restored. It returns a warning, or nothing.
-func (s *Service) Arrived(ctx context.Context, name string) (warning string) {
-	if !s.Covers(name) {
+// Whoever goes back to the past may be running from a migration, and so is told.
+func (s *Service) Arrived(ctx context.Context, name string, past bool) (warning string) {
+	prefix, schema := s.policy.SchemaOf(name)
+	if schema.Newborn == 0 {
 		return ""
 	}
-	switch summary, err := s.wake.Do(ctx, name, struct{}{}); {
+	switch done, err := s.migrate.Do(ctx, name, assignment{Run: runRef{prefix, schema.Run}, UpTo: schema.Newborn}); {
 	case err != nil:
-		return name + " has not been brought up to the schema of its prefix yet, and will be at its first call: " + err.Error()
-	case summary != nil && summary.Error != "":
-		return name + " could not be brought up to the schema of its prefix, and serves as it is: " + summary.Error
+		return name + " has not been brought up to the schema of its prefix yet, and will be later: " + err.Error()
+	case done.Failure != nil:
+		return name + " could not be brought up to the schema of its prefix, and serves as it is: " + done.Failure.GetMessage()
+	case past:
+		return "the prefix " + prefix + " has a schema, so any migration since that time has run again. To undo one, first run `covey migrate --prefix " + prefix + " --forget`"
 	}
 	return ""
 }

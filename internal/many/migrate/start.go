@@ -75,6 +75,12 @@ func (s *Service) propose(ctx context.Context, prefix string, order Order) (p *p
 			err = s.checkUnchanged(ctx, p, before)
 		}
 	}
+	if err == nil && p.schema.Running && !p.joins && !p.DryRun {
+		if p.Canary > 0 {
+			return nil, refuse("another run is under way: wait for it, or end it with `covey migrate --prefix %s --stop`", prefix)
+		}
+		p.warnings = append(p.warnings, "this run has taken the place of another that was under way")
+	}
 	if err == nil {
 		err = s.tryOnNewObject(ctx, p)
 	}
@@ -200,7 +206,7 @@ func (s *Service) rehearse(ctx context.Context, p *proposal, watch func(client.M
 	err = cmp.Or(err, visit.Tour[outcome]{
 		Pace: s.pace, Rate: p.Rate, Window: window,
 		Visit: func(ctx context.Context, name string) (outcome, error) {
-			return s.migrate.Do(ctx, name, assignment{p.run, true})
+			return s.migrate.Do(ctx, name, assignment{Run: p.run, Rehearsal: true})
 		},
 		Take: func(name string, done outcome, err error) error {
 			count(&run, name, done, err)

@@ -134,12 +134,3 @@ func (v *Visitor) onOwner(ctx context.Context, name string, work func(*object.Re
 	}
 	return work(at.Residency)
 }
-
-// Wake is for a Job's work. It returns once the object's owner, which is then this node, takes calls.
-func (v *Visitor) Wake(ctx context.Context, name string) (summary *archive.Migration, err error) {
-	err = v.onOwner(ctx, name, func(r *object.Residency) error {
-		summary = r.Migration()
-		return nil
-	})
-	return summary, err
-}

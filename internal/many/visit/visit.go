@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -128,6 +129,9 @@ func MayPass(err error) bool {
 	switch call.AsFailure(worded(err)).GetCode() {
 	case call.CodeUnavailable, call.CodeOutcomeUnknown, call.CodeRateLimited, call.CodeStreamExpired:
 		return true
+	case call.CodeTransactionTimeout:
+		// The work leaves no transaction idle, so its node was frozen.
+		return strings.Contains(err.Error(), "LIMIT_TRANSACTION_IDLE_SECS")
 	}
 	return false
 }
