@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -18,8 +19,8 @@ const (
 	// ordersEach makes a database of about 100 KB. Their amounts are 1 to ordersEach.
 	ordersEach  = 650
 	amountsEach = ordersEach * (ordersEach + 1) / 2
-	// aloneTime is how long the busy tenant is measured with nothing beside it.
-	aloneTime = 20 * time.Second
+	// Before each piece of work the cluster rests, and the busy tenant is then measured with nothing beside it.
+	restTime, aloneTime = 6 * time.Second, 10 * time.Second
 	// The catalog is asked so often, with a pause after each.
 	catalogQueries, catalogPause = 100, 100 * time.Millisecond
 	soonCold                     = "OBJECT_IDLE_SECS=5"
@@ -88,7 +89,7 @@ func (b *bench) manyOnCovey(ctx context.Context, dbs []string) error {
 	if err := m.besideBusyTenant(ctx, chores); err != nil {
 		return err
 	}
-	clock.Sleep(ctx, clock.Real, 5*time.Second)
+	clock.Sleep(ctx, clock.Real, restTime)
 	fmt.Print("\nWith no user's call:\n\n")
 	return report(ctx, timed("a sum", m.sum), timed("a migration", m.migration(client.MigrateOptions{})))
 }
@@ -148,29 +149,34 @@ func (m *coveyTenants) besideBusyTenant(ctx context.Context, chores []chore) err
 		return err
 	}
 	defer busy.close()
-	alone := busy.measure(ctx, aloneTime)
-	fmt.Print("The busy tenant's p99 alone:")
-	for _, p := range alone.probes {
-		fmt.Printf(" %s %s;", p.name, ms(p.p99))
-	}
-	fmt.Println("\n\n| work | took | the busy tenant's worst p99 | times that alone | its errors |\n| --- | ---: | --- | ---: | ---: |")
-	for _, work := range chores {
+	took, beside, alone := make([]time.Duration, len(chores)), make([]quietResult, len(chores)), make([][]time.Duration, len(busy.probes))
+	for i, work := range chores {
+		clock.Sleep(ctx, clock.Real, restTime)
+		for j, p := range busy.measure(ctx, aloneTime).probes {
+			alone[j] = append(alone[j], p.p99)
+		}
 		working, stop := context.WithCancel(ctx)
-		measured := make(chan quietResult)
-		go func() { measured <- busy.measure(working, time.Hour) }()
-		took, err := work.do(ctx)
+		var measuring sync.WaitGroup
+		measuring.Go(func() { beside[i] = busy.measure(working, time.Hour) })
+		took[i], err = work.do(ctx)
 		stop()
-		beside := <-measured
-		if err != nil {
+		if measuring.Wait(); err != nil {
 			return fmt.Errorf("%s: %w", work.name, err)
 		}
-		worst, ratio := beside.probes[0], 0.0
-		for i, p := range beside.probes {
-			if times := float64(p.p99) / float64(alone.probes[i].p99); times > ratio {
+	}
+	fmt.Println("The busy tenant's p99 alone, before each:")
+	for j, p := range busy.probes {
+		fmt.Printf("- %s: %s\n", p.name, spread(alone[j]))
+	}
+	fmt.Println("\n| work | took | its worst p99 beside that | times the median alone | its errors |\n| --- | ---: | --- | ---: | ---: |")
+	for i, work := range chores {
+		worst, ratio := beside[i].probes[0], 0.0
+		for j, p := range beside[i].probes {
+			if times := float64(p.p99) / float64(median(alone[j])); times > ratio {
 				worst, ratio = p, times
 			}
 		}
-		fmt.Printf("| %s | %s | %s %s | %.1f | %d |\n", work.name, secondsOrMs(took), worst.name, ms(worst.p99), ratio, beside.errors)
+		fmt.Printf("| %s | %s | %s %s | %.1f | %d |\n", work.name, secondsOrMs(took[i]), worst.name, ms(worst.p99), ratio, beside[i].errors)
 	}
 	return nil
 }

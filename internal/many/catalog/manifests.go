@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
@@ -18,6 +20,8 @@ import (
 const (
 	parallelReads  = 32
 	requestTimeout = 10 * time.Second
+	// busyRate is the reads a second while users are calling. A bucket that answers at once would else take every core.
+	busyRate, busyTime = 3000, 2 * time.Second
 	// stampGrain is more than the steps of a listing's times. Within one, a manifest can change and look the same.
 	stampGrain = 2 * time.Second
 	// lastingRetries is how much rarer the tries are for a manifest that only an operator can mend.
@@ -48,6 +52,8 @@ type manifests struct {
 	archive *archive.Archive
 	retry   time.Duration
 	changed func(name string)
+	// called, unless nil, reports whether users have called the node so lately.
+	called func(time.Duration) bool
 
 	byName map[string]*manifest
 	due    names
@@ -131,8 +137,9 @@ func (ms *manifests) readDue(ctx context.Context, pull uint64) error {
 	var mu sync.Mutex
 	group, reading := background.NewGroup(ctx)
 	group.SetLimit(parallelReads)
+	pace := rate.NewLimiter(busyRate, 4)
 	for _, name := range slices.Collect(maps.Keys(ms.due)) {
-		if reading.Err() != nil {
+		if ms.called != nil && ms.called(busyTime) && pace.Wait(reading) != nil || reading.Err() != nil {
 			break
 		}
 		group.Go(func() error {

@@ -47,6 +47,7 @@ type syncer struct {
 func newSyncer(n *node.Node, settings *policy.Store, e *entries, t timing) *syncer {
 	s := &syncer{node: n, policy: settings, timing: t, entries: e, peers: map[protocol.NodeID]*peer{}, touched: names{}}
 	s.manifests = newManifests(n.Archive(), t.retry, func(name string) { s.touched.add(name) })
+	s.manifests.called = n.CalledWithin
 	return s
 }
 
