@@ -23,6 +23,9 @@ func (n *Node) Glance(ctx context.Context, request *call.Request, emit call.Emit
 	return n.router.Glance(ctx, request, emit)
 }
 
+// Admit refuses a request that an operator has blocked.
+func (n *Node) Admit(request *call.Request) error { return n.router.Policy.Admit(request) }
+
 // CalledWithin reports whether a client has called this node so lately.
 func (n *Node) CalledWithin(d time.Duration) bool { return n.router.CalledWithin(d) }
 

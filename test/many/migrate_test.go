@@ -235,6 +235,7 @@ func TestAnAppliedFileCannotChange(test *testing.T) {
 	t.check(t.admin.ForgetSchema(t.Context(), t.prefix))
 	run := t.migrate([]client.Migration{{Name: "1_a", SQL: "SELECT 1"}}, usual, "stopped 0 1")
 	t.wantError(errors.New(run.Failures[0].Message), "1_a has changed")
+	t.migrate([]client.Migration{first, third, {Name: "4", SQL: "CREATE TABLE v (a)"}}, usual, "done 0 0")
 }
 
 func TestWhatCannotWorkIsRefused(test *testing.T) {

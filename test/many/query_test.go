@@ -67,6 +67,10 @@ func TestAPartialResultNeverPassesForAWholeOne(test *testing.T) {
 	t.equal(failures, "[{b SQLITE_ERROR no such table: t} {c BAD_REQUEST its columns are (a, b), and those of a are (a): name the columns that all have}]")
 	t.wantError(err, "INCOMPLETE: 2 of 4 objects failed")
 
+	must(t.admin.Set(t.Context(), t.prefix+"b", client.SettingsChange{Set: client.SettingValues{Block: new(client.BlockAll)}}))
+	_, failures, _ = t.query("SELECT 1", client.QueryAllOptions{})
+	t.equal(failures, "[{b BLOCKED b is blocked by its operator (block=all)}]")
+
 	options := client.QueryAllOptions{Then: "SELECT sum(a) FROM results"}
 	text, _, err = t.query("SELECT a FROM t", options)
 	t.equal([]string{text, client.ErrorCode(err)}, "[ INCOMPLETE]")

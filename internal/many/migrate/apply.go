@@ -20,6 +20,7 @@ const (
 		" (number INTEGER PRIMARY KEY, name TEXT NOT NULL, checksum TEXT NOT NULL, applied_at TEXT NOT NULL, adopted INTEGER NOT NULL)"
 	// Its key refuses a migration that another node has applied meanwhile.
 	insertRecord = "INSERT INTO " + RecordTable + " VALUES (?, ?, ?, datetime('now'), ?)"
+	selectRecord = "SELECT name, checksum FROM " + RecordTable + " ORDER BY number"
 	listTables   = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
 
 	maxErrorBytes = 500
@@ -62,15 +63,28 @@ func (p *patient) treat(ctx context.Context, target int) (*archive.Migration, er
 	if err != nil && (visit.MayPass(err) || ctx.Err() != nil) {
 		return nil, err
 	}
-	summary := &archive.Migration{Number: len(p.applied)}
-	for _, e := range p.applied {
-		summary.Name, summary.Digest = shorten(e.name, maxNameBytes), chain(summary.Digest, e.name, e.checksum)
-	}
+	summary := summarize(p.applied)
 	if err != nil {
 		summary.Error = shorten(err.Error(), maxErrorBytes)
 		p.Failure = call.Fail(call.AsFailure(err).GetCode(), "%s", summary.Error)
 	}
 	return summary, nil
+}
+
+func summarize(applied []entry) *archive.Migration {
+	summary := &archive.Migration{Number: len(applied)}
+	for _, e := range applied {
+		summary.Name, summary.Digest = shorten(e.name, maxNameBytes), chain(summary.Digest, e.name, e.checksum)
+	}
+	return summary
+}
+
+// entriesOf takes the values of selectRecord.
+func entriesOf(values []*call.Value) (applied []entry) {
+	for row := range slices.Chunk(texts(values), 2) {
+		applied = append(applied, entry{row[0], row[1]})
+	}
+	return applied
 }
 
 func shorten(text string, most int) string {
@@ -87,10 +101,8 @@ func (p *patient) readRecord(ctx context.Context) error {
 	if p.tables = texts(tables); err != nil || !slices.Contains(p.tables, RecordTable) {
 		return err
 	}
-	values, err := s.Values(ctx, "SELECT name, checksum FROM "+RecordTable+" ORDER BY number")
-	for row := range slices.Chunk(texts(values), 2) {
-		p.applied = append(p.applied, entry{row[0], row[1]})
-	}
+	values, err := s.Values(ctx, selectRecord)
+	p.applied = entriesOf(values)
 	return explain("its table "+RecordTable+" cannot be read", err)
 }
 

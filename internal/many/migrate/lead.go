@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
@@ -160,7 +161,7 @@ func (l *leader) remaining(ctx context.Context) (names []string, err error) {
 }
 
 func (s *Service) pickCanaries(ctx context.Context, p *plan, names []string) ([]string, error) {
-	return s.first(ctx, names, p.Canary, func(applied int) bool { return applied < len(p.scripts) })
+	return s.first(ctx, names, p.Canary, func(m *archive.Migration) bool { return m.Number < len(p.scripts) })
 }
 
 func (l *leader) failedTooOften() bool {

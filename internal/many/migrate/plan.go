@@ -96,6 +96,11 @@ func (p *plan) reached(m *archive.Migration) bool {
 	return m != nil && m.Digest == p.last().digest && m.Error == ""
 }
 
+// begins reports whether an object that has some migrations has the plan's first.
+func (p *plan) begins(m *archive.Migration) bool {
+	return m.Number <= len(p.scripts) && p.scripts[m.Number-1].digest == m.Digest
+}
+
 // sameAs reports whether the two would do the same.
 func (p *plan) sameAs(other *plan) bool {
 	return p.last().digest == other.last().digest && p.Baseline == other.Baseline && p.baselineAt == other.baselineAt &&

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/many/visit"
@@ -107,7 +108,7 @@ func (s *Service) checkUnchanged(ctx context.Context, p *proposal, before *plan)
 	case p.schema.Running:
 		return refuse("a run is applying %s as it was: wait for it, or end it with `covey migrate --prefix %s --stop`", before.scripts[at].name, p.run.Prefix)
 	}
-	has, err := s.first(ctx, p.names, 1, func(applied int) bool { return applied > at })
+	has, err := s.first(ctx, p.names, 1, func(m *archive.Migration) bool { return m.Number > at && !p.begins(m) })
 	if err == nil && len(has) > 0 {
 		err = refuse("%s (%s has it)", why, has[0])
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/many/visit"
 )
@@ -29,13 +30,13 @@ func (s *Service) behind(ctx context.Context, p *plan, names []string) (found []
 	return found, err
 }
 
-// first returns the first few of names whose number of migrations passes a test. It passes over those that cannot be read.
-func (s *Service) first(ctx context.Context, names []string, few int, passes func(applied int) bool) (found []string, err error) {
+// first returns the first few of names whose record passes a test. It passes over those that cannot be read.
+func (s *Service) first(ctx context.Context, names []string, few int, passes func(*archive.Migration) bool) (found []string, err error) {
 	enough, stop := context.WithCancel(ctx)
 	defer stop()
-	err = visit.Tour[int]{
-		Pace: s.surveyPace, Window: window, Visit: s.countApplied,
-		Take: func(name string, applied int, err error) error {
+	err = visit.Tour[*archive.Migration]{
+		Pace: s.surveyPace, Window: window, Visit: s.summary,
+		Take: func(name string, applied *archive.Migration, err error) error {
 			if err == nil && passes(applied) {
 				found = append(found, name)
 			}
@@ -51,22 +52,22 @@ func (s *Service) first(ctx context.Context, names []string, few int, passes fun
 	return found, err
 }
 
-func (s *Service) countApplied(ctx context.Context, name string) (int, error) {
+func (s *Service) summary(ctx context.Context, name string) (*archive.Migration, error) {
 	m, err := s.node.Archive().Manifest(ctx, name)
 	switch {
 	case err != nil:
-		return 0, call.Fail(call.CodeUnavailable, "%v", err)
+		return nil, call.Fail(call.CodeUnavailable, "%v", err)
 	case m.Sealed && m.Card.Migration != nil:
-		return m.Card.Migration.Number, nil
+		return m.Card.Migration, nil
 	}
-	request := visit.Chain(name, visit.SQL("SELECT count(*) FROM "+RecordTable))
+	request := visit.Chain(name, visit.SQL(selectRecord))
 	request.ReadOnly, request.Close = true, true
-	rows, err := visit.RowsOf(s.node.Glance(ctx, request, nil))
+	rows, err := visit.RowsOf(s.visitor.Read(ctx, request, nil))
 	switch {
 	case err == nil:
-		return int(rows[0].GetValues()[0].GetInteger()), nil
+		return summarize(entriesOf(rows[0].GetValues())), nil
 	case strings.Contains(err.Error(), "no such table"):
-		return 0, nil
+		return summarize(nil), nil
 	}
-	return 0, err
+	return nil, err
 }

@@ -130,7 +130,7 @@ func (s *Service) stream(ctx context.Context, object string, t task, take func(*
 		return err
 	}
 	var failure error
-	_, err = s.node.Glance(ctx, request, func(e *call.Entry) error {
+	_, err = s.visitor.Read(ctx, request, func(e *call.Entry) error {
 		switch {
 		case e.GetFailure() != nil:
 			failure = e.GetFailure()

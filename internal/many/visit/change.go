@@ -40,7 +40,7 @@ func (v *Visitor) Change(ctx context.Context, name string, c Change) error {
 	case err != nil || c.spares(m):
 		return err
 	case c.Needless == nil && v.node.Objects().Behind(m):
-	case m.Amendable() && m.Image.BaseBytes() <= maxAmendedBaseBytes && m.Lineage.Length-m.Lineage.Base().Length <= maxAmendedWALBytes:
+	case m.Amendable() && m.Image.BaseBytes() <= maxAmendedBaseBytes && walBytes(m) <= maxAmendedWALBytes:
 		return v.amend(ctx, m, c)
 	}
 	return v.onOwner(ctx, name, func(r *object.Residency) error {
@@ -58,7 +58,7 @@ func (v *Visitor) Rehearse(ctx context.Context, name string, c Change) error {
 	if err != nil || c.spares(m) {
 		return err
 	}
-	db, err := v.node.Scratch().Copy(ctx, name, v.node.Archive().Source(name, m.Lineage, m.Image))
+	db, err := v.node.Scratch().Copy(ctx, name, v.source(m))
 	if err != nil {
 		return unread(err)
 	}
@@ -84,8 +84,7 @@ func unread(err error) error {
 
 // amend runs the work on a private copy, and swaps the manifest that the copy was made from (Q5).
 func (v *Visitor) amend(ctx context.Context, m *archive.Manifest, c Change) error {
-	stored := v.node.Archive()
-	db, err := v.node.Scratch().Record(ctx, m.Name, stored.Source(m.Name, m.Lineage, m.Image), m.Image.LastCommit())
+	db, err := v.node.Scratch().Record(ctx, m.Name, v.source(m), m.Image.LastCommit())
 	if err != nil {
 		return unread(err)
 	}
@@ -95,7 +94,7 @@ func (v *Visitor) amend(ctx context.Context, m *archive.Manifest, c Change) erro
 		return err
 	}
 	next := m.Amended(db.Length(), v.node.ID(), rand.Uint64())
-	err = stored.Amend(ctx, m, archive.Amendment{Decided: next, Log: recorded{db, next.Lineage}, Used: db.Usage(), Migration: summary})
+	err = v.node.Archive().Amend(ctx, m, archive.Amendment{Decided: next, Log: recorded{db, next.Lineage}, Used: db.Usage(), Migration: summary})
 	if errors.Is(err, bucket.ErrOutcomeUnknown) {
 		return call.Fail(call.CodeOutcomeUnknown, "the bucket did not answer, so the change may or may not take effect: %v", err)
 	}
