@@ -13,8 +13,8 @@ import (
 
 // startMany has the node take its part in migrations, and in SQL on many objects.
 func (s *Server) startMany(objects *catalog.Catalog) admin.Many {
-	visitor := visit.New(s.node)
-	many := admin.Many{Migrate: migrate.New(s.schemas, s.node, visitor), Cards: cardsIn(objects), Query: query.New(s.node, visitor)}
+	s.visitor = visit.New(s.node)
+	many := admin.Many{Migrate: migrate.New(s.schemas, s.node, s.visitor), Cards: cardsIn(objects), Query: query.New(s.node, s.visitor)}
 	s.background(many.Migrate.Run)
 	return many
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/coveydb/covey/internal/maintain/health"
 	"github.com/coveydb/covey/internal/maintain/scrub"
 	"github.com/coveydb/covey/internal/many/migrate"
+	"github.com/coveydb/covey/internal/many/visit"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/storage/store"
 	"github.com/coveydb/covey/internal/tenant/policy"
@@ -50,6 +51,7 @@ type Server struct {
 	placement *placement.Store
 	node      *node.Node
 	health    *health.Service
+	visitor   *visit.Visitor
 
 	policy         *policy.Store
 	policyRequests *prometheus.CounterVec

@@ -14,7 +14,7 @@ import (
 
 const (
 	// The objects that a run migrates in a second for each node, with and without users' calls.
-	busyRate, idleRate = 50, 250
+	busyRate, idleRate = 40, 250
 	// surveyRate is the same for a look at a manifest.
 	busySurveyRate, idleSurveyRate = 500, 5000
 	// patience outlasts the takeover of a dead node's objects.

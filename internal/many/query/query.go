@@ -17,8 +17,8 @@ import (
 
 const (
 	// The objects that are read, or written, in a second for each node, with and without users' calls.
-	busyReadRate, idleReadRate   = 150, 2000
-	busyWriteRate, idleWriteRate = 50, 250
+	busyReadRate, idleReadRate   = 130, 2000
+	busyWriteRate, idleWriteRate = 40, 250
 	// patience outlasts the takeover of a dead node's objects.
 	patience = 20 * time.Second
 	// readWindow answers of up to smallBytes, or writeWindow of any size, may wait for their turn.

@@ -18,6 +18,7 @@ import (
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
 const (
@@ -32,8 +33,8 @@ const (
 // Visitor is one node's part in all tours.
 type Visitor struct {
 	node *node.Node
-	// busyUntil is a time of clock.Real.
-	busyUntil atomic.Int64
+	// busyUntil, and when this node last began a visit, are times of clock.Real.
+	busyUntil, worked atomic.Int64
 }
 
 // New returns the Visitor of a node.
@@ -67,6 +68,12 @@ func (v *Visitor) First(key string) protocol.NodeID {
 	return v.node.ID()
 }
 
+// Working reports whether this node has visited an object lately.
+func (v *Visitor) Working() bool {
+	last := time.Duration(v.worked.Load())
+	return last != 0 && clock.Real.Now()-last < busyTime
+}
+
 func (v *Visitor) busy() bool {
 	return int64(clock.Real.Now()) < v.busyUntil.Load() || v.node.CalledWithin(busyTime)
 }
@@ -82,6 +89,8 @@ type Job[Q, A any] struct {
 type order[Q any] struct {
 	Object   string `json:"object"`
 	Question Q      `json:"question"`
+	// Busy is set if users have called any node lately.
+	Busy bool `json:"busy,omitempty"`
 }
 
 type report[A any] struct {
@@ -103,7 +112,12 @@ func NewJob[Q, A any](v *Visitor, topic string, patience time.Duration, work fun
 		if !call.IsObjectName(o.Object) {
 			return r, call.Fail(call.CodeInvalidName, "%q is no object's name", o.Object)
 		}
-		r.Answer, err = work(bucket.For(ctx, bucket.Visiting), o.Object, o.Question)
+		v.worked.Store(int64(clock.Real.Now()))
+		if do := func() { r.Answer, err = work(bucket.For(ctx, bucket.Visiting), o.Object, o.Question) }; o.Busy {
+			cpu.Aside(do)
+		} else {
+			do()
+		}
 		r.Busy = v.node.CalledWithin(busyTime)
 		if owner, moved := errors.AsType[elsewhere](err); moved {
 			r.Elsewhere, err = protocol.NodeID(owner), nil
@@ -142,7 +156,7 @@ func (j Job[Q, A]) Do(ctx context.Context, object string, question Q) (answer A,
 	var giveUp time.Time
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		var r report[A]
-		if err = j.ask(ctx, at, order[Q]{object, question}, &r); r.Busy {
+		if err = j.ask(ctx, at, order[Q]{object, question, j.visitor.busy()}, &r); r.Busy {
 			j.visitor.busyUntil.Store(int64(clock.Real.Now() + busyTime))
 		}
 		redirected := at == "" && r.Elsewhere != ""

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/coveydb/covey/internal/tenant/share"
 	"github.com/coveydb/covey/internal/tenant/spill"
@@ -16,6 +17,9 @@ const (
 	// leaseStep spares most writes the pool's lock.
 	leaseStep = 1 << 20
 )
+
+// buffers spares the collector a database for each object of a tour.
+var buffers sync.Pool
 
 // file is a wal.File that stays in memory while it is small.
 type file struct {
@@ -29,7 +33,11 @@ type file struct {
 }
 
 func (s Space) newFile(name string) *file {
-	return &file{dir: s.TempDir, name: name, lease: s.Temp.Lease(name, nil)}
+	f := &file{dir: s.TempDir, name: name, lease: s.Temp.Lease(name, nil)}
+	if used, ok := buffers.Get().(*[]byte); ok {
+		f.memory = *used
+	}
+	return f
 }
 
 func (f *file) ReadAt(p []byte, offset int64) (int, error) {
@@ -93,6 +101,9 @@ func (f *file) resizeOnDisk(size int64) error {
 func (f *file) close() {
 	if f.spilled != nil {
 		_ = f.spilled.Close() // nothing in it is wanted
+	}
+	if f.memory != nil {
+		buffers.Put(new(f.memory[:0]))
 	}
 	f.lease.Release()
 	f.spilled, f.memory, f.size, f.leased = nil, nil, 0, 0
