@@ -164,20 +164,21 @@ func (m *coveyTenants) besideBusyTenant(ctx context.Context, chores []chore) err
 			return fmt.Errorf("%s: %w", work.name, err)
 		}
 	}
-	fmt.Println("The busy tenant's p99 alone, before each:")
-	for j, p := range busy.probes {
-		fmt.Printf("- %s: %s\n", p.name, spread(alone[j]))
+	fmt.Print("| work | took | errors |")
+	for _, p := range busy.probes {
+		fmt.Printf(" p99 of %s |", p.name)
 	}
-	fmt.Println("\n| work | took | its worst p99 beside that | times the median alone | its errors |\n| --- | ---: | --- | ---: | ---: |")
+	fmt.Print("\n| --- | ---: | ---: |", strings.Repeat(" ---: |", len(alone)), "\n| none, before each | | |")
+	for _, times := range alone {
+		fmt.Printf(" %s |", spread(times))
+	}
 	for i, work := range chores {
-		worst, ratio := beside[i].probes[0], 0.0
+		fmt.Printf("\n| %s | %s | %d |", work.name, secondsOrMs(took[i]), beside[i].errors)
 		for j, p := range beside[i].probes {
-			if times := float64(p.p99) / float64(median(alone[j])); times > ratio {
-				worst, ratio = p, times
-			}
+			fmt.Printf(" %s (%.1f times) |", ms(p.p99), float64(p.p99)/float64(median(alone[j])))
 		}
-		fmt.Printf("| %s | %s | %s %s | %.1f | %d |\n", work.name, secondsOrMs(took[i]), worst.name, ms(worst.p99), ratio, beside[i].errors)
 	}
+	fmt.Println()
 	return nil
 }
 

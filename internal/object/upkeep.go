@@ -24,6 +24,8 @@ const (
 	idleCompactTime = 5 * time.Minute
 	// maxProbes is how many other nodes are asked whether the bucket works for them.
 	maxProbes = 2
+	// lastProbeTime is short, since calls have been failing for two whole waits by then.
+	lastProbeTime = 3 * time.Second
 )
 
 var errBucketCutOff = errors.New("the bucket takes other nodes' writes, but not this one's")
@@ -214,7 +216,9 @@ func (u *upkeep) giveUpIfCutOff(starved []*Residency) {
 		return err == nil
 	})
 	// An outage for all may have ended between the two probes.
-	if !worksElsewhere || t.BucketTakesWrites(t.ctx) {
+	ctx, cancel := t.Clock.WithTimeout(t.ctx, lastProbeTime)
+	defer cancel()
+	if !worksElsewhere || t.BucketTakesWrites(ctx) {
 		return
 	}
 	for _, r := range starved {
