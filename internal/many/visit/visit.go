@@ -18,7 +18,6 @@ import (
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
-	"github.com/coveydb/covey/internal/tenant/cpu"
 )
 
 const (
@@ -89,8 +88,6 @@ type Job[Q, A any] struct {
 type order[Q any] struct {
 	Object   string `json:"object"`
 	Question Q      `json:"question"`
-	// Busy is set if users have called any node lately.
-	Busy bool `json:"busy,omitempty"`
 }
 
 type report[A any] struct {
@@ -113,11 +110,7 @@ func NewJob[Q, A any](v *Visitor, topic string, patience time.Duration, work fun
 			return r, call.Fail(call.CodeInvalidName, "%q is no object's name", o.Object)
 		}
 		v.worked.Store(int64(clock.Real.Now()))
-		if do := func() { r.Answer, err = work(bucket.For(ctx, bucket.Visiting), o.Object, o.Question) }; o.Busy {
-			cpu.Aside(do)
-		} else {
-			do()
-		}
+		r.Answer, err = work(bucket.For(ctx, bucket.Visiting), o.Object, o.Question)
 		r.Busy = v.node.CalledWithin(busyTime)
 		if owner, moved := errors.AsType[elsewhere](err); moved {
 			r.Elsewhere, err = protocol.NodeID(owner), nil
@@ -156,7 +149,7 @@ func (j Job[Q, A]) Do(ctx context.Context, object string, question Q) (answer A,
 	var giveUp time.Time
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		var r report[A]
-		if err = j.ask(ctx, at, order[Q]{object, question, j.visitor.busy()}, &r); r.Busy {
+		if err = j.ask(ctx, at, order[Q]{object, question}, &r); r.Busy {
 			j.visitor.busyUntil.Store(int64(clock.Real.Now() + busyTime))
 		}
 		redirected := at == "" && r.Elsewhere != ""

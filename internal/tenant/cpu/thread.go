@@ -91,15 +91,3 @@ func Balance(busy, shrink bool) (extra int) {
 	}
 	return p.extra
 }
-
-// Aside runs work that no user waits for, and that may itself wait. It keeps off the core
-// that is left for short work, and gives its own to any thread that wakes there.
-func Aside(work func()) {
-	var thread Thread
-	thread.Bind()
-	defer thread.Unbind()
-	thread.EnterLane()
-	giveWay(true)
-	defer giveWay(false)
-	work()
-}

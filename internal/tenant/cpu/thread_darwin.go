@@ -13,5 +13,3 @@ const ownsCores = false
 func threadID() int                { return 0 }
 func setCores(int, bool)           {}
 func threadTime(int) time.Duration { return clock.Real.Now() }
-
-func giveWay(bool) {}

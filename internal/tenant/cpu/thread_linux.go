@@ -46,15 +46,3 @@ func threadTime(thread int) time.Duration {
 	_ = unix.ClockGettime(int32(^thread<<3|perThread|scheduler), &t) // the thread is bound, and so exists
 	return time.Duration(t.Nano())
 }
-
-// giveWay asks for long turns, and since Linux 6.12 a thread with shorter ones then goes first. Unlike a
-// low priority, that needs no right to undo, and cannot starve a thread that holds a lock. Older kernels ignore it.
-func giveWay(on bool) {
-	const longTurn = 20 * time.Millisecond
-	if attr, err := unix.SchedGetAttr(0, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
-		if attr.Runtime = 0; on {
-			attr.Runtime = uint64(longTurn)
-		}
-		_ = unix.SchedSetAttr(0, attr, 0)
-	}
-}
