@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -142,29 +140,21 @@ type Problem struct {
 
 // Verify has a node check the bucket: every hash, each object's history and
 // transition records, and integrity_check. An error means that it could not finish.
-func (a Admin) Verify(ctx context.Context, options VerifyOptions) (Verification, error) {
+func (a Admin) Verify(ctx context.Context, options VerifyOptions) (result Verification, err error) {
+	type line struct {
+		Verification
+		failureLine
+		Done, Total int
+	}
 	// Progress is always asked for, since it keeps a proxy from timing out.
 	request := adminRequest{method: http.MethodPost, path: "/verify", json: map[string]any{"prefix": options.Prefix, "progress": true}}
-	response, err := a.send(ctx, request)
-	if err != nil {
-		return Verification{}, err
-	}
-	defer response.Body.Close()
-	for lines := json.NewDecoder(response.Body); ; {
-		var line struct {
-			Verification
-			Done, Total   int
-			Code, Message string
+	err = followLines(ctx, a, request, brokenOff(ctx, CodeUnavailable, "verification"), func(l line) bool {
+		if l.Problems != nil {
+			result = l.Verification
+		} else if options.Progress != nil {
+			options.Progress(l.Done, l.Total)
 		}
-		switch err := lines.Decode(&line); {
-		case err != nil:
-			return Verification{}, &Error{Code: CodeUnavailable, Message: fmt.Sprintf("the verification was cut short: %v", err), cause: ctx.Err()}
-		case line.Code != "":
-			return Verification{}, &Error{Code: line.Code, Message: line.Message}
-		case line.Problems != nil:
-			return line.Verification, nil
-		case options.Progress != nil:
-			options.Progress(line.Done, line.Total)
-		}
-	}
+		return l.Problems != nil
+	})
+	return result, err
 }

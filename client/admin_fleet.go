@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/url"
 )
@@ -112,28 +110,20 @@ type Share struct {
 
 // Rebalance evens out the owners and copies of the resident objects, and returns when that is
 // done. An object that fails is no error: see [Rebalanced.Failures]. Ending ctx stops it safely.
-func (a Admin) Rebalance(ctx context.Context, options RebalanceOptions) (Rebalanced, error) {
-	body := map[string]any{"dry_run": options.DryRun, "rate": options.Rate, "progress": true}
-	response, err := a.send(ctx, adminRequest{method: http.MethodPost, path: "/rebalance", json: body})
-	if err != nil {
-		return Rebalanced{}, err
+func (a Admin) Rebalance(ctx context.Context, options RebalanceOptions) (result Rebalanced, err error) {
+	type line struct {
+		Rebalanced
+		failureLine
+		Done, Total int
 	}
-	defer response.Body.Close()
-	for lines := json.NewDecoder(response.Body); ; {
-		var line struct {
-			Rebalanced
-			Done, Total   int
-			Code, Message string
+	request := adminRequest{method: http.MethodPost, path: "/rebalance", json: map[string]any{"dry_run": options.DryRun, "rate": options.Rate, "progress": true}}
+	err = followLines(ctx, a, request, brokenOff(ctx, CodeOutcomeUnknown, "rebalance"), func(l line) bool {
+		if l.Nodes != nil {
+			result = l.Rebalanced
+		} else if options.Progress != nil {
+			options.Progress(l.Done, l.Total)
 		}
-		switch err := lines.Decode(&line); {
-		case err != nil:
-			return Rebalanced{}, &Error{Code: CodeOutcomeUnknown, Message: fmt.Sprintf("the rebalance was cut short: %v", err), cause: ctx.Err()}
-		case line.Code != "":
-			return Rebalanced{}, &Error{Code: line.Code, Message: line.Message}
-		case line.Nodes != nil:
-			return line.Rebalanced, nil
-		case options.Progress != nil:
-			options.Progress(line.Done, line.Total)
-		}
-	}
+		return l.Nodes != nil
+	})
+	return result, err
 }

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -102,29 +101,19 @@ type follower struct {
 }
 
 func (f *follower) follow(ctx context.Context, a Admin, request adminRequest) error {
-	response, err := a.send(ctx, request)
-	if err != nil {
-		return err
+	type line struct {
+		MigrationRun
+		failureLine
 	}
-	defer response.Body.Close()
-	for lines := json.NewDecoder(response.Body); ; {
-		var line struct {
-			MigrationRun
-			Code, Message string
-		}
-		switch err := lines.Decode(&line); {
-		case err != nil:
-			return request.unanswered(ctx, fmt.Errorf("the node stopped answering: %w", err))
-		case line.Code != "":
-			return &Error{Code: line.Code, Message: line.Message}
-		}
-		if f.run, f.id, f.heard = line.MigrationRun, line.ID, time.Now(); line.State != MigrationRunning {
-			return nil
-		}
-		if f.progress != nil {
-			f.progress(line.Done, line.Total)
-		}
+	silent := func(err error) error {
+		return request.unanswered(ctx, fmt.Errorf("the node stopped answering: %w", err))
 	}
+	return followLines(ctx, a, request, silent, func(l line) bool {
+		if f.run, f.id, f.heard = l.MigrationRun, l.ID, time.Now(); l.State == MigrationRunning && f.progress != nil {
+			f.progress(l.Done, l.Total)
+		}
+		return l.State != MigrationRunning
+	})
 }
 
 // StopMigration ends the run that is under way for a prefix, if there is one, and returns the newest run.

@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 )
 
@@ -88,35 +86,26 @@ func (a Admin) RecoverAll(ctx context.Context, options RecoverAllOptions) (Recov
 	body := RecoverOptions{AcceptLoss: options.AcceptLoss, AcceptDamage: options.AcceptDamage}.body()
 	// Progress is always asked for, since it names each loss as it is accepted.
 	body["prefix"], body["progress"] = options.Prefix, true
-	response, err := a.send(ctx, adminRequest{method: http.MethodPost, path: "/recover", json: body})
-	if err != nil {
-		return Recovery{}, err
-	}
-	defer response.Body.Close()
-	sofar := Recovery{Losses: []ObjectLoss{}, Failures: []ObjectFailure{}}
-	for lines := json.NewDecoder(response.Body); ; {
-		var line recoveryLine
-		switch err := lines.Decode(&line); {
-		case err != nil:
-			return sofar, &Error{Code: CodeOutcomeUnknown, Message: fmt.Sprintf("the recovery was cut short: %v", err), cause: ctx.Err()}
-		case line.Code != "":
-			return sofar, &Error{Code: line.Code, Message: line.Message}
-		case line.Losses != nil:
-			return line.Recovery, nil
-		}
-		if sofar.add(line); options.Progress != nil {
+	request := adminRequest{method: http.MethodPost, path: "/recover", json: body}
+	result := Recovery{Losses: []ObjectLoss{}, Failures: []ObjectFailure{}}
+	err := followLines(ctx, a, request, brokenOff(ctx, CodeOutcomeUnknown, "recovery"), func(line recoveryLine) bool {
+		if line.Losses != nil {
+			result = line.Recovery
+		} else if result.add(line); options.Progress != nil {
 			options.Progress(line.Done, line.Total)
 		}
-	}
+		return line.Losses != nil
+	})
+	return result, err
 }
 
 // recoveryLine is progress, the result, or an error.
 type recoveryLine struct {
 	Recovery
-	Done, Total   int
-	Loss          *ObjectLoss
-	Failure       *ObjectFailure
-	Code, Message string
+	failureLine
+	Done, Total int
+	Loss        *ObjectLoss
+	Failure     *ObjectFailure
 }
 
 func (r *Recovery) add(line recoveryLine) {
