@@ -64,7 +64,7 @@ func TestPrefixCommands(t *testing.T) {
 	o.prints("delete --prefix p- --yes", "Deleted 0 objects.")
 	o.prints("create p-b", "Created")
 	o.prints("set p-b protected=true", "")
-	o.prints(undo+" --dry-run", "p-a  restore\np-b  skipped: a new object has its name")
+	o.prints(undo+" --dry-run", "p-a  restore\np-b  skipped: a newer object took its name")
 	o.fails("restore --prefix p- --at 1h", "no object of p- existed at")
 	out, err := o.run("", strings.Replace(undo, "--deleted-since", "--at", 1))
 	if err == nil || !strings.Contains(err.Error(), "1 object failed: p-b") || !strings.Contains(out, "p-b is protected") || !strings.Contains(out, "Restored 2 objects") {

@@ -130,7 +130,7 @@ func listOutcomes(w io.Writer, job prefixJob, outcomes []client.Outcome) {
 		case o.Reason == client.ReasonRestored:
 			t.row(o.Name, "skipped: it has been restored to that time already; to do so again, change the time by a microsecond")
 		case o.Reason == client.ReasonReused:
-			t.row(o.Name, "skipped: a new object has its name; fork it with --at to get the old one")
+			t.row(o.Name, "skipped: a newer object took its name; fork it with --at to get the old one")
 		case o.Reason == reasonExported:
 			t.row(o.Name, "skipped: its file is there already, and --force would overwrite it")
 		case job.at.IsZero():

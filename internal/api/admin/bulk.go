@@ -100,7 +100,7 @@ func (h *handler) restorePrefix(w http.ResponseWriter, r *http.Request, prefix s
 		return h.restoreInTurn(r, name, func() (history.Restored, error) { return h.History.RestoreOnce(ctx, name, at) })
 	})
 	if body.DeletedSince != "" {
-		task = bulk.Undeletion(h.Cluster.Archive(), at, func(ctx context.Context, deleted *archive.Manifest) (history.Restored, error) {
+		task = bulk.Undeletion(h.History, at, func(ctx context.Context, deleted *archive.Manifest) (history.Restored, error) {
 			return h.restoreInTurn(r, deleted.Name, func() (history.Restored, error) { return h.History.Undelete(ctx, deleted) })
 		})
 	}

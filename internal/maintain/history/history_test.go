@@ -313,6 +313,18 @@ func TestRestoreDoesNotUndoAPurgeThatOvertakesIt(t *testing.T) {
 	}
 }
 
+func TestUndeleteSparesAnObjectThatIsCreatedMeanwhile(t *testing.T) {
+	w, ctx := newWorld(t, 1), t.Context()
+	n := w.Nodes[0]
+	n.Exec("a", table, "INSERT INTO t VALUES (1, 'old')")
+	w.check(w.on(n).Delete(ctx, "a", false))
+	late := w.interrupting(n, func() { n.Exec("a", table, "INSERT INTO t VALUES (1, 'new')") })
+	if done, err := late.Undelete(ctx, w.manifest("a")); err != nil || !done.Repeated {
+		t.Errorf("got %+v, %v", done, err)
+	}
+	n.Want("a", "SELECT v FROM t", "new")
+}
+
 func TestWritersRideThroughARestore(t *testing.T) {
 	w := newWorld(t, 3)
 	w.Nodes[0].Exec("a", table)

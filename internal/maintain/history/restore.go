@@ -10,7 +10,7 @@ import (
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
-var errOvertaken = errors.New("another restore, import or deletion came first")
+var errOvertaken = errors.New("another change to the object came first")
 
 // Restored describes a restore.
 type Restored struct {
@@ -55,13 +55,12 @@ func (s *Service) restoreTo(ctx context.Context, name string, at time.Time, need
 	}
 	err = attend(ctx, "restore", name, func(ctx context.Context, name string) error {
 		return retry(errOvertaken, func() error {
-			// Any operation that follows this manifest overtakes the restore, so its card need not be read again under the seal.
 			return s.withMoment(ctx, name, at, func(m moment, op *archive.Operation) error {
 				if needless(m.manifest) {
 					done = Restored{Repeated: true}
 					return nil
 				}
-				err := s.restore(ctx, m, op)
+				err := s.restore(ctx, m, op, needless)
 				done = Restored{UndoAt: op.PublishedAt().Add(-time.Microsecond).UTC(), WasDeleted: m.manifest.Deleted}
 				return err
 			})
@@ -76,7 +75,7 @@ func (s *Service) restoreTo(ctx context.Context, name string, at time.Time, need
 	return done, nil
 }
 
-func (s *Service) restore(ctx context.Context, m moment, op *archive.Operation) error {
+func (s *Service) restore(ctx context.Context, m moment, op *archive.Operation, needless func(*archive.Manifest) bool) error {
 	past, err := newDraft(s.TempDir)
 	if err != nil {
 		return err
@@ -105,8 +104,13 @@ func (s *Service) restore(ctx context.Context, m moment, op *archive.Operation) 
 	if err != nil {
 		return err
 	}
-	return s.publishDraft(ctx, op, newest.Name, past, archive.Replacement{Restore: true, RestoredTo: m.at},
-		func(sealed *archive.Manifest) error { return keys.follow(ctx, sealed) })
+	return s.publishDraft(ctx, op, newest.Name, past, archive.Replacement{Restore: true, RestoredTo: m.at}, func(sealed *archive.Manifest) error {
+		// A call that has created the name anew is no operation, so only this look shows it.
+		if needless(sealed) {
+			return errOvertaken
+		}
+		return keys.follow(ctx, sealed)
+	})
 }
 
 // keyCarrier adds the idempotency keys of the present database to those of a

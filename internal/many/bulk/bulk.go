@@ -79,6 +79,17 @@ const (
 	reused
 )
 
+func (f finding) skipped() client.Outcome {
+	switch f {
+	case restored:
+		return skipped(client.ReasonRestored)
+	case reused:
+		return skipped(client.ReasonReused)
+	default:
+		return skipped(client.ReasonAbsent)
+	}
+}
+
 // Totals counts outcomes by their state.
 type Totals struct {
 	Planned int `json:"planned"`
@@ -155,12 +166,8 @@ func (o Order) attend(ctx context.Context, task Task, name string) (outcome clie
 	}
 	switch {
 	case err != nil:
-	case found == restored:
-		outcome = skipped(client.ReasonRestored)
-	case found == reused:
-		outcome = skipped(client.ReasonReused)
 	case found != wanted:
-		outcome = skipped(client.ReasonAbsent)
+		outcome = found.skipped()
 	case o.DryRun:
 		outcome.State = client.StatePlanned
 	default:

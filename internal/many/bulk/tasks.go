@@ -70,32 +70,44 @@ func restoreOutcome(done history.Restored, err error) (client.Outcome, error) {
 }
 
 // Undeletion has undelete bring back each object that has been deleted since a time. It touches none that is there.
-func Undeletion(a *archive.Archive, since time.Time, undelete func(context.Context, *archive.Manifest) (history.Restored, error)) Task {
-	look := func(ctx context.Context, name string) (*archive.Manifest, finding, error) {
-		switch m, err := a.Manifest(ctx, name); {
-		case err != nil:
-			return nil, wanted, call.Fail(call.CodeUnavailable, "the manifest of %s cannot be read: %v", name, err)
-		case m.Deleted && len(m.Earlier) > 0 && !m.Image.Since.Before(since):
-			return m, wanted, nil
-		case m.Exists() && m.LastDeletion != 0 && m.Created().After(since):
-			return nil, reused, nil
-		}
-		return nil, absent, nil
-	}
+func Undeletion(h *history.Service, since time.Time, undelete func(context.Context, *archive.Manifest) (history.Restored, error)) Task {
 	return Task{
 		parallel: parallelCopies, withDeleted: true,
 		examine: func(ctx context.Context, name string) (finding, error) {
-			_, found, err := look(ctx, name)
+			_, found, err := deletedSince(ctx, h, name, since)
 			return found, err
 		},
 		do: func(ctx context.Context, name string) (client.Outcome, error) {
-			deleted, _, err := look(ctx, name)
-			if deleted == nil {
-				return skipped(client.ReasonAbsent), err
+			for {
+				deleted, found, err := deletedSince(ctx, h, name, since)
+				if err != nil || found != wanted {
+					return found.skipped(), err
+				}
+				if done, err := undelete(ctx, deleted); !done.Repeated {
+					return restoreOutcome(done, err)
+				}
 			}
-			return restoreOutcome(undelete(ctx, deleted))
 		},
 	}
+}
+
+// deletedSince finds out whether a name's newest manifest shows a deletion that is to be undone.
+func deletedSince(ctx context.Context, h *history.Service, name string, since time.Time) (*archive.Manifest, finding, error) {
+	m, err := h.Archive.Manifest(ctx, name)
+	switch {
+	case err != nil:
+		return nil, wanted, call.Fail(call.CodeUnavailable, "the manifest of %s cannot be read: %v", name, err)
+	case m.Exists() && m.LastDeletion != 0 && m.Created().After(since) && m.Card.RestoredTo.IsZero():
+		return m, reused, nil
+	case !m.Deleted || len(m.Earlier) == 0 || m.Image.Since.Before(since):
+		return m, absent, nil
+	case m.Created().After(since):
+		// A resumed delete also takes an object that a call has made in place of the one that the first run took.
+		if standing, err := h.StandingAt(ctx, name, since); err != nil || standing.Existed {
+			return m, reused, err
+		}
+	}
+	return m, wanted, nil
 }
 
 // Export has export write to a file each object that was there at a time, or is there if that is zero, and adds that to a tar.
