@@ -79,6 +79,14 @@ func TestAPartialResultNeverPassesForAWholeOne(test *testing.T) {
 	t.equal([]string{text, client.ErrorCode(err)}, "[sum(a)|10 INCOMPLETE]")
 }
 
+func TestAnObjectThatFailsMidwayLeavesNoRowInTheResults(test *testing.T) {
+	t := newTenants(test)
+	t.cold("CREATE TABLE t (a); INSERT INTO t SELECT value FROM generate_series(1, 20000); INSERT INTO t VALUES ('{');", "a")
+	t.cold(good, "b")
+	text, failures, _ := t.query("SELECT json(a) AS a FROM t", client.QueryAllOptions{Then: "SELECT sum(a) FROM results", Partial: true})
+	t.equal([]any{text, failures}, "[sum(a)|3 [{a SQLITE_ERROR malformed JSON}]]")
+}
+
 func TestAWriteIsOneTransactionOnEachObjectAndCanBeFinished(test *testing.T) {
 	t := newTenants(test)
 	t.cold(good, "awake", "cold")

@@ -100,12 +100,15 @@ func (s *Service) Run(ctx context.Context, q Question, out Sink, watcher Watcher
 type receiver interface {
 	begin([]*call.Column) error
 	add([]*call.Value) error
+	// retract takes back the rows of an object that has failed midway, if it can.
+	retract(object string) error
 }
 
 type passOn struct{ Sink }
 
 func (p passOn) begin(columns []*call.Column) error { p.Columns(columns); return nil }
 func (p passOn) add(values []*call.Value) error     { p.Rows(values); return nil }
+func (passOn) retract(string) error                 { return nil }
 
 func (s *Service) gather(ctx context.Context, t task, names []string, to receiver, watcher Watcher) (tally Tally, err error) {
 	job, tour := s.read, visit.Tour[answer]{Pace: s.readPace, Window: readWindow}
@@ -118,7 +121,9 @@ func (s *Service) gather(ctx context.Context, t task, names []string, to receive
 		switch take := func(rows *call.Rows) error { return m.take(name, rows) }; {
 		case err != nil:
 		case a.Large:
-			err = s.stream(ctx, name, t, take)
+			if err = s.stream(ctx, name, t, take); err != nil && m.broken == nil {
+				m.broken = to.retract(name)
+			}
 		default:
 			if err = a.give(take); err != nil && t.Key != "" {
 				err = call.Fail(call.AsFailure(err).GetCode(), "it has the write, but %v", err)

@@ -76,6 +76,16 @@ func (r *results) add(values []*call.Value) error {
 	return r.flush()
 }
 
+func (r *results) retract(object string) error {
+	if r.width == 0 {
+		return nil
+	}
+	if err := r.flush(); err != nil {
+		return err
+	}
+	return r.run(visit.SQL("DELETE FROM results WHERE "+NameColumn+" = ?", object))
+}
+
 func (r *results) flush() error {
 	row := ",(?" + strings.Repeat(",?", r.width-1) + ")"
 	statements := []*call.Statement{visit.SQL("BEGIN")}

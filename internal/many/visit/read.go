@@ -2,21 +2,27 @@ package visit
 
 import (
 	"context"
+	"time"
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
-// maxCopiedWALBytes keeps a copy in memory.
-const maxCopiedWALBytes = 1 << 20
+const (
+	// maxCopiedWALBytes keeps a copy in memory.
+	maxCopiedWALBytes = 1 << 20
+	// manifestPatience keeps a bucket that hangs from holding up the read of a resident object.
+	manifestPatience = 3 * time.Second
+)
 
 // Read runs a read-only request that closes its stream, and wakes no sealed object (Q4). One of a
 // single chunk, which any statement would fetch, is copied to memory: the store would sync it to the disk.
 func (v *Visitor) Read(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
 	name := request.GetObject()
-	m, err := existing(v.node.Archive().Manifest(ctx, name))
-	if call.HasCode(err, call.CodeNotFound) {
+	brief, cancel := context.WithTimeout(ctx, manifestPatience)
+	m, err := existing(v.node.Archive().Manifest(brief, name))
+	if cancel(); call.HasCode(err, call.CodeNotFound) {
 		return nil, err
 	}
 	// A resident object needs no bucket.
@@ -30,7 +36,8 @@ func (v *Visitor) Read(ctx context.Context, request *call.Request, emit call.Emi
 	defer memory.End()
 	db, err := v.node.Scratch().Copy(memory, name, v.source(m))
 	if err != nil {
-		return nil, unread(err)
+		// A key may have been collected meanwhile, or be damaged where another node has it whole.
+		return v.node.Glance(ctx, request, emit)
 	}
 	defer db.Close()
 	return db.Call(memory, request, emit)
