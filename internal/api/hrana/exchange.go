@@ -54,6 +54,16 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, name string, p p
 	return x, nil
 }
 
+func (x exchange) admitted(below string) httpx.Admitted {
+	return httpx.Admitted{
+		W: x.w, R: x.r, Object: x.object, Below: below, ReadOnly: x.readOnly, Memory: x.memory, Body: stallWriter{x.w, x.memory},
+		StillAllowed: func() error {
+			_, err := x.grant.Object(x.object)
+			return err
+		},
+	}
+}
+
 func (x exchange) newCall(stream *call.Stream) *call.Request {
 	return &call.Request{Object: x.object, Stream: stream, ReadOnly: x.readOnly, IdempotencyKey: x.key, SeesAutocommit: x.seesAutocommit()}
 }

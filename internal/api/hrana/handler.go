@@ -48,7 +48,9 @@ type Options struct {
 	MaxRequestBytes int64
 	// MaxStreams bounds the open streams of one WebSocket (LIMIT_STREAMS).
 	MaxStreams int
-	Log        *slog.Logger
+	// Routes are those of other faces below an object's URL, by their first segment.
+	Routes map[string]httpx.ObjectRoute
+	Log    *slog.Logger
 }
 
 // Handler serves every route of libSQL clients. Mount it at "/".
@@ -138,7 +140,10 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	version, action, _ := strings.Cut(endpoint, "/")
 	p, isHrana := h.protocolAt(version)
 	var serve func(exchange) error
-	switch {
+	method := http.MethodPost
+	switch other, isOther := h.options.Routes[version]; {
+	case isOther:
+		method, serve = other.Method, func(x exchange) error { return other.Serve(x.admitted(action)) }
 	case isHrana && action == "pipeline":
 		serve = exchange.pipeline
 	case isHrana && action == "cursor" && p.version >= 3:
@@ -153,7 +158,7 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	default:
 		return h.noRoute(r, name, endpoint, inPath)
 	}
-	if err := allowMethod(w, r, http.MethodPost); err != nil {
+	if err := allowMethod(w, r, method); err != nil {
 		return err
 	}
 	x, err := h.admit(w, r, name, p)
