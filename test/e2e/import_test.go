@@ -30,13 +30,14 @@ func TestFilesOfOtherApplications(t *testing.T) {
 	for name, words := range map[string][]string{
 		"index-on-app-function": {`index "books_in_shelf_order"`, `function "title_sort"`},
 		"fts5-own-tokenizer":    {`table "search"`, `tokenizer "words"`},
-		"libsql-vector-index":   {`index "films_near"`, "no vector search"},
 	} {
 		imports(1, name, append(words, "--skip-unusable")...)
 		s.wantCommand(0, []string{"import", name, applicationFile(name + ".db"), "--skip-unusable"}, append(words, "left out: ")...)
 	}
 	s.wantRows("index-on-app-function", "INSERT INTO books (title) VALUES ('new') RETURNING title", "new")
-	s.wantRows("libsql-vector-index", "SELECT name FROM sqlite_schema; SELECT count(*) FROM films", "films\n3")
+
+	imports(0, "libsql-vector-index", "Imported")
+	s.wantRows("libsql-vector-index", "SELECT name FROM sqlite_schema; SELECT id FROM vector_top_k('films_near', '[1,0,0]', 2)", "films\nfilms_near\n1\n3")
 
 	imports(0, "trigger-with-app-function", "warning: ", `trigger "books_sort"`, `function "title_sort"`, `DROP TRIGGER "books_sort"`)
 	s.wantRows("trigger-with-app-function", `DROP TRIGGER "books_sort"; INSERT INTO books (title) VALUES ('new') RETURNING title`, "new")

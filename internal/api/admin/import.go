@@ -59,7 +59,7 @@ func (h *handler) importObject(_ http.ResponseWriter, r *http.Request, name stri
 		if isCSV {
 			return h.importCSV(ctx, body, csv, m.Exists(), imported)
 		}
-		built, err := dbfile.Build(ctx, body, h.History.TempDir, dbfile.Options{Limits: limits, SkipUnusable: skipUnusable})
+		built, err := dbfile.Build(ctx, body, h.History.TempDir, dbfile.Options{Limits: limits, SkipUnusable: skipUnusable, NoVectorIndexes: engine.VectorIndexRefusal(h.Level.Level())})
 		if err != nil {
 			return err
 		}

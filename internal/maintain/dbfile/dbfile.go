@@ -36,6 +36,8 @@ type Options struct {
 	Limits engine.Limits
 	// SkipUnusable leaves out the indexes, triggers, views and virtual tables that need something that Covey lacks.
 	SkipUnusable bool
+	// NoVectorIndexes, unless it is empty, says why those are unusable.
+	NoVectorIndexes string
 }
 
 // Result is a file with 4096-byte pages and a rollback-mode header, which has

@@ -29,6 +29,10 @@ func finish(ctx context.Context, result *Result, options Options) error {
 		return err
 	}
 	err := inSandbox(ctx, result.Path, options.Limits, func(s *sandbox) error {
+		shrunk, err := s.buildVectorIndexes(result, options)
+		if err != nil {
+			return err
+		}
 		warnings, err := s.checkIntegrity()
 		if err != nil {
 			return err
@@ -38,7 +42,7 @@ func finish(ctx context.Context, result *Result, options Options) error {
 		if err := s.Exec("DROP TABLE IF EXISTS " + engine.KeysTable); err != nil {
 			return err
 		}
-		return s.repage(result.Path)
+		return s.repage(result.Path, shrunk)
 	})
 	if err != nil {
 		return err
@@ -75,9 +79,10 @@ func (s *sandbox) checkIntegrity() (warnings []string, err error) {
 		"with another collation or function of the same name. If the rows are right, run REINDEX on a copy with sqlite3, and import that", shorten(text, 500))
 }
 
-func (s *sandbox) repage(path string) error {
+// repage rebuilds a file that has pages of another size, or many free ones.
+func (s *sandbox) repage(path string, shrunk bool) error {
 	size, err := s.texts("PRAGMA page_size")
-	if want := strconv.Itoa(wal.PageSize); err != nil || size[0] == want {
+	if want := strconv.Itoa(wal.PageSize); err != nil || size[0] == want && !shrunk {
 		return err
 	}
 	// VACUUM INTO keeps rowids, where a plain VACUUM may renumber them.

@@ -10,8 +10,7 @@ import (
 )
 
 const (
-	skipOption     = "--skip-unusable"
-	vectorFunction = "libsql_vector_idx"
+	skipOption = "--skip-unusable"
 	// maxListed bounds the objects in a refusal, and the warnings.
 	maxListed = 20
 )
@@ -56,10 +55,6 @@ type lack struct {
 
 func (l lack) skippable() bool { return l.kind != kindTable }
 
-func (l lack) isVectorIndex() bool {
-	return l.kind == kindIndex && strings.EqualFold(needIn(l.cause).name, vectorFunction)
-}
-
 // String names the object and what it needs.
 func (l lack) String() string {
 	subject := l.object.String()
@@ -69,8 +64,6 @@ func (l lack) String() string {
 		subject = "a foreign key of " + subject
 	}
 	switch n := needIn(l.cause); {
-	case l.isVectorIndex():
-		return subject + " is a libSQL vector index (" + vectorFunction + "), and Covey has no vector search"
 	case n.kind == "table":
 		return fmt.Sprintf("%s needs the table %s, which is not there", subject, quoted(n.name))
 	case l.foreignKey:
@@ -83,6 +76,8 @@ func (l lack) String() string {
 		return fmt.Sprintf("%s needs a virtual table of the module %s, which Covey lacks", subject, quoted(n.name))
 	case l.cause == errTooDeep.Error(), l.cause == "Recursion limit", strings.HasPrefix(l.cause, "Expression tree is too large"):
 		return subject + " is nested more deeply than Covey takes in a schema (SQL depth limit)"
+	case n.kind == "" && l.kind == kindIndex && strings.Contains(l.cause, "vector"):
+		return subject + " cannot be built: " + l.cause
 	case n.kind != "":
 		return fmt.Sprintf("%s needs the %s %s, which Covey lacks", subject, n.kind, quoted(n.name))
 	}

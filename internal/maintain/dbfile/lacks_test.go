@@ -107,7 +107,7 @@ func TestObjectsThatKeepADatabaseOut(t *testing.T) {
 		"tokenizer":        {"CREATE VIRTUAL TABLE s USING fts5(a, tokenize='words'); INSERT INTO s VALUES ('x');", `the virtual table "s" needs the tokenizer "words"`},
 		"under porter":     {`CREATE VIRTUAL TABLE s USING fts5(a, tokenize = "porter words 1");`, `the virtual table "s" needs the tokenizer "words"`},
 		"vector index": {`CREATE TABLE libsql_vector_meta_shadow (name); CREATE INDEX i ON books (libsql_vector_idx(title));
-			CREATE TABLE i_shadow (k); CREATE INDEX i_shadow_idx ON i_shadow (k);`, index + "is a libSQL vector index"},
+			CREATE TABLE i_shadow (k); CREATE INDEX i_shadow_idx ON i_shadow (k);`, index + "cannot be built: vector index: unexpected vector column type"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inEachForm(t, books+c.sql, func(t *testing.T, upload func() io.Reader) {

@@ -174,11 +174,8 @@ func (s *sandbox) dropCompanions(leftOut []lack) error {
 }
 
 func (l lack) companions() []string {
-	switch {
-	case l.kind == kindVirtual:
+	if l.kind == kindVirtual {
 		return engine.ShadowTables(l.name, l.create)
-	case l.isVectorIndex():
-		return []string{l.name + "_shadow", "libsql_vector_meta_shadow"}
 	}
 	return nil
 }

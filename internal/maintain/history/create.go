@@ -66,7 +66,7 @@ func (s *Service) firstContent(ctx context.Context, name string, origin Origin) 
 	if _, err := s.destination(ctx, name, false); err != nil {
 		return nil, err
 	}
-	return s.snapshot(ctx, origin.From, origin.At, s.TempDir)
+	return s.snapshot(ctx, origin.From, origin.At, s.TempDir, anotherObject)
 }
 
 // Fork is Create for a copy that stays.

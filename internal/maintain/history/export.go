@@ -18,7 +18,7 @@ import (
 // only once it is whole. Writers are not held up.
 func (s *Service) Export(ctx context.Context, name string, at time.Time, path string) error {
 	return attend(ctx, "export", name, func(ctx context.Context, name string) error {
-		d, err := s.snapshot(ctx, name, at, filepath.Dir(path))
+		d, err := s.snapshot(ctx, name, at, filepath.Dir(path), anySQLite)
 		if err != nil {
 			return err
 		}
@@ -87,7 +87,7 @@ func (e BucketExport) try(ctx context.Context, name, path string) (short Shortfa
 			short = Shortfall{last, tail.Damage}
 		}
 	}
-	d, err := found.plainFile(ctx, e.Archive, filepath.Dir(path))
+	d, err := found.plainFile(ctx, e.Archive, filepath.Dir(path), anySQLite)
 	if err != nil {
 		return short, t.explain(ctx, err)
 	}
@@ -98,16 +98,16 @@ func (e BucketExport) try(ctx context.Context, name, path string) (short Shortfa
 	return short, os.Rename(d.file.Name(), path)
 }
 
-func (s *Service) snapshot(ctx context.Context, name string, at time.Time, dir string) (d *draft, err error) {
+func (s *Service) snapshot(ctx context.Context, name string, at time.Time, dir string, to destination) (d *draft, err error) {
 	err = s.withMoment(ctx, name, at, func(m moment, _ *archive.Operation) (err error) {
-		d, err = m.plainFile(ctx, s.Archive, dir)
+		d, err = m.plainFile(ctx, s.Archive, dir, to)
 		return err
 	})
 	return d, err
 }
 
 // plainFile returns the database in a new draft, with nothing but what its tables hold.
-func (m moment) plainFile(ctx context.Context, a *archive.Archive, dir string) (*draft, error) {
+func (m moment) plainFile(ctx context.Context, a *archive.Archive, dir string, to destination) (*draft, error) {
 	spare, err := newDraft(dir)
 	if err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func (m moment) plainFile(ctx context.Context, a *archive.Archive, dir string) (
 		return nil, err
 	}
 	if err = m.writeTo(ctx, a, d); err == nil {
-		err = scrub(ctx, d, spare)
+		err = scrub(ctx, d, spare, to)
 	}
 	if err != nil {
 		d.remove()

@@ -41,6 +41,18 @@ func TestImportThenExport(t *testing.T) {
 	w.wantSound()
 }
 
+func TestAForkKeepsAVectorIndexAndAnExportParksIt(t *testing.T) {
+	w := newWorld(t, 3)
+	s, n := w.on(w.Nodes[0]), w.Nodes[1]
+	n.Exec("a", "CREATE TABLE t (e F32_BLOB(2))", "CREATE INDEX i ON t (libsql_vector_idx(e, 'metric=l2'))", "INSERT INTO t VALUES ('[1,0]'), ('[0,1]')")
+	w.check(s.Fork(t.Context(), "a", "b", now))
+	for _, n := range w.Nodes {
+		n.Want("b", "SELECT id FROM vector_top_k('i', '[0,2]', 1)", "2")
+	}
+	w.wantPlain(w.export(s, "a", now), "SELECT sql, (SELECT count(*) FROM pragma_index_list('t')) FROM _covey_vector_indexes",
+		"CREATE INDEX i ON t (libsql_vector_idx(e, 'metric=l2')) 0")
+}
+
 func TestReplacingImportCanBeUndone(t *testing.T) {
 	w := newWorld(t, 3)
 	ctx, s, n, path := t.Context(), w.on(w.Nodes[0]), w.Nodes[1], w.path()

@@ -9,17 +9,31 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/sql/nearest"
 	"github.com/coveydb/covey/internal/sql/sqltext"
+)
+
+// destination is what is to open a copy of an object.
+type destination int
+
+const (
+	anotherObject destination = iota
+	anySQLite
 )
 
 // scrub makes a draft a plain SQLite file with no trace of its idempotency keys
 // or its deleted rows. Those lie in free space, so the file is rebuilt in spare,
 // and the two change places. VACUUM INTO keeps rowids, as VACUUM does not, and
 // gives an empty file the header without which many tools refuse it.
-func scrub(ctx context.Context, d, spare *draft) error {
+func scrub(ctx context.Context, d, spare *draft, to destination) error {
 	err := withSQLite(ctx, d, spare, func(c *database) error {
 		if err := c.Exec(forWriting + "DROP TABLE IF EXISTS " + engine.KeysTable); err != nil {
 			return err
+		}
+		if to == anySQLite {
+			if err := nearest.Park(c.Conn); err != nil {
+				return err
+			}
 		}
 		if err := forgetSamples(c); err != nil {
 			return err

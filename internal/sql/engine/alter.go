@@ -171,7 +171,9 @@ func (c *conn) redefine(a alteration, before columnFacts, definition string) err
 		err = c.execOnce("REINDEX main." + table)
 	}
 	if err == nil && !strings.EqualFold(before.declaredType, after.declaredType) {
-		err = c.execOnce(rewrite)
+		if err = c.refuseIfVectorIndexed(before.table, a.column); err == nil {
+			err = c.execOnce(rewrite)
+		}
 	}
 	if err != nil {
 		return err

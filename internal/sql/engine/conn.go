@@ -36,6 +36,8 @@ type conn struct {
 	depth      depth
 	// knowsSchema is set once a key has been looked up under the present schema.
 	knowsSchema bool
+	// pagesReadDirectly counts those that SQLite's cache did not see.
+	pagesReadDirectly uint64
 
 	footprint
 	broken bool
@@ -87,7 +89,7 @@ func (c *conn) start() error {
 		sql.SetInterrupt(&c.watch)
 		_, err := sql.Config(sqlite3.DBCONFIG_DEFENSIVE, true)
 		// SQLite seeds its random numbers once, through code that a halt would be fatal to.
-		return errors.Join(err, register(sql, c), sql.Exec("SELECT random()"), sql.SetAuthorizer(c.authorize))
+		return errors.Join(err, register(sql, extensionHost{c}), sql.Exec("SELECT random()"), sql.SetAuthorizer(c.authorize))
 	})
 }
 

@@ -100,6 +100,11 @@ func (x *executor) submit(s *statement, with arguments) (rows *call.Rows, f *cal
 		if alter, ok := parseAlterColumn(s); ok {
 			return c.alterColumn(alter)
 		}
+		if s.verb == "CREATE" {
+			if s, err = c.stampVectorIndex(s); err != nil {
+				return err
+			}
+		}
 		if rows, err = x.execute(s, with); err == nil && s.verb == "ANALYZE" && x.holder.writing {
 			return c.announceSchema() // else other connections plan by the old statistics
 		}

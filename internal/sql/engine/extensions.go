@@ -2,17 +2,21 @@ package engine
 
 import (
 	"errors"
+	"io"
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/ext/fts5"
 	"github.com/ncruces/go-sqlite3/ext/rtree"
+
+	"github.com/coveydb/covey/internal/sql/nearest"
+	"github.com/coveydb/covey/internal/sql/vector"
 )
 
 // Register gives a connection the extensions and the dialect that users' SQL
 // and schemas may rely on.
-func Register(c *sqlite3.Conn) error { return register(c, nil) }
+func Register(c *sqlite3.Conn) error { return register(c, extensionHost{}) }
 
-func register(c *sqlite3.Conn, account memoryAccount) error {
+func register(c *sqlite3.Conn, host extensionHost) error {
 	const pure = sqlite3.DETERMINISTIC | sqlite3.INNOCUOUS
 	// The library turns these off. SQLite and libSQL leave them on, so real schemas need them.
 	for _, option := range []sqlite3.DBConfig{sqlite3.DBCONFIG_DQS_DDL, sqlite3.DBCONFIG_DQS_DML, sqlite3.DBCONFIG_TRUSTED_SCHEMA} {
@@ -23,7 +27,41 @@ func register(c *sqlite3.Conn, account memoryAccount) error {
 	return errors.Join(
 		fts5.Register(c),
 		rtree.Register(c),
-		c.CreateFunction("regexp", 2, pure, matcher(account, 0, 1)),
-		c.CreateFunction("regexp_like", 2, pure, matcher(account, 1, 0)),
+		c.CreateFunction("regexp", 2, pure, matcher(host, 0, 1)),
+		c.CreateFunction("regexp_like", 2, pure, matcher(host, 1, 0)),
+		vector.Register(c, host),
+		nearest.Register(c, host),
 	)
+}
+
+// extensionHost is what extensions may ask of a connection. It has none outside the engine, and then charges nothing.
+type extensionHost struct{ conn *conn }
+
+// Reserve charges for what lives on Go's heap.
+func (h extensionHost) Reserve(bytes int64) error {
+	if h.conn != nil {
+		if f := h.conn.reserve(bytes); f != nil {
+			return f
+		}
+	}
+	return nil
+}
+
+func (h extensionHost) Unreserve(bytes int64) {
+	if h.conn != nil {
+		h.conn.unreserve(bytes)
+	}
+}
+
+// Pages gives nothing in a transaction that has written, since SQLite's cache is then ahead of the file.
+func (h extensionHost) Pages() io.ReaderAt {
+	if h.conn == nil || h.conn.sql.TxnState("main") == sqlite3.TXN_WRITE {
+		return nil
+	}
+	return h
+}
+
+func (h extensionHost) ReadAt(p []byte, offset int64) (int, error) {
+	h.conn.pagesReadDirectly++
+	return h.conn.file.ReadAt(p, offset)
 }

@@ -6,8 +6,6 @@ import (
 	"regexp/syntax"
 
 	"github.com/ncruces/go-sqlite3"
-
-	"github.com/coveydb/covey/internal/call"
 )
 
 const (
@@ -18,28 +16,20 @@ const (
 	patternStepBytes = 320
 )
 
-// memoryAccount is charged for what lives on Go's heap.
-type memoryAccount interface {
-	reserve(bytes int64) *call.Failure
-	unreserve(bytes int64)
-}
-
 // pattern is a compiled expression, which SQLite closes when its statement has no more use for it.
 type pattern struct {
 	*regexp.Regexp
-	account memoryAccount
+	account extensionHost
 	bytes   int64
 }
 
 func (p *pattern) Close() error {
-	if p.account != nil {
-		p.account.unreserve(p.bytes)
-	}
+	p.account.Unreserve(p.bytes)
 	return nil
 }
 
-// matcher returns a function that has its pattern and its text at the given positions. account may be nil.
-func matcher(account memoryAccount, expression, text int) sqlite3.ScalarFunction {
+// matcher returns a function that has its pattern and its text at the given positions.
+func matcher(account extensionHost, expression, text int) sqlite3.ScalarFunction {
 	return func(ctx sqlite3.Context, args ...sqlite3.Value) {
 		if args[expression].Type() == sqlite3.NULL || args[text].Type() == sqlite3.NULL {
 			return
@@ -58,7 +48,7 @@ func matcher(account memoryAccount, expression, text int) sqlite3.ScalarFunction
 	}
 }
 
-func compilePattern(account memoryAccount, text []byte) (*pattern, error) {
+func compilePattern(account extensionHost, text []byte) (*pattern, error) {
 	if len(text) > maxPatternBytes {
 		return nil, fmt.Errorf("a regular expression is longer than the limit of %d bytes", maxPatternBytes)
 	}
@@ -71,10 +61,8 @@ func compilePattern(account memoryAccount, text []byte) (*pattern, error) {
 		return nil, fmt.Errorf("a regular expression has %d steps once its repeats are written out, more than the limit of %d", steps, maxPatternSteps)
 	}
 	p := &pattern{account: account, bytes: kibibyte + steps*patternStepBytes + classBytes}
-	if account != nil {
-		if f := account.reserve(p.bytes); f != nil {
-			return nil, f
-		}
+	if err := account.Reserve(p.bytes); err != nil {
+		return nil, err
 	}
 	if p.Regexp, err = regexp.Compile(string(text)); err != nil {
 		_ = p.Close()

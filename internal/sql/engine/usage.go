@@ -31,5 +31,7 @@ func (c *conn) takePagesRead() uint64 {
 	}
 	hits, _, _ := c.sql.Status(sqlite3.DBSTATUS_CACHE_HIT, true)
 	misses, _, _ := c.sql.Status(sqlite3.DBSTATUS_CACHE_MISS, true)
-	return uint64(hits + misses)
+	pages := uint64(hits+misses) + c.pagesReadDirectly
+	c.pagesReadDirectly = 0
+	return pages
 }

@@ -1,0 +1,126 @@
+package nearest
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+
+	"github.com/ncruces/go-sqlite3"
+)
+
+// This file reads an index straight from its pages, several times as fast as SQLite
+// hands over its rows. https://sqlite.org/fileformat2.html#b_tree_pages has the layout.
+const (
+	pageBytes          = 4096
+	interiorIndex      = 2
+	leafIndex          = 10
+	leafHeaderBytes    = 8
+	childBytes         = 4
+	maxDepth           = 20
+	pagesBetweenPolls  = 16
+	maxInlineCodeBytes = 900 // an entry with a longer code may overflow its page
+)
+
+// walker visits the entries of an index on a table with rowids.
+type walker struct {
+	file      io.ReaderAt
+	codeBytes int
+	// poll's error ends the walk.
+	poll  func() error
+	visit func(rowid int64, code []byte) error
+
+	read  int
+	pages [maxDepth]*[pageBytes]byte
+}
+
+func (w *walker) walk(number uint32, depth int) error {
+	if depth == maxDepth || number < 2 {
+		return malformed(number)
+	}
+	if w.read++; w.read%pagesBetweenPolls == 0 {
+		if err := w.poll(); err != nil {
+			return err
+		}
+	}
+	if w.pages[depth] == nil {
+		w.pages[depth] = new([pageBytes]byte)
+	}
+	page := w.pages[depth][:]
+	if _, err := w.file.ReadAt(page, int64(number-1)*pageBytes); err != nil {
+		return err
+	}
+	child := 0
+	if page[0] == interiorIndex {
+		child = childBytes
+	}
+	pointers, cells := page[leafHeaderBytes+child:], int(binary.BigEndian.Uint16(page[3:]))
+	if child == 0 && page[0] != leafIndex || 2*cells > len(pointers) {
+		return malformed(number)
+	}
+	for i := range cells {
+		at := int(binary.BigEndian.Uint16(pointers[2*i:]))
+		rowid, code, ok := w.entry(page[min(at+child, pageBytes):])
+		var err error
+		switch {
+		case !ok:
+			return malformed(number)
+		case code != nil:
+			err = w.visit(rowid, code)
+		}
+		if err == nil && child > 0 {
+			err = w.walk(binary.BigEndian.Uint32(page[at:]), depth+1)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if child == 0 {
+		return nil
+	}
+	return w.walk(binary.BigEndian.Uint32(page[leafHeaderBytes:]), depth+1)
+}
+
+func malformed(page uint32) error {
+	return fmt.Errorf("%w: page %d is not that of a vector index", sqlite3.CORRUPT, page)
+}
+
+// integerBytes is the size of each serial type up to 9. Types 8 and 9 are the numbers 0 and 1, and -1 is no integer.
+var integerBytes = [...]int{-1, 1, 2, 3, 4, 6, 8, -1, 0, 0}
+
+// entry reads a cell: its size, the size of its header, two serial types, a code or NULL, and a rowid.
+func (w *walker) entry(cell []byte) (rowid int64, code []byte, ok bool) {
+	_, cell = shortVarint(cell)
+	_, cell = shortVarint(cell)
+	codeType, cell := shortVarint(cell)
+	rowidType, cell := shortVarint(cell)
+	if codeType == 0 {
+		return 0, nil, true
+	}
+	if codeType != 12+2*w.codeBytes || uint(rowidType) >= uint(len(integerBytes)) {
+		return 0, nil, false
+	}
+	size := integerBytes[rowidType]
+	switch {
+	case size < 0 || len(cell) < w.codeBytes+size:
+		return 0, nil, false
+	case size == 0:
+		rowid = int64(rowidType - 8)
+	default:
+		rowid = int64(int8(cell[w.codeBytes]))
+		for _, b := range cell[w.codeBytes+1:][:size-1] {
+			rowid = rowid<<8 | int64(b)
+		}
+	}
+	return rowid, cell[:w.codeBytes], true
+}
+
+// shortVarint reads a number of one or two bytes, and is -1 for anything else.
+func shortVarint(data []byte) (int, []byte) {
+	switch {
+	case len(data) > 0 && data[0] < 0x80:
+		return int(data[0]), data[1:]
+	case len(data) > 1 && data[1] < 0x80:
+		return int(data[0]&0x7f)<<7 | int(data[1]), data[2:]
+	}
+	return -1, nil
+}
