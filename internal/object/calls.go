@@ -62,6 +62,31 @@ func (r *Residency) Flush(ctx context.Context) error {
 	}
 }
 
+// Watermark returns a position with every write that was acknowledged before the call (R3). It does not count as a call.
+func (r *Residency) Watermark(ctx context.Context) (watermark protocol.Position, err error) {
+	if err := r.AwaitPrepared(ctx); err != nil {
+		return watermark, err
+	}
+	confirmed := notOwner
+	r.o.handle(func() { watermark, confirmed = r.machine.Watermark(), r.confirm("") })
+	return watermark, confirmed.Wait(ctx)
+}
+
+// AwaitRelease waits until more than a length of WAL is released, or the residency or ctx has ended.
+func (r *Residency) AwaitRelease(ctx context.Context, length uint64) {
+	for {
+		var progress <-chan struct{}
+		r.o.handle(func() {
+			if !r.ended && r.machine.Watermark().Length <= length {
+				progress = r.progress.next()
+			}
+		})
+		if progress == nil || r.o.Clock.Wait(ctx, progress) != nil {
+			return
+		}
+	}
+}
+
 // Ended reports whether the residency is over.
 func (r *Residency) Ended() bool { return r.ctx.Err() != nil }
 

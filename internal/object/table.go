@@ -262,6 +262,17 @@ func (t *Table) Residencies() (all []*Residency) {
 	return all
 }
 
+// Residency is nil unless the node owns the object.
+func (t *Table) Residency(name string) *Residency {
+	o := t.find(name)
+	if o == nil {
+		return nil
+	}
+	defer o.Release()
+	at, _ := o.Peek()
+	return at.Residency
+}
+
 // Reading reports whether a replica has a read, or a read transaction, under way.
 func (t *Table) Reading() (busy bool) {
 	for _, o := range t.all() {

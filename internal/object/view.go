@@ -57,6 +57,14 @@ type checkedView struct {
 // The engine finds the method by a type assertion, which would fail silently.
 var _ wal.Interruptible = checkedView{}
 
+// PageVersion implements wal.Versioned.
+func (v checkedView) PageVersion(n uint32) (version wal.Version) {
+	if versioned, ok := v.View.(wal.Versioned); ok {
+		version = versioned.PageVersion(n)
+	}
+	return version
+}
+
 func (v checkedView) ReadPage(n uint32, page []byte) error {
 	return v.ReadPageUntil(context.Background(), n, page)
 }

@@ -14,18 +14,21 @@ import (
 	"github.com/coveydb/covey/internal/api/console"
 	"github.com/coveydb/covey/internal/api/hrana"
 	"github.com/coveydb/covey/internal/api/httpx"
+	"github.com/coveydb/covey/internal/api/localsync"
 	"github.com/coveydb/covey/internal/api/mux"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/tenant/follow"
 )
 
 // routes is the one list of what a node serves, but for /healthz.
 func (s *Server) routes() faces {
 	batons := baton.New(s.cluster.Secret)
+	copies := localsync.New(localsync.Options{Cluster: s.node, Follower: follow.New(s.node), Archive: s.node.Archive(), Level: s.level})
 	libsql := hrana.New(hrana.Options{
 		Caller: s.node, Auth: s.access.tokens, Batons: batons, Domain: s.settings.Domain,
 		Memory: s.node.Memory(), Temp: s.node.Temp(), TempDir: s.store.TempDir(),
-		MaxRequestBytes: s.settings.MaxRequestBytes, MaxStreams: s.settings.Limits.Streams, Log: s.log,
+		MaxRequestBytes: s.settings.MaxRequestBytes, MaxStreams: s.settings.Limits.Streams, Routes: copies.Routes(), Log: s.log,
 	})
 	driver := mux.New(mux.Options{
 		Caller: s.node, Name: s.settings.Name, Auth: s.access.tokens, Batons: batons,
@@ -49,7 +52,7 @@ func (s *Server) routes() faces {
 		}
 		routes.ServeHTTP(w, r)
 	}))
-	return faces{handler, []func(context.Context) error{libsql.Shutdown, driver.Shutdown}}
+	return faces{handler, []func(context.Context) error{libsql.Shutdown, driver.Shutdown, copies.Shutdown}}
 }
 
 // guard keeps other sites' pages away from a node that asks for no token.

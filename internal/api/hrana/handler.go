@@ -143,7 +143,7 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	method := http.MethodPost
 	switch other, isOther := h.options.Routes[version]; {
 	case isOther:
-		method, serve = other.Method, func(x exchange) error { return other.Serve(x.admitted(action)) }
+		method, serve = cmp.Or(other.Method, r.Method), func(x exchange) error { return other.Serve(x.admitted(action)) }
 	case isHrana && action == "pipeline":
 		serve = exchange.pipeline
 	case isHrana && action == "cursor" && p.version >= 3:

@@ -9,6 +9,7 @@ import (
 
 // ObjectRoute is a route below an object's URL that is not Hrana's.
 type ObjectRoute struct {
+	// Method is empty if Serve checks it.
 	Method string
 	// Serve returns an error only if it has not begun to answer.
 	Serve func(Admitted) error

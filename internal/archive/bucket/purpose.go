@@ -21,12 +21,14 @@ const (
 	Maintaining Purpose = "history"
 	// Visiting: migrations, and queries of many objects.
 	Visiting Purpose = "many"
+	// Syncing: the numbers of the frames that libSQL's local copies are sent.
+	Syncing Purpose = "sync"
 	// Other: listings and inspections, probes, and the search for orphans.
 	Other Purpose = "other"
 )
 
 // Purposes lists them all.
-var Purposes = []Purpose{Packing, Shipping, Rotating, Opening, Collecting, Maintaining, Visiting, Other}
+var Purposes = []Purpose{Packing, Shipping, Rotating, Opening, Collecting, Maintaining, Visiting, Syncing, Other}
 
 type purposeKey struct{}
 

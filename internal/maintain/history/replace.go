@@ -164,7 +164,7 @@ func (s *Service) Delete(ctx context.Context, name string, purge bool) error {
 		// The purge has landed, and a caller that leaves now must not keep it half done.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), purgeTimeout)
 		defer cancel()
-		shared := s.purgeShared(ctx, name)
+		shared := errors.Join(s.purgeShared(ctx, name), s.Archive.PurgeNumbering(ctx, name))
 		collected, err := s.Archive.CollectObject(ctx, name, s.cutoff())
 		switch err = errors.Join(err, shared); {
 		case err != nil:

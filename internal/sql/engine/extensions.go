@@ -2,12 +2,12 @@ package engine
 
 import (
 	"errors"
-	"io"
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/ext/fts5"
 	"github.com/ncruces/go-sqlite3/ext/rtree"
 
+	"github.com/coveydb/covey/internal/sql/mirror"
 	"github.com/coveydb/covey/internal/sql/nearest"
 	"github.com/coveydb/covey/internal/sql/vector"
 )
@@ -31,6 +31,7 @@ func register(c *sqlite3.Conn, host extensionHost) error {
 		c.CreateFunction("regexp_like", 2, pure, matcher(host, 1, 0)),
 		vector.Register(c, host),
 		nearest.Register(c, host),
+		mirror.Register(c, host, mirror.Veil{Table: KeysTable, StandIn: nearest.StandIn}),
 	)
 }
 
@@ -51,17 +52,4 @@ func (h extensionHost) Unreserve(bytes int64) {
 	if h.conn != nil {
 		h.conn.unreserve(bytes)
 	}
-}
-
-// Pages gives nothing in a transaction that has written, since SQLite's cache is then ahead of the file.
-func (h extensionHost) Pages() io.ReaderAt {
-	if h.conn == nil || h.conn.sql.TxnState("main") == sqlite3.TXN_WRITE {
-		return nil
-	}
-	return h
-}
-
-func (h extensionHost) ReadAt(p []byte, offset int64) (int, error) {
-	h.conn.pagesReadDirectly++
-	return h.conn.file.ReadAt(p, offset)
 }

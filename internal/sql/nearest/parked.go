@@ -19,3 +19,12 @@ func Park(c *sqlite3.Conn) error {
 	}
 	return err
 }
+
+// StandIn returns an index with no rows for a client's copy to have in place of a vector index, and nothing for any other statement.
+func StandIn(statement string) string {
+	d, _ := Parse(statement)
+	if d == nil {
+		return ""
+	}
+	return "CREATE INDEX " + sqltext.QuoteName(d.Name) + " ON " + sqltext.QuoteName(d.Table) + "(" + sqltext.QuoteName(d.Column) + ") WHERE 0"
+}

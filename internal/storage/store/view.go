@@ -81,6 +81,16 @@ func (v *view) ReadChain(n uint32, page []byte) (differences int, err error) {
 	return differences, v.ReadPage(n, page)
 }
 
+// PageVersion implements wal.Versioned.
+func (v *view) PageVersion(n uint32) wal.Version {
+	version := v.baseVersion(n)
+	for f := range v.history(n) {
+		version = f.version()
+		break
+	}
+	return wal.Version{File: uint64(version.file), Offset: version.offset}
+}
+
 // frame is one step in the history of a page.
 type frame struct {
 	frameRef

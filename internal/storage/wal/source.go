@@ -87,3 +87,12 @@ func (s *stream) Close() error {
 	s.pipe.Close()
 	return s.writer.Wait()
 }
+
+// Version names one content of a page, among all that a copy has had since it was opened.
+type Version struct{ File, Offset uint64 }
+
+// Versioned is a View that can tell without a read whether a page has changed.
+type Versioned interface {
+	// PageVersion is never zero for a page that the view has.
+	PageVersion(n uint32) Version
+}
