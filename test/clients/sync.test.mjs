@@ -254,4 +254,9 @@ test("what cannot be synced is refused in words", async (t) => {
   t.after(() => offline.close());
   await offline.execute("INSERT INTO t (v) VALUES ('offline')");
   await assert.rejects(offline.sync(), /leave out offline/);
+
+  await object.admin("DELETE", "?purge=true");
+  await assert.rejects(copy.pull(), /no object|was purged/);
+  await object.run("CREATE TABLE other (a)");
+  await assert.rejects(copy.pull(), /was purged/);
 });

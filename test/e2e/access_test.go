@@ -45,7 +45,7 @@ func TestAccess(t *testing.T) {
 	t.Parallel()
 	s := startSecured(t)
 	for name, story := range map[string]func(*testing.T){
-		"objects": s.tryObjectRoutes, "batons": s.tryBatons, "admin": s.tryAdminRoutes, "peers": s.tryPeerPorts,
+		"objects": s.tryObjectRoutes, "sync": s.trySync, "batons": s.tryBatons, "admin": s.tryAdminRoutes, "peers": s.tryPeerPorts,
 	} {
 		t.Run(name, story)
 	}
@@ -183,6 +183,27 @@ func (s *secured) tryObjectRoutes(t *testing.T) {
 	}
 	if s.metric("covey_forwards_total") == 0 || s.metric("covey_replica_reads_total") == 0 {
 		t.Error("the story needs forwarded calls and replica reads")
+	}
+}
+
+// trySync asks for the pages of acme as each sync client does.
+func (s *secured) trySync(t *testing.T) {
+	ask := func(n *cluster.Node, token, method, path string) string {
+		return send(n, newRequest(t.Context(), n, token, method, "/db/acme/"+path, "")).body
+	}
+	for _, n := range s.Nodes {
+		var info struct {
+			Generation uint32 `json:"current_generation"`
+		}
+		await(t, "the node can sync", func() bool {
+			return json.Unmarshal([]byte(ask(n, n.Token, http.MethodGet, "info")), &info) == nil && info.Generation > 0
+		})
+		for _, h := range s.holders {
+			what := " through " + n.Name + " with " + h.name
+			wantShown(t, "pull-updates"+what, ask(n, h.token, http.MethodPost, "pull-updates"), h.read)
+			wantShown(t, "export"+what, ask(n, h.token, http.MethodGet, fmt.Sprint("export/", info.Generation)), h.read)
+			wantShown(t, "info"+what, ask(n, h.token, http.MethodGet, "info"), strings.Replace(h.read, secret, "current_generation", 1))
+		}
 	}
 }
 
