@@ -60,10 +60,11 @@ var parts = []part{
 	{"tenants", (*bench).tenants},
 	{"fleet", (*bench).fleet},
 	{"many", (*bench).many},
+	{"vectors", (*bench).vectors},
 }
 
 // onRequest are the parts that run only if --parts names them.
-var onRequest = []string{"fleet", "many"}
+var onRequest = []string{"fleet", "many", "vectors"}
 
 var quickFlags = []string{"--parts=driver,http", "--workloads=W1,W2,W3,R1,C1", "--rounds=3", "--duration=1s"}
 
