@@ -267,8 +267,11 @@ type Request struct {
 	IdempotencyKey string `protobuf:"bytes,6,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	// The caller notices an automatic rollback, as Hrana 3 clients do.
 	SeesAutocommit bool `protobuf:"varint,7,opt,name=sees_autocommit,json=seesAutocommit,proto3" json:"sees_autocommit,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The caller wants each statement's cost in its Rows. Other answers, and
+	// what is stored of them for an idempotency key, are spared those bytes.
+	WantsCosts    bool `protobuf:"varint,8,opt,name=wants_costs,json=wantsCosts,proto3" json:"wants_costs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
@@ -346,6 +349,13 @@ func (x *Request) GetIdempotencyKey() string {
 func (x *Request) GetSeesAutocommit() bool {
 	if x != nil {
 		return x.SeesAutocommit
+	}
+	return false
+}
+
+func (x *Request) GetWantsCosts() bool {
+	if x != nil {
+		return x.WantsCosts
 	}
 	return false
 }
@@ -988,8 +998,13 @@ type Rows struct {
 	Values          []*Value `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty"`
 	Affected        uint64   `protobuf:"varint,3,opt,name=affected,proto3" json:"affected,omitempty"`
 	LastInsertRowid *int64   `protobuf:"zigzag64,4,opt,name=last_insert_rowid,json=lastInsertRowid,proto3,oneof" json:"last_insert_rowid,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The statement's cost, if the request wants it and the node that ran it
+	// knows of these. docs/http.md says what they count.
+	RowsRead       uint64 `protobuf:"varint,5,opt,name=rows_read,json=rowsRead,proto3" json:"rows_read,omitempty"`
+	RowsWritten    uint64 `protobuf:"varint,6,opt,name=rows_written,json=rowsWritten,proto3" json:"rows_written,omitempty"`
+	DurationMicros uint64 `protobuf:"varint,7,opt,name=duration_micros,json=durationMicros,proto3" json:"duration_micros,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Rows) Reset() {
@@ -1046,6 +1061,27 @@ func (x *Rows) GetAffected() uint64 {
 func (x *Rows) GetLastInsertRowid() int64 {
 	if x != nil && x.LastInsertRowid != nil {
 		return *x.LastInsertRowid
+	}
+	return 0
+}
+
+func (x *Rows) GetRowsRead() uint64 {
+	if x != nil {
+		return x.RowsRead
+	}
+	return 0
+}
+
+func (x *Rows) GetRowsWritten() uint64 {
+	if x != nil {
+		return x.RowsWritten
+	}
+	return 0
+}
+
+func (x *Rows) GetDurationMicros() uint64 {
+	if x != nil {
+		return x.DurationMicros
 	}
 	return 0
 }
@@ -1309,7 +1345,7 @@ var File_covey_v1_call_proto protoreflect.FileDescriptor
 
 const file_covey_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x13covey/v1/call.proto\x12\bcovey.v1\"\xf0\x01\n" +
+	"\x13covey/v1/call.proto\x12\bcovey.v1\"\x91\x02\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12(\n" +
 	"\x06stream\x18\x02 \x01(\v2\x10.covey.v1.StreamR\x06stream\x12\x1e\n" +
@@ -1317,7 +1353,9 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"\x05close\x18\x04 \x01(\bR\x05close\x12\x1b\n" +
 	"\tread_only\x18\x05 \x01(\bR\breadOnly\x12'\n" +
 	"\x0fidempotency_key\x18\x06 \x01(\tR\x0eidempotencyKey\x12'\n" +
-	"\x0fsees_autocommit\x18\a \x01(\bR\x0eseesAutocommit\"\xe7\x02\n" +
+	"\x0fsees_autocommit\x18\a \x01(\bR\x0eseesAutocommit\x12\x1f\n" +
+	"\vwants_costs\x18\b \x01(\bR\n" +
+	"wantsCosts\"\xe7\x02\n" +
 	"\x06Stream\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\asession\x18\x02 \x01(\x06R\asession\x12\x12\n" +
@@ -1393,12 +1431,15 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"\vdescription\x18\x04 \x01(\v2\x15.covey.v1.DescriptionR\vdescription\x12\x1e\n" +
 	"\n" +
 	"autocommit\x18\x05 \x01(\bR\n" +
-	"autocommit\"\xbe\x01\n" +
+	"autocommit\"\xa7\x02\n" +
 	"\x04Rows\x12*\n" +
 	"\acolumns\x18\x01 \x03(\v2\x10.covey.v1.ColumnR\acolumns\x12'\n" +
 	"\x06values\x18\x02 \x03(\v2\x0f.covey.v1.ValueR\x06values\x12\x1a\n" +
 	"\baffected\x18\x03 \x01(\x04R\baffected\x12/\n" +
-	"\x11last_insert_rowid\x18\x04 \x01(\x12H\x00R\x0flastInsertRowid\x88\x01\x01B\x14\n" +
+	"\x11last_insert_rowid\x18\x04 \x01(\x12H\x00R\x0flastInsertRowid\x88\x01\x01\x12\x1b\n" +
+	"\trows_read\x18\x05 \x01(\x04R\browsRead\x12!\n" +
+	"\frows_written\x18\x06 \x01(\x04R\vrowsWritten\x12'\n" +
+	"\x0fduration_micros\x18\a \x01(\x04R\x0edurationMicrosB\x14\n" +
 	"\x12_last_insert_rowid\"A\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +

@@ -56,7 +56,7 @@ func (e entry) encodedBytes() int64 {
 }
 
 func resultBytes(r *call.Result) int64 {
-	size := 4*framingBytes + textBytes(r.GetFailure().GetMessage()) + rowsBytes(r.GetRows()) + columnsBytes(r.GetDescription().GetColumns())
+	size := 5*framingBytes + textBytes(r.GetFailure().GetMessage()) + rowsBytes(r.GetRows()) + columnsBytes(r.GetDescription().GetColumns())
 	for _, name := range r.GetDescription().GetParameters() {
 		size += framingBytes + textBytes(name)
 	}

@@ -65,7 +65,7 @@ func (x exchange) admitted(below string) httpx.Admitted {
 }
 
 func (x exchange) newCall(stream *call.Stream) *call.Request {
-	return &call.Request{Object: x.object, Stream: stream, ReadOnly: x.readOnly, IdempotencyKey: x.key, SeesAutocommit: x.seesAutocommit()}
+	return &call.Request{Object: x.object, Stream: stream, ReadOnly: x.readOnly, IdempotencyKey: x.key, SeesAutocommit: x.seesAutocommit(), WantsCosts: true}
 }
 
 // decodeBody reads and decodes the body. shape is its message in protobuf.

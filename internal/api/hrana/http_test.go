@@ -25,15 +25,15 @@ func TestPipelineAnswersEachRequestInOrder(t *testing.T) {
 		`{"type":"batch","batch":{"steps":[{"stmt":{"sql":"SELECT a FROM t","want_rows":false}},
 			{"condition":{"type":"not","cond":{"type":"ok","step":0}},"stmt":{"sql":"DROP TABLE t"}}]}}`,
 		`{"type":"get_autocommit"}`, closeStream,
-	).want(200)
+	).untimed().want(200)
 	ok := func(response string) string { return `{"type":"ok","response":{"type":` + response + `}}` }
 	cols := `"cols":[{"name":"a","decltype":"INT"}]`
 	want := `{"baton":null,"base_url":null,"results":[` + strings.Join([]string{
 		ok(`"sequence"`), ok(`"store_sql"`),
-		ok(`"execute","result":{` + cols + `,"rows":[[` + integer(2) + `]],"affected_row_count":1,"last_insert_rowid":"2"}`),
+		ok(`"execute","result":{` + cols + `,"rows":[[` + integer(2) + `]],"affected_row_count":1,"last_insert_rowid":"2","rows_read":1,"rows_written":1,"query_duration_ms":0}`),
 		ok(`"describe","result":{"params":[{"name":":a"}],` + cols + `,"is_explain":false,"is_readonly":false}`),
 		ok(`"close_sql"`),
-		ok(`"batch","result":{"step_results":[{` + cols + `,"rows":[],"affected_row_count":0,"last_insert_rowid":null},null],"step_errors":[null,null]}`),
+		ok(`"batch","result":{"step_results":[{` + cols + `,"rows":[],"affected_row_count":0,"last_insert_rowid":null,"rows_read":2,"rows_written":0,"query_duration_ms":0},null],"step_errors":[null,null]}`),
 		ok(`"get_autocommit","is_autocommit":true`), ok(`"close"`),
 	}, ",") + `]}`
 	if got.body != want {

@@ -65,8 +65,17 @@ func appendReply(dst []byte, r reply) []byte {
 func appendStatementResult(dst []byte, rows *call.Rows) []byte {
 	dst = appendList(append(dst, `{"cols":`...), rows.GetColumns(), appendColumn)
 	dst = appendRows(append(dst, `,"rows":`...), rows, appendValue)
-	return append(appendCounters(dst, rows), '}')
+	return append(appendCosts(appendCounters(dst, rows), rows), '}')
 }
+
+// appendCosts is not for the end of a cursor's step, where libSQL has none.
+func appendCosts(dst []byte, rows *call.Rows) []byte {
+	dst = strconv.AppendUint(append(dst, `,"rows_read":`...), rows.GetRowsRead(), 10)
+	dst = strconv.AppendUint(append(dst, `,"rows_written":`...), rows.GetRowsWritten(), 10)
+	return appendReal(append(dst, `,"query_duration_ms":`...), durationMillis(rows))
+}
+
+func durationMillis(rows *call.Rows) float64 { return float64(rows.GetDurationMicros()) / 1000 }
 
 func appendCounters(dst []byte, rows *call.Rows) []byte {
 	dst = strconv.AppendUint(append(dst, `,"affected_row_count":`...), rows.GetAffected(), 10)

@@ -117,7 +117,10 @@ func protoSocketResponse(requestID int32, r reply) *pb.SocketResponse {
 }
 
 func protoRows(rows *call.Rows) *pb.StmtResult {
-	m := &pb.StmtResult{Cols: mapAll(rows.GetColumns(), protoColumn), AffectedRowCount: rows.GetAffected(), LastInsertRowid: lastInsertRowid(rows)}
+	m := &pb.StmtResult{
+		Cols: mapAll(rows.GetColumns(), protoColumn), AffectedRowCount: rows.GetAffected(), LastInsertRowid: lastInsertRowid(rows),
+		RowsRead: rows.GetRowsRead(), RowsWritten: rows.GetRowsWritten(), QueryDurationMs: durationMillis(rows),
+	}
 	for row := range slices.Chunk(rows.GetValues(), rowWidth(rows)) {
 		m.Rows = append(m.Rows, &pb.Row{Values: mapAll(row, protoValue)})
 	}

@@ -125,7 +125,7 @@ func (s *socket) newCall(stream *socketStream, grant auth.Grant, op *call.Op) (*
 	if err != nil {
 		return nil, err
 	}
-	return &call.Request{Object: s.object, Stream: stream.state, Ops: []*call.Op{op}, ReadOnly: readOnly, SeesAutocommit: s.seesAutocommit()}, nil
+	return &call.Request{Object: s.object, Stream: stream.state, Ops: []*call.Op{op}, ReadOnly: readOnly, SeesAutocommit: s.seesAutocommit(), WantsCosts: true}, nil
 }
 
 // runOp keeps the stream's state when a call fails as a whole. If that ended its

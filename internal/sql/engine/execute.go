@@ -17,7 +17,7 @@ func (x *executor) write(s *statement, with arguments) (*call.Rows, *call.Failur
 	}
 	x.txn.madeRoom = x.txn.madeRoom || s.makesRoom()
 	if s.verb == "VACUUM" {
-		return nil, x.vacuum(s, with)
+		return x.vacuum(s, with)
 	}
 	implicit := x.txn.beginImplicit()
 	rows, f := x.submit(s, with)
@@ -72,19 +72,20 @@ func (x *executor) admitWrite(s *statement) *call.Failure {
 }
 
 // vacuum has no transaction around it: SQLite commits by itself.
-func (x *executor) vacuum(s *statement, with arguments) *call.Failure {
-	_, f := x.submit(s, with)
+func (x *executor) vacuum(s *statement, with arguments) (*call.Rows, *call.Failure) {
+	rows, f := x.submit(s, with)
 	if f == nil {
 		f = x.holder.publish()
 	}
 	if x.outcome.fatal == nil {
 		x.txn.rollback()
 	}
-	return f
+	return rows, f
 }
 
 // submit gives SQLite a read or a write, with what its verb needs before and after.
 func (x *executor) submit(s *statement, with arguments) (rows *call.Rows, f *call.Failure) {
+	ranBefore := x.txn.used.Run
 	f = x.txn.guarded(s, s.kind == kindWrite, func() (err error) {
 		c := x.holder.conn
 		if s.verb == "VACUUM" {
@@ -110,6 +111,9 @@ func (x *executor) submit(s *statement, with arguments) (rows *call.Rows, f *cal
 		}
 		return c.dropWithoutModule(s, err)
 	})
+	if x.wantsCosts && rows != nil {
+		rows.DurationMicros = uint64(max(0, x.txn.used.Run-ranBefore).Microseconds())
+	}
 	return rows, f
 }
 
@@ -138,9 +142,15 @@ func (x *executor) execute(s *statement, with arguments) (*call.Rows, error) {
 	}
 	c.sql.SetLastInsertRowID(x.lastRowid)
 	c.vm.SetChanges(x.changes, x.totalChanges)
+	if x.wantsCosts {
+		p.takeRowsScanned() // those of its earlier uses
+	}
 	rows, err := x.step(s, p, with)
 	if c.broken {
 		return nil, err
+	}
+	if x.wantsCosts && err == nil {
+		x.countRows(s, p, rows)
 	}
 	if failed := p.done(); err == nil {
 		err = failed
@@ -163,6 +173,9 @@ func (x *executor) step(s *statement, p *prepared, with arguments) (*call.Rows, 
 	streams := x.cursor != nil && s.kind == kindRead
 	collected := collector{bytes: p.columnBytes, executor: x}
 	for width := len(rows.Columns); more; more, err = p.stepper.Step(maxMessageBytes) {
+		if x.wantsCosts {
+			rows.RowsRead++
+		}
 		if with.GetSkipRows() || p.touches.listsTables && describesKeysTable(p.Stmt, width) {
 			continue
 		}

@@ -26,6 +26,8 @@ type executor struct {
 	cursor  *cursor // nil unless rows may leave before the call ends
 	eager   map[place]bool
 	meter   *answerMeter
+	// wantsCosts has each statement's cost put in its rows.
+	wantsCosts bool
 
 	counters
 	// answerBytes is the cost of the rows that have been collected and have not left.

@@ -62,7 +62,7 @@ func (r *run) restart() {
 		settings: stream.GetPragmas(), rolledBack: stream.GetRolledBack(), keepsWriter: r.key.given(),
 	}
 	r.executor = executor{
-		txn: &r.txn, holder: &r.holder, outcome: &r.outcome, eager: r.plan.eager, meter: &r.meter,
+		txn: &r.txn, holder: &r.holder, outcome: &r.outcome, eager: r.plan.eager, meter: &r.meter, wantsCosts: r.request.GetWantsCosts(),
 		counters: counters{stream.GetLastInsertRowid(), stream.GetChanges(), stream.GetTotalChanges()},
 	}
 	if !r.key.given() { // a keyed answer is stored whole before any of it leaves

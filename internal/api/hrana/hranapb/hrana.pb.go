@@ -662,8 +662,12 @@ type StmtResult struct {
 	Rows             []*Row                 `protobuf:"bytes,2,rep,name=rows,proto3" json:"rows,omitempty"`
 	AffectedRowCount uint64                 `protobuf:"varint,3,opt,name=affected_row_count,json=affectedRowCount,proto3" json:"affected_row_count,omitempty"`
 	LastInsertRowid  *int64                 `protobuf:"zigzag64,4,opt,name=last_insert_rowid,json=lastInsertRowid,proto3,oneof" json:"last_insert_rowid,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// libSQL's server sends these, though its specification leaves them out. Its 5 is replication_index.
+	RowsRead        uint64  `protobuf:"varint,6,opt,name=rows_read,json=rowsRead,proto3" json:"rows_read,omitempty"`
+	RowsWritten     uint64  `protobuf:"varint,7,opt,name=rows_written,json=rowsWritten,proto3" json:"rows_written,omitempty"`
+	QueryDurationMs float64 `protobuf:"fixed64,8,opt,name=query_duration_ms,json=queryDurationMs,proto3" json:"query_duration_ms,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *StmtResult) Reset() {
@@ -720,6 +724,27 @@ func (x *StmtResult) GetAffectedRowCount() uint64 {
 func (x *StmtResult) GetLastInsertRowid() int64 {
 	if x != nil && x.LastInsertRowid != nil {
 		return *x.LastInsertRowid
+	}
+	return 0
+}
+
+func (x *StmtResult) GetRowsRead() uint64 {
+	if x != nil {
+		return x.RowsRead
+	}
+	return 0
+}
+
+func (x *StmtResult) GetRowsWritten() uint64 {
+	if x != nil {
+		return x.RowsWritten
+	}
+	return 0
+}
+
+func (x *StmtResult) GetQueryDurationMs() float64 {
+	if x != nil {
+		return x.QueryDurationMs
 	}
 	return 0
 }
@@ -3599,7 +3624,7 @@ const file_hrana_hrana_proto_rawDesc = "" +
 	"\x05_nameB\v\n" +
 	"\t_decltype\"+\n" +
 	"\x03Row\x12$\n" +
-	"\x06values\x18\x01 \x03(\v2\f.hrana.ValueR\x06values\"\xc1\x01\n" +
+	"\x06values\x18\x01 \x03(\v2\f.hrana.ValueR\x06values\"\xad\x02\n" +
 	"\n" +
 	"StmtResult\x12\x1e\n" +
 	"\x04cols\x18\x01 \x03(\v2\n" +
@@ -3607,7 +3632,10 @@ const file_hrana_hrana_proto_rawDesc = "" +
 	"\x04rows\x18\x02 \x03(\v2\n" +
 	".hrana.RowR\x04rows\x12,\n" +
 	"\x12affected_row_count\x18\x03 \x01(\x04R\x10affectedRowCount\x12/\n" +
-	"\x11last_insert_rowid\x18\x04 \x01(\x12H\x00R\x0flastInsertRowid\x88\x01\x01B\x14\n" +
+	"\x11last_insert_rowid\x18\x04 \x01(\x12H\x00R\x0flastInsertRowid\x88\x01\x01\x12\x1b\n" +
+	"\trows_read\x18\x06 \x01(\x04R\browsRead\x12!\n" +
+	"\frows_written\x18\a \x01(\x04R\vrowsWritten\x12*\n" +
+	"\x11query_duration_ms\x18\b \x01(\x01R\x0fqueryDurationMsB\x14\n" +
 	"\x12_last_insert_rowid\"\xba\x02\n" +
 	"\vBatchResult\x12F\n" +
 	"\fstep_results\x18\x01 \x03(\v2#.hrana.BatchResult.StepResultsEntryR\vstepResults\x12C\n" +
