@@ -1,5 +1,5 @@
-// Package hrana serves libSQL clients: Hrana 2 and 3 over HTTP and 1 to 3 over
-// WebSocket, in JSON and protobuf, and a plain route for curl. It turns each
+// Package hrana serves libSQL clients: Hrana 1 to 3 over HTTP and
+// WebSocket, in JSON and protobuf, and plain routes for curl. It turns each
 // request into a call.Request, and knows nothing of where that runs.
 package hrana
 
@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -144,7 +145,11 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	switch other, isOther := h.options.Routes[version]; {
 	case isOther:
 		method, serve = cmp.Or(other.Method, r.Method), func(x exchange) error { return other.Serve(x.admitted(action)) }
-	case isHrana && action == "pipeline":
+	case endpoint == "v1/execute":
+		serve = exchange.executeV1
+	case endpoint == "v1/batch":
+		serve = exchange.batchV1
+	case isHrana && action == "pipeline" && p.version >= 2:
 		serve = exchange.pipeline
 	case isHrana && action == "cursor" && p.version >= 3:
 		serve = exchange.cursor
@@ -155,6 +160,8 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 		return allowMethod(w, r, http.MethodGet)
 	case endpoint == "" && strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):
 		return h.serveSocket(w, r, name)
+	case endpoint == "" && r.Method == http.MethodPost:
+		p, serve = protocol{codec: statementsCodec{}}, exchange.statements
 	default:
 		return h.noRoute(r, name, endpoint, inPath)
 	}
@@ -195,6 +202,8 @@ func (h *Handler) locate(r *http.Request) (name, endpoint string, inPath bool) {
 
 func (h *Handler) protocolAt(version string) (protocol, bool) {
 	switch version {
+	case "v1":
+		return protocol{1, jsonCodec{}}, true
 	case "v2":
 		return protocol{2, jsonCodec{}}, true
 	case "v3":
@@ -207,7 +216,7 @@ func (h *Handler) protocolAt(version string) (protocol, bool) {
 
 func (h *Handler) noRoute(r *http.Request, name, endpoint string, inPath bool) error {
 	// Resolving "v2/pipeline" against /db/NAME drops the name.
-	if _, isVersion := h.protocolAt(name); inPath && isVersion && (endpoint == "pipeline" || endpoint == "cursor") {
+	if _, isVersion := h.protocolAt(name); inPath && isVersion && slices.Contains([]string{"pipeline", "cursor", "execute", "batch"}, endpoint) {
 		return badRequest("the database URL needs a trailing slash, as in /db/NAME/: without it, the client drops the name and asks for %s", r.URL.Path)
 	}
 	if endpoint == "" && r.Header.Get("Sec-WebSocket-Key") != "" {

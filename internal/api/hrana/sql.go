@@ -6,9 +6,7 @@ import (
 
 	"github.com/go-faster/jx"
 
-	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/sql/engine"
 )
 
 // maxPlainArgs is SQLite's own limit. Here an argument takes only two bytes, so
@@ -21,24 +19,9 @@ func (x exchange) sql() error {
 	if err != nil {
 		return err
 	}
-	request := x.newCall(nil)
-	request.Ops, request.Close = []*call.Op{{Kind: call.Op_KIND_EXECUTE, Statement: statement}}, true
-	response, err := x.run(x.memory, request)
-	if err != nil {
-		return err
-	}
-	httpx.SetServedBy(x.w, response)
-	result := response.Results[0]
-	if failure := result.GetFailure(); failure != nil {
-		return failure
-	}
-	out, err := encode(x.codec, x.memory, []reply{{result: result}}, 0, func(dst []byte) []byte { return appendPlainRows(dst, result.GetRows()) })
-	if err != nil {
-		return call.AnswerLost(engine.OnlyReads(request), err)
-	}
-	defer out.release()
-	x.answer(httpx.ContentTypeJSON, out.bytes)
-	return nil
+	request := x.soleCall(&call.Op{Kind: call.Op_KIND_EXECUTE, Statement: statement})
+	request.WantsCosts = false
+	return x.serveSole(request, func(dst []byte, result *call.Result) []byte { return appendPlainRows(dst, result.GetRows()) })
 }
 
 func decodePlainStatement(body []byte) (*call.Statement, error) {
@@ -49,7 +32,7 @@ func decodePlainStatement(body []byte) (*call.Statement, error) {
 		case "sql":
 			s.Sql, err = r.keptString()
 		case "args":
-			err = r.plainArgs(s)
+			err = r.plainArgs(s, "args")
 		default:
 			err = badRequest(`unknown field %.40q: the body has "sql" and "args"`, key)
 		}
@@ -61,7 +44,7 @@ func decodePlainStatement(body []byte) (*call.Statement, error) {
 	return s, err
 }
 
-func (r *jsonReader) plainArgs(s *call.Statement) error {
+func (r *jsonReader) plainArgs(s *call.Statement, field string) error {
 	next := func() (*call.Value, error) {
 		if len(s.Args)+len(s.NamedArgs) >= maxPlainArgs {
 			return nil, call.Fail(call.CodeLimitExceeded, "a statement has at most %d arguments", maxPlainArgs)
@@ -86,7 +69,7 @@ func (r *jsonReader) plainArgs(s *call.Statement) error {
 			return err
 		})
 	}
-	return badRequest(`"args" is an array, or an object of named arguments`)
+	return badRequest("%q is an array, or an object of named arguments", field)
 }
 
 func (r *jsonReader) plainValue() (_ *call.Value, err error) {
@@ -133,10 +116,12 @@ func errPlainValue() error {
 	return badRequest(`an argument is null, a boolean, a number, a string, or {"base64": "..."} for a blob`)
 }
 
+func appendColumnNames(dst []byte, rows *call.Rows) []byte {
+	return appendList(dst, rows.GetColumns(), func(dst []byte, c *call.Column) []byte { return appendString(dst, c.GetName()) })
+}
+
 func appendPlainRows(dst []byte, rows *call.Rows) []byte {
-	dst = appendList(append(dst, `{"columns":`...), rows.GetColumns(), func(dst []byte, c *call.Column) []byte {
-		return appendString(dst, c.GetName())
-	})
+	dst = appendColumnNames(append(dst, `{"columns":`...), rows)
 	dst = appendRows(append(dst, `,"rows":`...), rows, appendPlainValue)
 	dst = strconv.AppendUint(append(dst, `,"rows_affected":`...), rows.GetAffected(), 10)
 	dst = append(dst, `,"last_insert_rowid":`...)
