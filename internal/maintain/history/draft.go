@@ -16,6 +16,8 @@ import (
 type draft struct {
 	file   *os.File
 	hashes map[int]wal.Hash
+	// meter is nil unless the file's room is charged to someone.
+	meter *meter
 }
 
 // newDraft makes an empty file in dir. End it with remove.
@@ -33,6 +35,9 @@ func (d *draft) remove() {
 func (d *draft) ReadAt(p []byte, offset int64) (int, error) { return d.file.ReadAt(p, offset) }
 
 func (d *draft) WriteAt(p []byte, offset int64) (int, error) {
+	if err := d.meter.reach(offset + int64(len(p))); err != nil {
+		return 0, err
+	}
 	for i := offset / wal.ChunkSize; i*wal.ChunkSize < offset+int64(len(p)); i++ {
 		delete(d.hashes, int(i))
 	}
@@ -40,6 +45,9 @@ func (d *draft) WriteAt(p []byte, offset int64) (int, error) {
 }
 
 func (d *draft) Truncate(size int64) error {
+	if err := d.meter.reach(size); err != nil {
+		return err
+	}
 	for i := range d.hashes {
 		if int64(i+1)*wal.ChunkSize > size {
 			delete(d.hashes, i)

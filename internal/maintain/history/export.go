@@ -117,6 +117,7 @@ func (m moment) plainFile(ctx context.Context, a *archive.Archive, dir string, t
 	if err != nil {
 		return nil, err
 	}
+	d.meter, spare.meter = m.allowance.newMeter(), m.allowance.newMeter()
 	if err = m.writeTo(ctx, a, d); err == nil {
 		err = scrub(ctx, d, spare, to)
 	}

@@ -70,6 +70,8 @@ type moment struct {
 	at time.Time
 	// tail continues the record's WAL, unless it is nil.
 	tail wal.Log
+	// allowance, unless nil, is charged for the files that are made of it.
+	allowance *allowance
 }
 
 func (t timeline) moment(ctx context.Context, at time.Time) (moment, error) {

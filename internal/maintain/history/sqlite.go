@@ -75,6 +75,9 @@ func (fs draftFS) Open(name string, flags vfs.OpenFlag) (vfs.File, vfs.OpenFlag,
 		return nil, flags, err
 	}
 	os.Remove(scratch.file.Name())
+	if m := fs.main.meter; m != nil {
+		scratch.meter = m.allowance.newMeter()
+	}
 	return draftFile{scratch, true}, flags, nil
 }
 
