@@ -20,6 +20,10 @@ var managedRoutes = map[string]bool{
 	"POST prefixes/{name}/delete":  true,
 	"POST prefixes/{name}/restore": true,
 	"POST prefixes/{name}/export":  true,
+
+	"POST " + NamespacesPath + "{name}/create":    true,
+	"POST " + NamespacesPath + "{name}/fork/{to}": true,
+	"DELETE " + NamespacesPath + "{name}":         true,
 }
 
 // admit says whether the request's token may use its route.
@@ -79,9 +83,14 @@ func (h *handler) permitDeed(r *http.Request, name string, what deed) error {
 
 // permitRevoke is for an order that also revokes tokens, which only an admin may.
 func (h *handler) permitRevoke(r *http.Request, revoke bool) error {
+	return h.permitOption(r, revoke, "revoking needs an admin token, so nothing was deleted")
+}
+
+// permitOption refuses an option that is an admin's alone, if it is given.
+func (h *handler) permitOption(r *http.Request, given bool, refusal string) error {
 	grant, err := h.Auth.Verify(auth.Bearer(r))
-	if err == nil && revoke && grant.Admin() != nil {
-		return call.Fail(call.CodeForbidden, "revoking needs an admin token, so nothing was deleted")
+	if err == nil && given && grant.Admin() != nil {
+		return call.Fail(call.CodeForbidden, "%s", refusal)
 	}
 	return err
 }

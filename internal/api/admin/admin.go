@@ -78,7 +78,7 @@ type action func(w http.ResponseWriter, r *http.Request) (any, error)
 // methods are the actions of one path.
 type methods map[string]action
 
-// New returns the handler of every route below [Path].
+// New returns the handler of every route below [Path] and [NamespacesPath].
 func New(options Options) http.Handler {
 	h := &handler{Options: options, turns: newTurns()}
 	routes := http.NewServeMux()
@@ -89,6 +89,10 @@ func New(options Options) http.Handler {
 	for path, actions := range all {
 		routes.Handle(Path+path, h.serve(actions))
 	}
+	for path, actions := range h.namespaceRoutes() {
+		routes.Handle(NamespacesPath+path, basicAsBearer(h.serve(actions)))
+	}
+	routes.Handle(NamespacesPath, basicAsBearer(h.serve(nil)))
 	routes.Handle("/", h.serve(nil))
 	return routes
 }

@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"cmp"
 	"io"
 	"log/slog"
 	"net/http"
@@ -30,8 +31,8 @@ const dump = "BEGIN;\nCREATE TABLE t(a);\nINSERT INTO t VALUES('imported');\nCOM
 // face is one node's admin routes, and a client of them.
 type face struct {
 	client.Admin
-	t          *testing.T
-	url, token string
+	t                  *testing.T
+	url, token, scheme string
 	// stored has the settings and revocations.
 	stored  *buckettest.Memory
 	logged  *os.File
@@ -81,9 +82,12 @@ func connect(t *testing.T, urls ...string) client.Admin {
 func (f *face) want(line string, status int, part string) {
 	f.t.Helper()
 	words := append(strings.SplitN(line, " ", 3), "")
-	request := must(http.NewRequestWithContext(f.t.Context(), words[0], f.url+"/admin/"+words[1], strings.NewReader(words[2])))
+	if !strings.HasPrefix(words[1], "/") {
+		words[1] = admin.Path + words[1]
+	}
+	request := must(http.NewRequestWithContext(f.t.Context(), words[0], f.url+words[1], strings.NewReader(words[2])))
 	if f.token != "" {
-		request.Header.Set("Authorization", "Bearer "+f.token)
+		request.Header.Set("Authorization", cmp.Or(f.scheme, "Bearer")+" "+f.token)
 	}
 	response, err := http.DefaultClient.Do(request)
 	check(f.t, err)

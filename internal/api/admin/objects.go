@@ -79,15 +79,20 @@ func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (
 	info.Usage = client.Usage{
 		Calls: status.Usage.Calls, RowsWritten: status.Usage.RowsWritten, PagesRead: status.Usage.PagesRead, RunSeconds: status.Usage.Run.Seconds(),
 	}
+	h.measure(ctx, status, &info)
+	return info, nil
+}
+
+// measure gives info the object's size.
+func (h *handler) measure(ctx context.Context, status node.ObjectStatus, info *client.ObjectInfo) {
 	if p := status.Progress; p != nil && p.Pages != nil {
 		info.SizeBytes = uint64(*p.Pages) * wal.PageSize
 	} else {
 		info.SizeBytes = h.Cluster.Archive().Size(ctx, status.Manifest)
 	}
 	if status.Progress == nil {
-		h.countPacks(ctx, status.Manifest, &info)
+		h.countPacks(ctx, status.Manifest, info)
 	}
-	return info, nil
 }
 
 // countPacks describes an object with no owner as a recovery would find it. If the

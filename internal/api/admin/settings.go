@@ -21,11 +21,14 @@ func readChange(r *http.Request) (change policy.Change, err error) {
 }
 
 func (h *handler) set(_ http.ResponseWriter, r *http.Request, name string) (any, error) {
-	ctx := r.Context()
 	change, err := readChange(r)
 	if err != nil {
 		return nil, err
 	}
+	return h.changeSettings(r.Context(), name, change)
+}
+
+func (h *handler) changeSettings(ctx context.Context, name string, change policy.Change) (any, error) {
 	if _, err := h.existing(ctx, name); err != nil {
 		return nil, err
 	}
