@@ -13,8 +13,8 @@ import (
 	"github.com/coveydb/covey/internal/tenant/activity"
 )
 
-// startAdmin starts the collection of garbage, and returns the admin routes.
-func (s *Server) startAdmin() http.Handler {
+// startAdmin starts the collection of garbage, and returns the admin routes and the history that they work on.
+func (s *Server) startAdmin() (http.Handler, *history.Service) {
 	objects := s.startCatalog()
 	many := s.startMany(objects)
 	service := history.New(history.Options{
@@ -32,5 +32,5 @@ func (s *Server) startAdmin() http.Handler {
 		Expiry:  expiries,
 		Catalog: objects,
 		Policy:  s.policy, Auth: s.access.tokens, Log: s.log,
-	})
+	}), service
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/coveydb/covey/internal/api/auth"
 	"github.com/coveydb/covey/internal/api/baton"
 	"github.com/coveydb/covey/internal/api/console"
+	"github.com/coveydb/covey/internal/api/dump"
 	"github.com/coveydb/covey/internal/api/hrana"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/api/localsync"
@@ -24,11 +25,14 @@ import (
 // routes is the one list of what a node serves, but for /healthz.
 func (s *Server) routes() faces {
 	batons := baton.New(s.cluster.Secret)
+	operators, past := s.startAdmin()
 	copies := localsync.New(localsync.Options{Cluster: s.node, Follower: follow.New(s.node), Archive: s.node.Archive(), Level: s.level})
+	others := copies.Routes()
+	others["dump"] = dump.Route(dump.Options{History: past, Admit: s.policy.Admit, Temp: s.node.Temp(), Log: s.log})
 	libsql := hrana.New(hrana.Options{
 		Caller: s.node, Auth: s.access.tokens, Batons: batons, Domain: s.settings.Domain,
 		Memory: s.node.Memory(), Temp: s.node.Temp(), TempDir: s.store.TempDir(),
-		MaxRequestBytes: s.settings.MaxRequestBytes, MaxStreams: s.settings.Limits.Streams, Routes: copies.Routes(), Log: s.log,
+		MaxRequestBytes: s.settings.MaxRequestBytes, MaxStreams: s.settings.Limits.Streams, Routes: others, Log: s.log,
 	})
 	driver := mux.New(mux.Options{
 		Caller: s.node, Name: s.settings.Name, Auth: s.access.tokens, Batons: batons,
@@ -38,7 +42,8 @@ func (s *Server) routes() faces {
 	routes := http.NewServeMux()
 	routes.Handle("/", libsql)
 	routes.Handle(mux.Path, driver)
-	routes.Handle(admin.Path, s.startAdmin())
+	routes.Handle(admin.Path, operators)
+	routes.Handle(admin.NamespacesPath, operators)
 	routes.HandleFunc(console.Path, console.Serve)
 	routes.HandleFunc("/readyz", s.serveReady)
 	routes.Handle("/metrics", s.adminOnly(promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{})))
