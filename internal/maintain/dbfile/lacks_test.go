@@ -119,6 +119,12 @@ func TestObjectsThatKeepADatabaseOut(t *testing.T) {
 	}
 }
 
+func TestFunctionsOfLibSQLAreNotLacking(t *testing.T) {
+	conn := imported(t, strings.NewReader(`CREATE TABLE t (id DEFAULT (uuid4()), a COLLATE text_nocase, b AS (translit(a)) STORED);
+		CREATE INDEX i ON t (sha256(a)); INSERT INTO t (a) VALUES ('É');`))
+	want(t, conn, "PRAGMA integrity_check; SELECT length(id) || b FROM t WHERE a = 'é'", "ok\n36E")
+}
+
 func TestTablesAreNeverLeftOut(t *testing.T) {
 	for columns, need := range map[string]string{
 		"(a TEXT COLLATE localized)":                           `collation "localized"`,
@@ -232,8 +238,8 @@ func TestScriptThatUsesWhatIsUnusable(t *testing.T) {
 	if !strings.Contains(fmt.Sprint(err), "line 4: no such table: s") {
 		t.Errorf("rows that come from a table that was left out: %v", err)
 	}
-	wantRefusal(t, strings.NewReader("CREATE TABLE t (a, b DEFAULT (uuid4()));\nINSERT INTO t (a) VALUES (1);"), engine.DefaultLimits(), call.CodeBadRequest,
-		`line 2: the DEFAULT of the column "b" in the table "t" needs the function "uuid4"`)
+	wantRefusal(t, strings.NewReader("CREATE TABLE t (a, b DEFAULT (next_id()));\nINSERT INTO t (a) VALUES (1);"), engine.DefaultLimits(), call.CodeBadRequest,
+		`line 2: the DEFAULT of the column "b" in the table "t" needs the function "next_id"`)
 }
 
 // SQLite places this error within the CREATE TABLE, far past the end of the INSERT.

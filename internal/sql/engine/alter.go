@@ -138,6 +138,9 @@ func (c *conn) alterColumn(a alteration) error {
 	if err != nil {
 		return err
 	}
+	if err := cmp.Or(c.loadSchemaFunctions(), c.functions.LoadFor(definition)); err != nil {
+		return err
+	}
 	before, err := c.columnFacts(a)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
 
+	"github.com/coveydb/covey/internal/sql/functions"
 	"github.com/coveydb/covey/internal/sql/sqlitevm"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
@@ -36,6 +37,9 @@ type conn struct {
 	depth      depth
 	// knowsSchema is set once a key has been looked up under the present schema.
 	knowsSchema bool
+	functions   *functions.Loader
+	// hasSchemaFunctions is set once those that the present schema calls are registered.
+	hasSchemaFunctions bool
 	// pagesReadDirectly counts those that SQLite's cache did not see.
 	pagesReadDirectly uint64
 

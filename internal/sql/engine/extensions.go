@@ -17,7 +17,6 @@ import (
 func Register(c *sqlite3.Conn) error { return register(c, extensionHost{}) }
 
 func register(c *sqlite3.Conn, host extensionHost) error {
-	const pure = sqlite3.DETERMINISTIC | sqlite3.INNOCUOUS
 	// The library turns these off. SQLite and libSQL leave them on, so real schemas need them.
 	for _, option := range []sqlite3.DBConfig{sqlite3.DBCONFIG_DQS_DDL, sqlite3.DBCONFIG_DQS_DML, sqlite3.DBCONFIG_TRUSTED_SCHEMA} {
 		if _, err := c.Config(option, true); err != nil {
@@ -27,8 +26,7 @@ func register(c *sqlite3.Conn, host extensionHost) error {
 	return errors.Join(
 		fts5.Register(c),
 		rtree.Register(c),
-		c.CreateFunction("regexp", 2, pure, matcher(host, 0, 1)),
-		c.CreateFunction("regexp_like", 2, pure, matcher(host, 1, 0)),
+		registerFunctions(c, host),
 		vector.Register(c, host),
 		nearest.Register(c, host),
 		mirror.Register(c, host, mirror.Veil{Table: KeysTable, StandIn: nearest.StandIn}),

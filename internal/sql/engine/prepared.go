@@ -35,11 +35,18 @@ type prepared struct {
 
 // prepare compiles a statement, or finds it compiled. Call done after it.
 func (c *conn) prepare(s *statement, cache bool) (*prepared, error) {
+	// Even for one that is compiled: a new schema has SQLite compile it again.
+	if err := c.loadSchemaFunctions(); err != nil {
+		return nil, err
+	}
 	cache = cache && len(s.text) <= maxCachedSQLBytes && (s.selects() || s.changesRows())
 	if cache {
 		if p, ok := c.statements.Get(s.text); ok {
 			return p, nil
 		}
+	}
+	if err := c.functions.LoadFor(s.text); err != nil {
+		return nil, err
 	}
 	text, flags := s.text, sqlite3.PrepareFlag(0)
 	if cache {

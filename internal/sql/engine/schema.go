@@ -13,7 +13,7 @@ import (
 )
 
 func (c *conn) resetSchema() error {
-	c.knowsSchema = false
+	c.knowsSchema, c.hasSchemaFunctions = false, false
 	return c.execOnce("PRAGMA writable_schema=RESET")
 }
 
