@@ -40,6 +40,8 @@ func (m Metric) Distance(a, b Vector) (float32, error) {
 		return 0, ErrBitL2
 	case a.Type == Bit:
 		return hamming(a, b), nil
+	case a.Type == F8 && m == Cosine:
+		return steppedCosine(a, b), nil
 	case a.Type == F64:
 		return distance(m, numbers[float64](a), numbers[float64](b), f64.DotProduct, f64.EuclideanDistance), nil
 	}
@@ -60,9 +62,32 @@ func distance[F float32 | float64](m Metric, a, b []F, dot, euclid func(a, b []F
 	if m == L2 {
 		return float32(euclid(a, b))
 	}
-	return float32(1 - float64(dot(a, b))/math.Sqrt(float64(dot(a, a)*dot(b, b))))
+	return cosine(dot(a, b), dot(a, a), dot(b, b))
 }
 
+func cosine[F float32 | float64](ab, aa, bb F) float32 {
+	return float32(1 - float64(ab)/math.Sqrt(float64(aa*bb)))
+}
+
+// steppedCosine sums the bytes of two F8s as integers, and then applies their scales. The terms
+// are rounded and added in libSQL's order, which gives its very digits in any number of dimensions.
+func steppedCosine(a, b Vector) float32 {
+	var x, y, xx, yy, xy uint64
+	for i, byteA := range a.data[:a.Dims] {
+		p, q := uint64(byteA), uint64(b.data[i])
+		x, y, xx, yy, xy = x+p, y+q, xx+p*p, yy+q*q, xy+p*q
+	}
+	term := func(f, g float32, sum uint64) float32 { return float32(f * g * float32(sum)) }
+	n := uint64(a.Dims)
+	stepA, leastA := a.scale()
+	stepB, leastB := b.scale()
+	return cosine(
+		term(stepA, stepB, xy)+term(stepA, leastB, x)+term(stepB, leastA, y)+term(leastA, leastB, n),
+		term(stepA, stepA, xx)+term(2*stepA, leastA, x)+term(leastA, leastA, n),
+		term(stepB, stepB, yy)+term(2*stepB, leastB, y)+term(leastB, leastB, n))
+}
+
+//nolint:unconvert // The conversion keeps the compiler from fusing the product with the sum.
 func plainDot[F float32 | float64](a, b []F) (sum F) {
 	for i := range a {
 		sum += F(a[i] * b[i])
@@ -70,6 +95,7 @@ func plainDot[F float32 | float64](a, b []F) (sum F) {
 	return sum
 }
 
+//nolint:unconvert // The conversion keeps the compiler from fusing the product with the sum.
 func plainEuclid[F float32 | float64](a, b []F) F {
 	var sum F
 	for i := range a {

@@ -23,10 +23,8 @@ func FromText(text []byte, t Type) (Vector, error) {
 		return Vector{}, errors.New("vector: must start with '['")
 	case !closed:
 		return Vector{}, errors.New("vector: must end with ']'")
-	case len(bytes.TrimLeft(after, space)) > 0:
-		return Vector{}, errors.New("vector: non-space symbols after closing ']' are forbidden")
 	case len(bytes.TrimLeft(list, space)) == 0:
-		return Vector{Type: t}, nil
+		return Vector{Type: t}, checkEnd(after)
 	case dims > MaxDims:
 		return Vector{}, fmt.Errorf("vector: max size exceeded %d", MaxDims)
 	}
@@ -40,7 +38,14 @@ func FromText(text []byte, t Type) (Vector, error) {
 		v.set(i, x)
 		i++
 	}
-	return v, nil
+	return v, checkEnd(after)
+}
+
+func checkEnd(after []byte) error {
+	if len(bytes.TrimLeft(after, space)) > 0 {
+		return errors.New("vector: non-space symbols after closing ']' are forbidden")
+	}
+	return nil
 }
 
 // parseNumber takes only decimals. One that is too large is infinite.
@@ -64,7 +69,7 @@ func (v Vector) Text() []byte {
 			text = append(text, '0')
 		case math.IsInf(x, 1):
 			text = append(text, "Inf"...)
-		case math.Abs(x) < math.MaxFloat64:
+		case isTie(math.Abs(x)):
 			// SQLite rounds a half away from zero, and Go to an even digit.
 			x = math.Nextafter(x, math.Copysign(math.MaxFloat64, x))
 			fallthrough
@@ -73,4 +78,15 @@ func (v Vector) Text() []byte {
 		}
 	}
 	return append(text, ']')
+}
+
+// isTie reports whether a number has exactly seven digits, of which the last is 5.
+func isTie(x float64) bool {
+	const zeros = "000000000000000000000000"
+	var room [40]byte
+	// The shortest digits are quick to find, but 0.1000005 has seven of those and is no tie.
+	if shortest := strconv.AppendFloat(room[:0], x, 'e', -1, 64); bytes.Index(shortest, []byte("5e")) != len("1.00000") {
+		return false
+	}
+	return bytes.Contains(strconv.AppendFloat(room[:0], x, 'e', 6+len(zeros), 64), []byte("5"+zeros+"e"))
 }
