@@ -94,11 +94,18 @@ func (d *Definition) parseExpression(statement string, l *sqltext.Lexer) error {
 	if depth == 0 || !strings.EqualFold(name.Name(), function) || !l.Accept("(") {
 		return notOneCall
 	}
+	brackets := 0
+	for ; l.Accept("("); brackets++ {
+	}
 	column := l.Next()
-	if column.Kind != sqltext.Word && column.Kind != sqltext.Quoted || !l.Peek().Is(",") && !l.Peek().Is(")") {
+	last := column
+	for ; brackets > 0 && l.Peek().Is(")"); brackets-- {
+		last = l.Next()
+	}
+	if column.Kind != sqltext.Word && column.Kind != sqltext.Quoted || brackets > 0 || !l.Peek().Is(",") && !l.Peek().Is(")") {
 		return refuse("%s first argument must be a column token", function)
 	}
-	d.Column, d.head = column.Name(), statement[:column.End()]
+	d.Column, d.head = column.Name(), statement[:last.End()]
 	for d.stamp == "" && l.Accept(",") {
 		option := l.Next()
 		if option.Kind != sqltext.String {

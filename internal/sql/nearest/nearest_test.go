@@ -24,6 +24,16 @@ func TestCodesNeverChange(t *testing.T) {
 	}
 }
 
+func TestAColumnMayBeInBrackets(t *testing.T) {
+	const head, tail = "CREATE INDEX i ON t (libsql_vector_idx(((e))", "))"
+	if d, err := Parse(head + tail); d == nil || d.Column != "e" || d.head != head || d.tail != tail {
+		t.Errorf("got %+v, %v", d, err)
+	}
+	if d, err := Parse("CREATE INDEX i ON t (libsql_vector_idx((e, 'metric=l2')))"); err == nil {
+		t.Errorf("got %+v", d)
+	}
+}
+
 func FuzzIndex(f *testing.F) {
 	f.Add([]byte(`CREATE INDEX IF NOT EXISTS main."i" ON t ((libsql_vector_idx([e], 'metric=l2', 'covey=1:F32_BLOB(3)')) DESC) WHERE a > ';' ; -- end`))
 	f.Add([]byte("\x02\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x03\x00\x0e\x00\x00\x00\x02\x12\x03\x28\x0100000000000000\x07"))
