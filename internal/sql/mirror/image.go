@@ -7,6 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/ncruces/go-sqlite3"
 
+	"github.com/coveydb/covey/internal/sql/btree"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
@@ -64,7 +65,7 @@ func (m *image) survey(file File, s schema, poll func() error) (err error) {
 		return err
 	}
 	m.listFree(m.reached)
-	hashes, zeros := make([]uint64, m.pages), xxhash.Sum64(new(page).content())
+	hashes, zeros := make([]uint64, m.pages), xxhash.Sum64(new(page)[:])
 	var p page
 	for i := range hashes {
 		n, hash := uint32(i+1), zeros
@@ -73,7 +74,7 @@ func (m *image) survey(file File, s schema, poll func() error) (err error) {
 			if err := m.render(n, &p); err != nil {
 				return err
 			}
-			hash = xxhash.Sum64(p.content())
+			hash = xxhash.Sum64(p[:])
 		case m.reached(n):
 			hash = m.facts[n].hash
 		}
@@ -108,7 +109,7 @@ func (m *image) reachAll(s schema, poll func() error) error {
 			return err
 		}
 	}
-	queue, room := []link{{page: 1}}, uint32(m.usable-pointerBytes)
+	queue, room := []link{{page: 1}}, uint32(m.usable-btree.PointerBytes)
 	for _, root := range s.roots {
 		queue = append(queue, link{page: root})
 	}
@@ -150,7 +151,7 @@ func (m *image) reach(n uint32, as use) ([]link, error) {
 		if err != nil {
 			return nil, err
 		}
-		*f = facts{version: version, use: as, hash: xxhash.Sum64(p.content()), links: links}
+		*f = facts{version: version, use: as, hash: xxhash.Sum64(p[:]), links: links}
 	}
 	f.walk = m.walk
 	return f.links, nil
@@ -158,25 +159,25 @@ func (m *image) reach(n uint32, as use) ([]link, error) {
 
 // clean copies to a page of zeros what a use needs of a stored one.
 func (m *image) clean(n uint32, as use, to *page) ([]link, error) {
-	from, start := &m.stored, 0
+	from := &m.stored
 	if n == 1 {
-		from, start = &m.first, fileHeaderBytes
+		from = &m.first
 	} else if err := read(m.file, n, from); err != nil {
 		return nil, err
 	}
 	defer m.applyPatches(n, to)
 	switch as {
 	case inTree:
-		links, ok := copyTree(to, from, start, m.usable)
+		links, ok := copyTree(to, n, from[:m.usable])
 		if !ok {
 			return nil, damaged(n)
 		}
 		return links, nil
 	case hiddenRoot:
-		emptyTree(to, start, m.usable, from[0] == interiorIndex || from[0] == leafIndex)
+		emptyTree(to[:], m.usable, from[0] == btree.InteriorIndex || from[0] == btree.LeafIndex)
 		return nil, nil
 	}
-	copy(to[:pointerBytes+as], from[:])
+	copy(to[:btree.PointerBytes+as], from[:])
 	return []link{{page: order.Uint32(from[:])}}, nil
 }
 
@@ -197,7 +198,7 @@ func read(file File, n uint32, to *page) error {
 	if n == 0 || n > file.PageCount() {
 		return damaged(n)
 	}
-	_, err := file.ReadAt(to.content(), int64(n-1)*wal.PageSize)
+	_, err := file.ReadAt(to[:], int64(n-1)*wal.PageSize)
 	return err
 }
 

@@ -3,18 +3,17 @@ package mirror
 import (
 	"slices"
 
+	"github.com/coveydb/covey/internal/sql/btree"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // The fields of a database's header.
 const (
-	formatField, reservedField, counterField, pagesField = 18, 20, 24, 28
-	trunkField, freeField, cookieField                   = 32, 36, 40
-	autoVacuumField, encodingField, incrementalField     = 52, 56, 64
-	validForField                                        = 92
+	formatField, counterField, pagesField            = 18, 24, 28
+	trunkField, freeField, cookieField               = 32, 36, 40
+	autoVacuumField, incrementalField, validForField = 52, 64, 92
 
-	fileHeaderBytes = 100
-	walFormat, utf8 = 2, 1
+	walFormat = 2
 
 	// blankHeader is that of a database with no table, up to its text's encoding.
 	blankHeader = "SQLite format 3\x00\x10\x00\x01\x01\x00\x40\x20\x20" + "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00" +
@@ -45,9 +44,9 @@ func readLayout(file File, cookie uint32) (l layout, err error) {
 	} else {
 		l.pages = 1
 		copy(l.first[:], blankHeader)
-		emptyTree(&l.first, fileHeaderBytes, wal.PageSize, false)
+		emptyTree(l.first[btree.FileHeaderBytes:], wal.PageSize, false)
 	}
-	l.usable = wal.PageSize - int(l.first[reservedField])
+	l.usable = btree.UsableBytes(l.first[:])
 	return l, err
 }
 
@@ -77,19 +76,19 @@ func (l *layout) trunkAfter(n uint32) uint32 {
 
 // writeTrunk writes | next trunk | count | free pages |.
 func (l *layout) writeTrunk(trunk uint32, to *page, reached func(uint32) bool) {
-	leaves := to[2*pointerBytes:][:0]
+	leaves := to[2*btree.PointerBytes:][:0]
 	for n := trunk + 1; n <= l.pages && n%trunkReach != 0; n++ {
 		if !reached(n) && n != lockPage {
 			leaves = order.AppendUint32(leaves, n)
 		}
 	}
 	order.PutUint32(to[:], l.trunkAfter(trunk))
-	order.PutUint32(to[pointerBytes:], uint32(len(leaves)/pointerBytes))
+	order.PutUint32(to[btree.PointerBytes:], uint32(len(leaves)/btree.PointerBytes))
 }
 
 // writeHeader describes a file in WAL mode, as both clients need it.
 func (l *layout) writeHeader(to *page) {
-	copy(to[:fileHeaderBytes], l.first[:])
+	copy(to[:btree.FileHeaderBytes], l.first[:])
 	to[formatField], to[formatField+1] = walFormat, walFormat
 	for field, value := range map[int]uint32{
 		counterField: 1, validForField: 1, pagesField: l.pages, trunkField: l.trunkAfter(1), freeField: l.free, cookieField: l.cookie,

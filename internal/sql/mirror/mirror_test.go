@@ -56,7 +56,7 @@ func mirrored(data []byte, s schema) (file []byte, err error) {
 	for n := uint32(1); err == nil && n <= m.pages; n++ {
 		var p page
 		err = m.render(n, &p)
-		file = append(file, p.content()...)
+		file = append(file, p[:]...)
 	}
 	return file, err
 }

@@ -167,7 +167,7 @@ func (c *cursor) Column(ctx sqlite3.Context, n int) (err error) {
 	case n == contentColumn:
 		var p page
 		if err = c.table.render(c.at, &p); err == nil {
-			ctx.ResultBlob(p.content())
+			ctx.ResultBlob(p[:])
 		}
 	}
 	return err

@@ -1,107 +1,55 @@
 package mirror
 
-import "github.com/coveydb/covey/internal/storage/wal"
-
-// The kinds of page in a b-tree, and the fields of its header.
-const (
-	interiorIndex, interiorTable, leafIndex, leafTable = 2, 5, 10, 13
-
-	freeBlockField, cellsField, contentField, lastChildField = 1, 3, 5, 8
-
-	leafHeaderBytes = 8
-	// pointerBytes is the size of a page's number, and of a free block's header.
-	pointerBytes = 4
-	// slack lets a damaged cell at the end of a page be read, and then refused.
-	slack = 32
+import (
+	"github.com/coveydb/covey/internal/sql/btree"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
-// page has room for SQLite's longest cell header after its end.
-type page [wal.PageSize + slack]byte
+const (
+	// The fields of a b-tree page's header that reading it does not need.
+	freeBlockField, contentField = 1, 5
+	freeBlockHeaderBytes         = 4
+)
 
-func (p *page) content() []byte  { return p[:wal.PageSize] }
-func (p *page) short(at int) int { return int(order.Uint16(p[at:])) }
+type page [wal.PageSize]byte
 
 // link leads to a child page or, with bytes, to the rest of a cell.
 type link struct{ page, bytes uint32 }
 
-// copyTree copies to a page of zeros what is in use of a b-tree's page, whose header is at start. It is not ok if that is damaged.
-func copyTree(to, from *page, start, usable int) (links []link, ok bool) {
-	kind, pointers := from[start], start+leafHeaderBytes
-	switch kind {
-	case interiorIndex, interiorTable:
-		links, pointers = append(links, link{page: order.Uint32(from[start+lastChildField:])}), pointers+pointerBytes
-	case leafIndex, leafTable:
-	default:
+// copyTree copies to a page of zeros what is in use of a b-tree's page. It is not ok if that is damaged.
+func copyTree(to *page, n uint32, from []byte) (links []link, ok bool) {
+	p, ok := btree.Open(n, from)
+	if !ok {
 		return nil, false
 	}
-	end := pointers + 2*from.short(start+cellsField)
-	if end > usable {
-		return nil, false
+	if copy(to[p.Header:p.End], from[p.Header:]); p.IsInterior() {
+		links = append(links, link{page: p.LastChild})
 	}
-	copy(to[start:end], from[start:])
-	for ; pointers < end; pointers += 2 {
-		at := from.short(pointers)
-		if at < end || at >= usable {
+	for i := range p.Cells {
+		c, ok := p.Cell(i)
+		if !ok {
 			return nil, false
 		}
-		size, spilled := measureCell(from[at:], kind, usable)
-		if at+size > usable {
-			return nil, false
+		if copy(to[c.Start:c.End], from[c.Start:]); p.IsInterior() {
+			links = append(links, link{page: c.Child})
 		}
-		cell := to[at : at+size]
-		if copy(cell, from[at:]); kind == interiorIndex || kind == interiorTable {
-			links = append(links, link{page: order.Uint32(cell)})
-		}
-		if spilled > 0 {
-			links = append(links, link{order.Uint32(cell[size-pointerBytes:]), spilled})
+		if c.Spilled > 0 {
+			links = append(links, link{c.Overflow, c.Spilled})
 		}
 	}
-	for at := from.short(start + freeBlockField); at != 0; at, end = from.short(at), at+pointerBytes {
-		if at < end || at+pointerBytes > usable {
+	for field, least := p.Header+freeBlockField, p.End; order.Uint16(from[field:]) != 0; least = field + freeBlockHeaderBytes {
+		if field = int(order.Uint16(from[field:])); field < least || field+freeBlockHeaderBytes > len(from) {
 			return nil, false
 		}
-		copy(to[at:at+pointerBytes], from[at:])
+		copy(to[field:][:freeBlockHeaderBytes], from[field:])
 	}
 	return links, true
 }
 
-// measureCell returns the size of a cell on its page, and how much of its payload is on overflow pages.
-func measureCell(cell []byte, kind byte, usable int) (size int, spilled uint32) {
-	if kind == interiorIndex || kind == interiorTable {
-		size = pointerBytes
+// emptyTree writes, over zeros, the header of a b-tree that has no rows.
+func emptyTree(header []byte, usable int, isIndex bool) {
+	if header[0] = btree.LeafTable; isIndex {
+		header[0] = btree.LeafIndex
 	}
-	first, n := varint(cell[size:])
-	if size += n; kind == interiorTable {
-		return size, 0
-	}
-	payload, most, least := int(uint32(first)), (usable-12)*64/255-23, (usable-12)*32/255-23
-	if kind == leafTable {
-		_, n = varint(cell[size:])
-		size, most = size+n, usable-35
-	}
-	if payload <= most {
-		return size + payload, 0
-	}
-	local := least + (payload-least)%(usable-pointerBytes)
-	if local > most {
-		local = least
-	}
-	return size + local + pointerBytes, uint32(payload - local)
-}
-
-func varint(data []byte) (value uint64, size int) {
-	for i, b := range data[:8] {
-		if value = value<<7 | uint64(b&0x7f); b < 0x80 {
-			return value, i + 1
-		}
-	}
-	return value<<8 | uint64(data[8]), 9
-}
-
-// emptyTree makes a page of zeros the root of a b-tree that has no rows.
-func emptyTree(to *page, start, usable int, isIndex bool) {
-	if to[start] = leafTable; isIndex {
-		to[start] = leafIndex
-	}
-	order.PutUint16(to[start+contentField:], uint16(usable))
+	order.PutUint16(header[contentField:], uint16(usable))
 }

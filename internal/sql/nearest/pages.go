@@ -6,16 +6,14 @@ import (
 	"io"
 
 	"github.com/ncruces/go-sqlite3"
+
+	"github.com/coveydb/covey/internal/sql/btree"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
-// This file reads an index straight from its pages, several times as fast as SQLite
-// hands over its rows. https://sqlite.org/fileformat2.html#b_tree_pages has the layout.
+// This file reads an index straight from its pages, several times as fast as SQLite hands over its rows.
 const (
-	pageBytes          = 4096
-	interiorIndex      = 2
-	leafIndex          = 10
-	leafHeaderBytes    = 8
-	childBytes         = 4
+	pageBytes          = wal.PageSize
 	maxDepth           = 20
 	pagesBetweenPolls  = 16
 	maxInlineCodeBytes = 900 // an entry with a longer code may overflow its page
@@ -49,16 +47,16 @@ func (w *walker) walk(number uint32, depth int) error {
 	if _, err := w.file.ReadAt(page, int64(number-1)*pageBytes); err != nil {
 		return err
 	}
+	p, ok := btree.Open(number, page)
 	child := 0
-	if page[0] == interiorIndex {
-		child = childBytes
+	if p.Kind == btree.InteriorIndex {
+		child = btree.PointerBytes
 	}
-	pointers, cells := page[leafHeaderBytes+child:], int(binary.BigEndian.Uint16(page[3:]))
-	if child == 0 && page[0] != leafIndex || 2*cells > len(pointers) {
+	if !ok || child == 0 && p.Kind != btree.LeafIndex {
 		return malformed(number)
 	}
-	for i := range cells {
-		at := int(binary.BigEndian.Uint16(pointers[2*i:]))
+	for i := range p.Cells {
+		at := p.CellAt(i)
 		rowid, code, ok := w.entry(page[min(at+child, pageBytes):])
 		var err error
 		switch {
@@ -77,7 +75,7 @@ func (w *walker) walk(number uint32, depth int) error {
 	if child == 0 {
 		return nil
 	}
-	return w.walk(binary.BigEndian.Uint32(page[leafHeaderBytes:]), depth+1)
+	return w.walk(p.LastChild, depth+1)
 }
 
 func malformed(page uint32) error {
