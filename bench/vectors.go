@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
@@ -172,9 +173,22 @@ func (v *coveyVectors) fill(ctx context.Context, name string, rows int, schema .
 		took += one
 	}
 	if v.err == nil {
-		v.err = v.settle(ctx)
+		v.err = v.awaitRest(ctx)
 	}
 	return took
+}
+
+// awaitRest waits until the nodes have shipped and folded what was written, and use under a tenth of a core.
+func (v *coveyVectors) awaitRest(ctx context.Context) error {
+	var before cpuTime
+	for ; ctx.Err() == nil; clock.Sleep(ctx, clock.Real, time.Second) {
+		now, err := readCPU(v.processes())
+		if err != nil || before.servers > 0 && now.since(before).servers < time.Second/10 {
+			return err
+		}
+		before = now
+	}
+	return ctx.Err()
 }
 
 func (v *coveyVectors) ask(ctx context.Context, sql string) (a asked) {

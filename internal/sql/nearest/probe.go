@@ -26,6 +26,8 @@ type probe struct {
 	unit float64
 	// rounding is the squared length of what the levels leave out, and share is 1 over the dimensions.
 	rounding, share float64
+	// mostHope is the largest allowance for error that a code of full alignment could get.
+	mostHope float64
 }
 
 func newProbe(query vector.Vector, metric vector.Metric) *probe {
@@ -48,11 +50,13 @@ func newProbe(query vector.Vector, metric vector.Metric) *probe {
 			p.words[i/blockDims][plane] |= uint64(level>>plane&1) << (i % blockDims)
 		}
 	}
+	p.mostHope = hopeErrors * math.Sqrt((1+p.rounding)*p.share)
 	return p
 }
 
 // bounds returns the least and the greatest distance that a code's vector is likely to have, as [rank] gives it.
-func (p *probe) bounds(code []byte) (hope, fear float64) {
+// Both are infinite if it is plainly beyond a limit.
+func (p *probe) bounds(code []byte, limit float64) (hope, fear float64) {
 	trailer := code[len(code)-trailerBytes:]
 	length, alignment := float64(math.Float32frombits(order.Uint32(trailer))), float64(order.Uint16(trailer[4:]))*(1.0/fullAligned)
 	switch {
@@ -68,6 +72,9 @@ func (p *probe) bounds(code []byte) (hope, fear float64) {
 	}
 	stretch := 1 / alignment
 	cosine := float64(topLevel*blockDims*len(p.words)-2*differ) * p.unit * stretch
+	if p.distance(cosine+p.mostHope*stretch, length) > limit {
+		return math.Inf(1), math.Inf(1) // Most rows end here, and are spared two square roots.
+	}
 	// Only the part of the query that is not along the vector is misjudged.
 	across, misfit := 1.0, 1-alignment*alignment
 	if cosine > 0 {

@@ -68,8 +68,8 @@ type shortlist struct {
 
 // offer reports whether the row was kept.
 func (s *shortlist) offer(id int64, code []byte) (bool, error) {
-	hope, fear := s.probe.bounds(code)
 	limit := s.sure.limit()
+	hope, fear := s.probe.bounds(code, limit)
 	if s.seen++; hope > limit && s.seen > exactRows {
 		return false, nil
 	}
