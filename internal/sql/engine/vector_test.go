@@ -113,7 +113,7 @@ func TestAVectorIndexWaitsUntilEveryNodeCanWriteIt(t *testing.T) {
 }
 
 // clustered returns a source of vectors around a few centres.
-func clustered(seed uint64, dims int) func() []byte {
+func clustered(seed uint64, dims int, noise float64) func() []byte {
 	random := rand.New(rand.NewPCG(seed, 0))
 	centres := make([]float64, 20*dims)
 	for i := range centres {
@@ -121,7 +121,7 @@ func clustered(seed uint64, dims int) func() []byte {
 	}
 	return func() (blob []byte) {
 		for _, x := range centres[random.IntN(20)*dims:][:dims] {
-			blob = binary.LittleEndian.AppendUint32(blob, math.Float32bits(float32(x+random.NormFloat64()/2)))
+			blob = binary.LittleEndian.AppendUint32(blob, math.Float32bits(float32(x+noise*random.NormFloat64())))
 		}
 		return blob
 	}
@@ -143,10 +143,11 @@ func TestSearchFindsWhatAScanFinds(t *testing.T) {
 	const queries, k = 20, 10
 	for _, c := range []struct {
 		rows, dims int
+		noise      float64
 		metric     string
-		least      int
-	}{{1000, 48, "cos", queries * k}, {4000, 96, "cos", queries * k * 97 / 100}, {4000, 70, "l2", queries * k * 97 / 100}} {
-		next := clustered(1, c.dims)
+		percent    int
+	}{{1000, 48, 0.5, "cos", 100}, {4000, 200, 0.5, "cos", 97}, {4000, 70, 0.5, "l2", 97}, {3000, 384, 100, "cos", 97}, {3000, 200, 0.02, "l2", 97}} {
+		next := clustered(1, c.dims, c.noise)
 		o, found := withVectors(t, engine.Limits{}, c.rows, c.dims, c.metric, next), 0
 		for range queries {
 			query := next()
@@ -161,19 +162,19 @@ func TestSearchFindsWhatAScanFinds(t *testing.T) {
 				}
 			}
 		}
-		if found < c.least {
+		if 100*found < c.percent*queries*k {
 			t.Errorf("%+v: it found %d", c, found)
 		}
 	}
 }
 
 func TestVectorsTooLongForAPageAreSearched(t *testing.T) {
-	o := withVectors(t, engine.Limits{}, 12, 9000, "cos", clustered(2, 9000))
+	o := withVectors(t, engine.Limits{}, 12, 9000, "cos", clustered(2, 9000, 0.5))
 	o.want("SELECT count(*) FROM t, vector_top_k('i', t.e, 1) v WHERE v.id = t.rowid", "12")
 }
 
 func TestASearchCountsTowardsTheObjectsMemory(t *testing.T) {
-	o := withVectors(t, engine.Limits{ObjectMemoryBytes: 8 << 20}, 1, 8, "cos", clustered(3, 8))
+	o := withVectors(t, engine.Limits{ObjectMemoryBytes: 8 << 20}, 1, 8, "cos", clustered(3, 8, 0.5))
 	o.want("INSERT OR IGNORE INTO t (rowid, e) SELECT value, e FROM t, generate_series(1, 140000)", "ok")
 	o.wantFailure(execute("SELECT count(*) FROM vector_top_k('i', (SELECT e FROM t), 1000000)"), call.CodeLimitExceeded, "LIMIT_OBJECT_MEMORY_MB")
 	o.want("SELECT count(*) FROM t", "140001")

@@ -2,55 +2,56 @@ package nearest
 
 import (
 	"math"
-	"math/bits"
+	"slices"
 
 	"github.com/coveydb/covey/internal/sql/vector"
 )
 
 const (
-	// The numbers of a query are rounded to 16 levels, so that a code is compared with it a word at a time.
-	planes, topLevel = 4, 15
+	// The numbers of a query are rounded to so many steps, of which eight fit into 16 bits.
+	steps = math.MaxInt16 / 8
 	// A row is read if it is within hopeErrors standard errors of being among the nearest.
 	hopeErrors = 2.0
 	// It is taken for granted that none is more than fearErrors further away than it seems.
 	fearErrors = 4.0
+	// A glance is measured against that, so a row is lost only if both are wrong.
+	glanceErrors = 3.0
+	// leastError is the squared error that is allowed even for a row that seems to equal the query.
+	leastError = 0.01
 )
 
 // probe is a query, ready to be compared with codes.
 type probe struct {
 	metric vector.Metric
 	length float64
-	// words has the bits of each block's levels. It is nil if the query has no direction.
-	words [][planes]uint64
-	// unit is the cosine that one step of the levels is worth.
-	unit float64
-	// rounding is the squared length of what the levels leave out, and share is 1 over the dimensions.
-	rounding, share float64
-	// mostHope is the largest allowance for error that a code of full alignment could get.
-	mostHope float64
+	// sums has, for each byte of a code and each value of it, the sum of the query's eight numbers
+	// with those signs. It is nil if the query has no direction.
+	sums [][8][256]int16
+	// unit is the cosine that one step is worth, and spread is a standard error for the worst code.
+	unit, spread float64
+	// glance is how many blocks make a first estimate. That dismisses most rows, though its error is larger.
+	glance                  int
+	glanceUnit, glanceSlack float64
 }
 
 func newProbe(query vector.Vector, metric vector.Metric) *probe {
 	numbers, length := rotate(query)
-	p := &probe{metric: metric, length: length, share: 1 / float64(len(numbers))}
+	p := &probe{metric: metric, length: length, spread: 1 / math.Sqrt(float64(len(numbers)))}
 	if !measurable(length) {
 		return p
 	}
-	largest := 0.0
-	for _, x := range numbers {
-		largest = max(largest, math.Abs(x))
-	}
-	step := largest / topLevel
-	p.words, p.unit = make([][planes]uint64, len(numbers)/blockDims), step/length*math.Sqrt(p.share)
+	step := max(slices.Max(numbers), -slices.Min(numbers)) / steps
+	p.sums, p.unit = make([][8][256]int16, len(numbers)/blockDims), step/length*p.spread
 	for i, x := range numbers {
-		level := int(math.Round((x/step + topLevel) / 2))
-		lost := (x - step*float64(2*level-topLevel)) / length
-		p.rounding += lost * lost
-		for plane := range planes {
-			p.words[i/blockDims][plane] |= uint64(level>>plane&1) << (i % blockDims)
+		sums, bit, level := &p.sums[i/blockDims][i/8%8], 1<<(i%8), int16(math.Round(x/step))
+		for lower, sum := range sums[:bit] {
+			sums[lower], sums[lower|bit] = sum-level, sum+level
 		}
 	}
-	p.mostHope = hopeErrors * math.Sqrt((1+p.rounding)*p.share)
+	if p.glance = len(p.sums) / 3; p.glance > 0 {
+		scale := float64(len(p.sums)) / float64(p.glance)
+		p.glanceUnit, p.glanceSlack = p.unit*scale, glanceErrors*p.spread*math.Sqrt(scale)
+	}
 	return p
 }
 
@@ -62,26 +63,31 @@ func (p *probe) bounds(code []byte, limit float64) (hope, fear float64) {
 	switch {
 	case p.metric == vector.L2 && (length == 0 || p.length == 0) && length+p.length < math.MaxFloat32:
 		return p.distance(1, length), p.distance(1, length)
-	case alignment == 0 || p.words == nil:
+	case alignment == 0 || p.sums == nil:
 		return 0, math.Inf(1)
 	}
-	differ := 0
-	for i := range p.words {
-		w, signs := &p.words[i], order.Uint64(code[8*i:])
-		differ += bits.OnesCount64(w[0]^signs) + bits.OnesCount64(w[1]^signs)<<1 + bits.OnesCount64(w[2]^signs)<<2 + bits.OnesCount64(w[3]^signs)<<3
+	stretch, sum := 1/alignment, p.sum(code, 0, p.glance)
+	if p.glance > 0 && p.distance((float64(sum)*p.glanceUnit+p.glanceSlack)*stretch, length) > limit {
+		return math.Inf(1), math.Inf(1)
 	}
-	stretch := 1 / alignment
-	cosine := float64(topLevel*blockDims*len(p.words)-2*differ) * p.unit * stretch
-	if p.distance(cosine+p.mostHope*stretch, length) > limit {
-		return math.Inf(1), math.Inf(1) // Most rows end here, and are spared two square roots.
-	}
+	sum += p.sum(code, p.glance, len(p.sums))
+	cosine, spread := float64(sum)*p.unit*stretch, p.spread*stretch
 	// Only the part of the query that is not along the vector is misjudged.
 	across, misfit := 1.0, 1-alignment*alignment
 	if cosine > 0 {
 		across = positive(1 - cosine*cosine)
 	}
-	near, far := math.Sqrt((misfit*across+p.rounding)*p.share)*stretch, math.Sqrt((misfit+p.rounding)*p.share)*stretch
+	near, far := math.Sqrt(misfit*across+leastError)*spread, math.Sqrt(misfit+leastError)*spread
 	return p.distance(cosine+hopeErrors*near, length), p.distance(cosine-fearErrors*far, length)
+}
+
+func (p *probe) sum(code []byte, from, to int) (sum int) {
+	for i := from; i < to; i++ {
+		s, signs := &p.sums[i], (*[8]byte)(code[8*i:])
+		sum += int(s[0][signs[0]]) + int(s[1][signs[1]]) + int(s[2][signs[2]]) + int(s[3][signs[3]]) +
+			int(s[4][signs[4]]) + int(s[5][signs[5]]) + int(s[6][signs[6]]) + int(s[7][signs[7]])
+	}
+	return sum
 }
 
 func (p *probe) distance(cosine, length float64) float64 {

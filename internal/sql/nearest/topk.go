@@ -13,8 +13,8 @@ import (
 const (
 	topKColumns   = "CREATE TABLE x (idx HIDDEN, vector HIDDEN, k HIDDEN, id)"
 	topKArguments = 3
-	// queryDimBytes covers a query's numbers, and their rotation.
-	queryDimBytes = 32
+	// queryDimBytes covers a query's numbers, their rotation, and its probe.
+	queryDimBytes = 96
 )
 
 // topK is the table vector_top_k(index, vector, k).
