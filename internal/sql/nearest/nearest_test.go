@@ -47,11 +47,11 @@ func FuzzIndex(f *testing.F) {
 		}
 		file, polls := make([]byte, 2*pageBytes), 0
 		copy(file[pageBytes:], input)
-		w := walker{file: bytes.NewReader(file), codeBytes: codeBytes(1), poll: func() error { polls++; return nil }, visit: func(_ int64, code []byte) error {
+		w := walker{file: bytes.NewReader(file), codeBytes: codeBytes(1), poll: func() error { polls++; return nil }, visit: func(_ int64, code []byte) (bool, error) {
 			if len(code) != codeBytes(1) {
 				t.Fatalf("a code of %d bytes", len(code))
 			}
-			return nil
+			return true, nil
 		}}
 		if _ = w.walk(2, 0); polls > 2 {
 			t.Fatalf("one page was read %d times", w.read)

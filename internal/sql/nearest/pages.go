@@ -14,6 +14,7 @@ import (
 // This file reads an index straight from its pages, several times as fast as SQLite hands over its rows.
 const (
 	pageBytes          = wal.PageSize
+	longestCellHeader  = 6
 	maxDepth           = 20
 	pagesBetweenPolls  = 16
 	maxInlineCodeBytes = 900 // an entry with a longer code may overflow its page
@@ -25,7 +26,7 @@ type walker struct {
 	codeBytes int
 	// poll's error ends the walk.
 	poll  func() error
-	visit func(rowid int64, code []byte) error
+	visit func(rowid int64, code []byte) (kept bool, err error)
 
 	read  int
 	pages [maxDepth]*[pageBytes]byte
@@ -63,7 +64,7 @@ func (w *walker) walk(number uint32, depth int) error {
 		case !ok:
 			return malformed(number)
 		case code != nil:
-			err = w.visit(rowid, code)
+			_, err = w.visit(rowid, code)
 		}
 		if err == nil && child > 0 {
 			err = w.walk(binary.BigEndian.Uint32(page[at:]), depth+1)
@@ -87,14 +88,21 @@ var integerBytes = [...]int{-1, 1, 2, 3, 4, 6, 8, -1, 0, 0}
 
 // entry reads a cell: its size, the size of its header, two serial types, a code or NULL, and a rowid.
 func (w *walker) entry(cell []byte) (rowid int64, code []byte, ok bool) {
-	_, cell = shortVarint(cell)
-	_, cell = shortVarint(cell)
-	codeType, cell := shortVarint(cell)
-	rowidType, cell := shortVarint(cell)
+	if len(cell) < longestCellHeader {
+		return 0, nil, len(cell) >= 4 && cell[2] == 0 // Only a NULL is so short.
+	}
+	// The size has a second byte if the code is long, and so has the code's type.
+	at := 2 + int(cell[0]>>7)
+	codeType := int(cell[at])
+	if codeType >= 0x80 {
+		at++
+		codeType = codeType&0x7f<<7 | int(cell[at])
+	}
+	rowidType, cell := int(cell[at+1]), cell[at+2:]
 	if codeType == 0 {
 		return 0, nil, true
 	}
-	if codeType != 12+2*w.codeBytes || uint(rowidType) >= uint(len(integerBytes)) {
+	if codeType != 12+2*w.codeBytes || rowidType >= len(integerBytes) {
 		return 0, nil, false
 	}
 	size := integerBytes[rowidType]
@@ -110,15 +118,4 @@ func (w *walker) entry(cell []byte) (rowid int64, code []byte, ok bool) {
 		}
 	}
 	return rowid, cell[:w.codeBytes], true
-}
-
-// shortVarint reads a number of one or two bytes, and is -1 for anything else.
-func shortVarint(data []byte) (int, []byte) {
-	switch {
-	case len(data) > 0 && data[0] < 0x80:
-		return int(data[0]), data[1:]
-	case len(data) > 1 && data[1] < 0x80:
-		return int(data[0]&0x7f)<<7 | int(data[1]), data[2:]
-	}
-	return -1, nil
 }

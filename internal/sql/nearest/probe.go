@@ -56,8 +56,7 @@ func newProbe(query vector.Vector, metric vector.Metric) *probe {
 }
 
 // bounds returns the least and the greatest distance that a code's vector is likely to have, as [rank] gives it.
-// Both are infinite if it is plainly beyond a limit.
-func (p *probe) bounds(code []byte, limit float64) (hope, fear float64) {
+func (p *probe) bounds(code []byte) (hope, fear float64) {
 	trailer := code[len(code)-trailerBytes:]
 	length, alignment := float64(math.Float32frombits(order.Uint32(trailer))), float64(order.Uint16(trailer[4:]))*(1.0/fullAligned)
 	switch {
@@ -66,12 +65,8 @@ func (p *probe) bounds(code []byte, limit float64) (hope, fear float64) {
 	case alignment == 0 || p.sums == nil:
 		return 0, math.Inf(1)
 	}
-	stretch, sum := 1/alignment, p.sum(code, 0, p.glance)
-	if p.glance > 0 && p.distance((float64(sum)*p.glanceUnit+p.glanceSlack)*stretch, length) > limit {
-		return math.Inf(1), math.Inf(1)
-	}
-	sum += p.sum(code, p.glance, len(p.sums))
-	cosine, spread := float64(sum)*p.unit*stretch, p.spread*stretch
+	stretch := 1 / alignment
+	cosine, spread := float64(p.sum(code, len(p.sums)))*p.unit*stretch, p.spread*stretch
 	// Only the part of the query that is not along the vector is misjudged.
 	across, misfit := 1.0, 1-alignment*alignment
 	if cosine > 0 {
@@ -81,8 +76,24 @@ func (p *probe) bounds(code []byte, limit float64) (hope, fear float64) {
 	return p.distance(cosine+hopeErrors*near, length), p.distance(cosine-fearErrors*far, length)
 }
 
-func (p *probe) sum(code []byte, from, to int) (sum int) {
-	for i := from; i < to; i++ {
+// dismisses reports whether a glance shows that a code's vector is beyond a limit. Nearly all of a search's time goes here, so it divides nothing.
+func (p *probe) dismisses(code []byte, limit float64) bool {
+	if p.glance == 0 {
+		return false
+	}
+	trailer := (*[trailerBytes]byte)(code[len(code)-trailerBytes:])
+	alignment := float64(order.Uint16(trailer[4:])) * (1.0 / fullAligned)
+	// It is the most that the cosine may be, times the alignment.
+	most := float64(p.sum(code, p.glance))*p.glanceUnit + p.glanceSlack
+	if p.metric == vector.Cosine {
+		return alignment > 0 && most < (1-limit)*alignment
+	}
+	length := float64(math.Float32frombits(order.Uint32(trailer[:])))
+	return alignment > 0 && 2*length*p.length*most < (length*length+p.length*p.length-limit)*alignment
+}
+
+func (p *probe) sum(code []byte, blocks int) (sum int) {
+	for i := range p.sums[:blocks] {
 		s, signs := &p.sums[i], (*[8]byte)(code[8*i:])
 		sum += int(s[0][signs[0]]) + int(s[1][signs[1]]) + int(s[2][signs[2]]) + int(s[3][signs[3]]) +
 			int(s[4][signs[4]]) + int(s[5][signs[5]]) + int(s[6][signs[6]]) + int(s[7][signs[7]])

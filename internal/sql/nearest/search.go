@@ -57,10 +57,7 @@ func (s *search) run(k int) (err error) {
 func (s *search) scan(list *shortlist) error {
 	size := codeBytes(s.query.Dims)
 	if file := s.host.Pages(); file != nil && s.isRowid && size <= maxInlineCodeBytes {
-		w := walker{file: file, codeBytes: size, poll: s.poll, visit: func(rowid int64, code []byte) error {
-			_, err := list.offer(rowid, code)
-			return err
-		}}
+		w := walker{file: file, codeBytes: size, poll: s.poll, visit: list.offer}
 		return w.walk(s.index.root, 0)
 	}
 	return sqlitevm.EachRow(s.c, s.index.scanSQL(s.key), nil, func(row *sqlite3.Stmt) error {

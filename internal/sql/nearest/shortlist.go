@@ -69,8 +69,11 @@ type shortlist struct {
 // offer reports whether the row was kept.
 func (s *shortlist) offer(id int64, code []byte) (bool, error) {
 	limit := s.sure.limit()
-	hope, fear := s.probe.bounds(code, limit)
-	if s.seen++; hope > limit && s.seen > exactRows {
+	if s.seen++; s.seen > exactRows && s.probe.dismisses(code, limit) {
+		return false, nil
+	}
+	hope, fear := s.probe.bounds(code)
+	if hope > limit && s.seen > exactRows {
 		return false, nil
 	}
 	if len(s.hopefuls) == cap(s.hopefuls) {
