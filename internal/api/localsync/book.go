@@ -123,13 +123,19 @@ func (b *book) record(ctx context.Context, before *numbering, state mirror.Diges
 
 // write numbers states in any order: each client is sent the state that was read for it.
 func (b *book) write(ctx context.Context, entries []*entry) (err error) {
-	for from := b.recall(); err == nil; from, err = b.load(ctx) {
+	if len(entries) == 0 {
+		return nil
+	}
+	recalled := b.recall()
+	for from := recalled; err == nil; from, err = b.load(ctx) {
 		next := from.numbering
 		for _, e := range entries {
 			next = next.after(e.state)
 			e.place = next.place
 		}
-		if next == from.numbering {
+		if next == recalled.numbering {
+			continue // A slow load may have put back an edition that a client is already past.
+		} else if next == from.numbering {
 			return nil
 		}
 		revision, err := b.service.Archive.SwapNumbering(ctx, b.object, stored{*next, next.digest.Bytes()}, from.revision)

@@ -18,7 +18,7 @@ import (
 const (
 	// pullBytes covers the digests of one pull, and a chunk of its rows.
 	pullBytes = 1 << 20
-	// cacheBytes bounds each of a node's two caches.
+	// cacheBytes bounds each of a node's caches.
 	cacheBytes = 8 << 20
 )
 
@@ -42,14 +42,15 @@ type Options struct {
 type Service struct {
 	Options
 	books    *cache[*book]
-	sights   *cache[sight]
+	digests  *cache[mirror.Digest]
+	marks    *cache[marked]
 	stopping context.Context
 	stop     context.CancelFunc
 }
 
 // New returns a Service.
 func New(options Options) *Service {
-	s := &Service{Options: options, books: newCache[*book](cacheBytes), sights: newCache[sight](cacheBytes)}
+	s := &Service{Options: options, books: newCache[*book](cacheBytes), digests: newCache[mirror.Digest](cacheBytes), marks: newCache[marked](cacheBytes)}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	return s
 }

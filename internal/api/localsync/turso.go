@@ -26,12 +26,38 @@ const (
 	pagesProtocol   = 1
 )
 
-// sight is what a node remembers of a revision that it has seen. Without it, a pull costs more.
+// sight is a content, and a mark at which the object had it, or zero.
 type sight struct {
-	// digest has smaller groups than the revision.
 	digest mirror.Digest
-	// mark is the last at which the object had this content, or zero.
+	mark   follow.Mark
+}
+
+// marked is the last mark that a node has seen of an object. It has a cache of its own, where no digest can push it out.
+type marked struct {
+	key  string
 	mark follow.Mark
+}
+
+// recall knows more of a revision that this node has seen: a digest with smaller groups, and perhaps a mark.
+func (s *Service) recall(object, revision string) (seen sight) {
+	key, found := digestKey(object, revision), false
+	if seen.digest, found = s.digests.get(key); !found {
+		seen.digest = parseRevision(revision)
+	}
+	if last, _ := s.marks.get(object); last.key == key {
+		seen.mark = last.mark
+	}
+	return seen
+}
+
+func (s *Service) remember(object string, seen sight) {
+	key := digestKey(object, revisionOf(seen.digest))
+	if len(seen.digest.Hashes) > revisionGroups {
+		s.digests.put(key, seen.digest, 8*len(seen.digest.Hashes))
+	}
+	if seen.mark != (follow.Mark{}) {
+		s.marks.put(object, marked{key, seen.mark}, 0)
+	}
 }
 
 func revisionOf(d mirror.Digest) string {
@@ -45,7 +71,7 @@ func parseRevision(revision string) mirror.Digest {
 	return d
 }
 
-func sightKey(object, revision string) string {
+func digestKey(object, revision string) string {
 	return object + " " + strconv.FormatUint(xxhash.Sum64String(revision), 36)
 }
 
@@ -55,10 +81,7 @@ func (s *Service) updates(p *pull) error {
 	if err != nil {
 		return err
 	}
-	seen, found := s.sights.get(sightKey(p.Object, request.GetRevision()))
-	if !found {
-		seen.digest = parseRevision(request.GetRevision())
-	}
+	seen := s.recall(p.Object, request.GetRevision())
 	if wait := time.Duration(request.GetWaitMs()) * time.Millisecond; wait > 0 && request.GetRevision() != "" {
 		err = s.poll(p, &seen, min(wait, maxWait))
 	} else {
@@ -116,7 +139,7 @@ func (s *Service) sendPages(p *pull, through caller, seen *sight, mark follow.Ma
 		begin: func(present mirror.Digest) error {
 			// The content may be past the mark, but then the mark is never seen again.
 			*seen = sight{present, mark}
-			s.sights.put(sightKey(p.Object, revisionOf(present)), *seen, 8*len(present.Hashes))
+			s.remember(p.Object, *seen)
 			return nil
 		},
 		page: func(n uint32, content []byte) (err error) {

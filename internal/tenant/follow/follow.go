@@ -20,8 +20,10 @@ const (
 	lookTime = 2 * time.Second
 	// longestWait also bounds the delay of a change that has no owner: an amendment (Q5).
 	longestWait = 30 * time.Second
-	// pause follows a wait that has told nothing, as while a takeover is under way or etcd is down.
+	// pause follows a wait that has told nothing, as while an object changes hands.
 	pause = 250 * time.Millisecond
+	// blindPause follows a look that has told nothing, as while etcd is down. Each is followed by a call.
+	blindPause = 2 * time.Second
 )
 
 // Mark names a released state of an object. Equal marks mean equal content, but the zero Mark names none.
@@ -59,7 +61,9 @@ func (f *Follower) answer(ctx context.Context, q question) (Mark, error) {
 	if q.Past.Epoch == r.Epoch() {
 		ctx, cancel := context.WithTimeout(ctx, longestWait)
 		defer cancel()
-		r.AwaitRelease(ctx, q.Past.Length)
+		if r.AwaitRelease(ctx, q.Past.Length); r.Ended() {
+			return Mark{}, call.Fail(call.CodeUnavailable, "this node no longer owns %s", q.Object)
+		}
 		return Mark{}, nil
 	}
 	watermark, err := r.Watermark(ctx)
@@ -95,7 +99,9 @@ func (f *Follower) Wait(ctx context.Context, object string, past Mark) {
 	case <-f.waits.DoChan(fmt.Sprint(object, " ", past), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestWait)
 		defer cancel()
-		if past == (Mark{}) || f.wait(ctx, question{object, past}) != nil {
+		if past == (Mark{}) {
+			clock.Sleep(ctx, clock.Real, blindPause)
+		} else if f.wait(ctx, question{object, past}) != nil {
 			clock.Sleep(ctx, clock.Real, pause)
 		}
 		return nil, nil
