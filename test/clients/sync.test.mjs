@@ -252,6 +252,11 @@ test("what cannot be synced is refused in words", async (t) => {
   await assert.rejects(object.open("turso", { partialSyncExperimental: { bootstrapStrategy: { kind: "prefix", length: 8192 } } }), /only whole databases/);
   const offline = createClient({ url: `file:${join(dir, "offline.db")}`, syncUrl: object.at(0), offline: true });
   t.after(() => offline.close());
+  for (let i = 0; i < 5; i++) {
+    await object.run(fill(1));
+    await copy.pull();
+  }
+  await offline.sync();
   await offline.execute("INSERT INTO t (v) VALUES ('offline')");
   await assert.rejects(offline.sync(), /leave out offline/);
 

@@ -53,7 +53,7 @@ func parseSizeMB(value json.RawMessage) (uint64, error) {
 		bytes, err = humanize.ParseBytes(text)
 	}
 	if err != nil || bytes < humanize.MiByte {
-		return 0, badRequest(`max_db_size is at least 1 MiB, as a number of bytes or as text such as "500mb" or "2 GiB", not %.40s`, value)
+		return 0, badRequest(`max_db_size is at least 1 MiB (1,048,576 bytes, which is more than "1mb"), as a number of bytes or as text such as "500mb" or "2 GiB", not %.40s`, value)
 	}
 	return bytes / humanize.MiByte, nil
 }

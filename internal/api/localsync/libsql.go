@@ -143,7 +143,8 @@ func parseNumbers(below, form string) (numbers []uint32, err error) {
 	return numbers, nil
 }
 
-// transaction writes an exact number of frames, since the client's place is their count. It repeats the last page to make that up.
+// transaction writes an exact number of frames, since the client's place is their count. It makes that up with pages
+// beyond the database's end. SQLite would merge repeats of one page, and a client with writes of its own would then not notice them.
 type transaction struct {
 	to            *pull
 	pages, frames uint32
@@ -167,10 +168,12 @@ func (t *transaction) add(n uint32, content []byte) error {
 }
 
 func (t *transaction) commit() error {
-	for range t.frames {
+	for i := range t.frames {
 		if err := t.write(0); err != nil {
 			return err
 		}
+		clear(t.held)
+		binary.BigEndian.PutUint32(t.held, t.pages+1+i)
 	}
 	return t.write(t.pages)
 }
