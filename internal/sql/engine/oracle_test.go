@@ -157,7 +157,7 @@ func (r *trial) share() {
 	var comparisons []func()
 	for i, s := range r.streams {
 		sent := s.carrying(r.oneTransaction())
-		for !takesWriterFirst(sent) {
+		for !takesWriterFirst(sent) || readsAfterPassingWriter(sent) && i < len(r.streams)-1 {
 			sent = s.carrying(r.oneTransaction())
 		}
 		var got *call.Response
@@ -186,6 +186,12 @@ func takesWriterFirst(request *call.Request) bool {
 		}
 	}
 	return false
+}
+
+// readsAfterPassingWriter is true of a write and a read with no key. Outside a group they are two
+// transactions, so the read may rightly see a writer that queued behind them.
+func readsAfterPassingWriter(request *call.Request) bool {
+	return len(request.GetOps()) > 1 && request.GetIdempotencyKey() == ""
 }
 
 func statementsOf(request *call.Request) (sqls []string) {
