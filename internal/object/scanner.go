@@ -56,7 +56,7 @@ type settledCopy struct {
 }
 
 func newScanner(t *Table) *scanner {
-	s := &scanner{table: t, wanted: make(chan struct{}, 1), suspects: map[string]bool{}}
+	s := &scanner{table: t, wanted: make(chan struct{}, 1), settled: map[string]settledCopy{}, suspects: map[string]bool{}}
 	s.noticeDeparture()
 	return s
 }

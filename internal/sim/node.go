@@ -71,7 +71,10 @@ func newNode(w *world, machine int, settings config.Settings) *node {
 
 func (p *process) paused() bool { return p.w.now < p.pausedUntil }
 
-func (n *node) start() {
+func (n *node) start() { n.startSlowly(0) }
+
+// startSlowly has a node wait for the others to reach it. It is a replica meanwhile, but does no chore.
+func (n *node) startSlowly(wait time.Duration) {
 	if n.process != nil || n.wiped {
 		return
 	}
@@ -101,7 +104,7 @@ func (n *node) start() {
 	}})
 	p.register()
 	p.refreshMembership()
-	p.after(0, p.objects.Start)
+	p.after(wait, p.objects.Start)
 	for _, other := range w.nodes {
 		if other != n && other.process != nil {
 			other.process.after(w.within(50*time.Millisecond), func() { other.process.router.Reconnected(n.id) })

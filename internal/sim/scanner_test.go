@@ -71,3 +71,24 @@ func TestM3_AnIdleReplicaThatAReadFindsDamagedIsMended(t *testing.T) {
 		w.require(mended && !replica.state(db).Damaged, Stuck, "the copy on %s stays damaged", replica.id)
 	})
 }
+
+func TestM1_ACopyThatWasSealedWhileItsNodeStartedIsDropped(t *testing.T) {
+	const startTime = 30 * time.Second
+	withIdleObject(t, func(w *world, db *database) {
+		m := db.bucket.manifest
+		owner, replica := w.byID[m.Writer], w.byID[m.Set.Members[1]]
+		replica.crash()
+		replica.settings.ReplicaIdle = 2 * startTime
+		replica.startSlowly(startTime)
+		db.requireAnswer(owner.process, true)
+		owner.process.operate(db, func(ctx context.Context, o *object.Object) { _ = o.Seal(ctx) })
+		w.require(w.runUntil(startTime/2, func() bool { return db.bucket.manifest.Sealed }), Stuck, "the owner does not seal")
+		// So the copy is in doubt before the scanner's first walk.
+		owner.crash()
+
+		held := func() bool { return !replica.state(db).Lineage.Head().IsZero() }
+		w.runFor(startTime)
+		w.require(held(), Stuck, "%s drops its copy early", replica.id)
+		w.require(w.runUntil(3*scanInterval, func() bool { return !held() }), Stuck, "%s keeps its copy", replica.id)
+	})
+}
