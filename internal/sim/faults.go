@@ -98,7 +98,7 @@ func (db *database) temptDeposed() {
 
 func crash(p *process, _ *database) {
 	p.crash()
-	p.w.after(p.w.aWhile(), p.start)
+	p.w.after(p.w.aWhile(), p.comeBack)
 }
 
 // drain is a restart on SIGTERM.
@@ -317,7 +317,7 @@ func (old *node) wipe() {
 	w.nodes[old.machine] = fresh
 	w.logf("%s is wiped, and will come back as %s", old.id, fresh.id)
 	w.reach(diskWiped)
-	w.after(w.aWhile(), fresh.start)
+	w.after(w.aWhile(), fresh.comeBack)
 }
 
 // canVoteWithout reports whether a takeover would still find its votes if some

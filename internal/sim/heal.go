@@ -85,7 +85,7 @@ func (w *world) settle() {
 
 func (w *world) undone() string {
 	for _, p := range w.running() {
-		if p.paused() || len(p.disk.unsynced)+len(p.disk.pending) > 0 || p.operations+p.bucketRequests > 0 {
+		if p.paused() || p.starting || len(p.disk.unsynced)+len(p.disk.pending) > 0 || p.operations+p.bucketRequests > 0 {
 			return string(p.id) + " never finishes its work"
 		}
 	}

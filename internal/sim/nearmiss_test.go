@@ -17,7 +17,7 @@ import (
 const plantedVariable = "COVEY_NEAR_MISS"
 
 // searchLimit is several times the number of seeds that the rarest near miss needs.
-const searchLimit = 20_000
+const searchLimit = 40_000
 
 // losses are the harms that count as catching a near miss. A panic or a stuck
 // cluster could be the fault of the planting.

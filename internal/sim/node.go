@@ -43,7 +43,7 @@ type node struct {
 // process is one run of a node: the real core, and the world that it is given.
 type process struct {
 	*node
-	dead                     bool
+	dead, starting           bool
 	pausedSince, pausedUntil time.Duration
 	// runnable and waiting are its tasks.
 	runnable, waiting []*task
@@ -72,6 +72,9 @@ func newNode(w *world, machine int, settings config.Settings) *node {
 func (p *process) paused() bool { return p.w.now < p.pausedUntil }
 
 func (n *node) start() { n.startSlowly(0) }
+
+// comeBack starts a node at the end of a fault.
+func (n *node) comeBack() { n.startSlowly(oneOf(n.w, 0, n.w.aWhile())) }
 
 // startSlowly has a node wait for the others to reach it. It is a replica meanwhile, but does no chore.
 func (n *node) startSlowly(wait time.Duration) {
@@ -102,13 +105,22 @@ func (n *node) startSlowly(wait time.Duration) {
 	p.router = router.New(p.objects, router.Options{Metrics: router.Metrics{
 		OwnerCalls: ignored, ReplicaReads: count(replicaRead), Forwards: count(forwarded), Overloads: ignored, Malformed: ignored,
 	}})
+	p.starting = wait > 0
 	p.register()
 	p.refreshMembership()
-	p.after(wait, p.objects.Start)
+	p.after(wait, p.arrive)
 	for _, other := range w.nodes {
 		if other != n && other.process != nil {
 			other.process.after(w.within(50*time.Millisecond), func() { other.process.router.Reconnected(n.id) })
 		}
+	}
+}
+
+func (p *process) arrive() {
+	p.objects.Start()
+	if p.starting {
+		p.starting, p.registration.Starting = false, false
+		p.w.announceMembership()
 	}
 }
 

@@ -20,6 +20,7 @@ func (p *process) register() {
 	serial := p.w.nextSerial()
 	p.registration = placement.Node{
 		ID: p.id, Name: string(p.id), PeerAddr: fmt.Sprint(p.machine), Zone: p.zone(), Registration: int64(serial), Started: time.Unix(int64(serial), 0),
+		State: placement.State{Starting: p.starting},
 	}
 	p.w.announceMembership()
 }
