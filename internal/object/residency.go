@@ -282,7 +282,11 @@ func (r *Residency) end(reason string) {
 		}
 	})
 	if !r.claim.reserved {
-		o.task(r.claim.giveUp)
+		o.task(func() {
+			if r.claim.giveUp(); reason == fencedReason {
+				o.scanner.findSuccessor(o.name)
+			}
+		})
 	}
 	if reason == "" {
 		o.Metrics.Seals.Inc()

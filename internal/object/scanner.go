@@ -23,6 +23,8 @@ const (
 	scanPause         = scanWorkers * time.Millisecond
 	maxScanInterval   = time.Minute
 	scanRetryInterval = 3 * time.Second
+	// successorRetryInterval never grows: the bound on loss waits behind it.
+	successorRetryInterval = time.Second
 	// ownerTrustTime is how long a node that stays registered is taken to keep an object.
 	ownerTrustTime = 10 * time.Minute
 	// claimTime is longer than a claim lasts that fails.
@@ -46,6 +48,8 @@ type scanner struct {
 	settled map[string]settledCopy
 	// suspects are checked at the next look, whatever is known of them.
 	suspects map[string]bool
+	// deposed has the suspects that this node owned until it was fenced.
+	deposed map[string]bool
 	// tried has the orphans that this round has held a vote for.
 	tried sync.Map
 }
@@ -56,12 +60,14 @@ type settledCopy struct {
 }
 
 func newScanner(t *Table) *scanner {
-	s := &scanner{table: t, wanted: make(chan struct{}, 1), settled: map[string]settledCopy{}, suspects: map[string]bool{}}
+	s := &scanner{
+		table: t, wanted: make(chan struct{}, 1), settled: map[string]settledCopy{}, suspects: map[string]bool{}, deposed: map[string]bool{},
+	}
 	s.noticeDeparture()
 	return s
 }
 
-// request asks for a look at the copies in doubt. It never waits, nor do the four that follow.
+// request asks for a look at the copies in doubt. It never waits, nor do the six that follow.
 func (s *scanner) request() { nudge(s.wanted) }
 
 // retry has a copy checked again after a pause, or at the next request.
@@ -75,6 +81,21 @@ func (s *scanner) retry(name string) {
 func (s *scanner) suspect(name string) {
 	s.retry(name)
 	s.request()
+}
+
+// findSuccessor is for an object whose owner here was fenced. The claimant may be dead, and nobody else ships what the bucket lacks.
+func (s *scanner) findSuccessor(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.suspects[name], s.deposed[name] = true, true
+	s.request()
+}
+
+func (s *scanner) lacksSuccessor() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.deposed, func(name string, _ bool) bool { return !s.suspects[name] })
+	return len(s.deposed) > 0
 }
 
 func (s *scanner) noticeDeparture() {
@@ -107,6 +128,9 @@ func (s *scanner) run() {
 		wait := nextWalk - t.Clock.Now()
 		if s.unfinished.Load() {
 			wait, retry = min(wait, retry), min(2*retry, maxScanInterval)
+		}
+		if s.lacksSuccessor() {
+			wait = min(wait, successorRetryInterval)
 		}
 		if t.Clock.WaitFor(t.ctx, max(wait, upkeepInterval), s.wanted) {
 			retry = scanRetryInterval

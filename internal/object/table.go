@@ -50,6 +50,7 @@ type shared struct {
 	// An owner's fold includes its upload, which a replica's must not wait for.
 	ownerFolds, replicaFolds clock.Slots
 	packer                   *pack.Writer
+	scanner                  *scanner
 	Accountant               *usage.Accountant
 	Purger                   *purge.Purger
 
@@ -81,7 +82,6 @@ func (s *shared) cannotOwn() error {
 type Table struct {
 	*shared
 	stop          context.CancelFunc
-	scanner       *scanner
 	repairsWanted chan struct{}
 	chores        sync.WaitGroup
 

@@ -92,3 +92,27 @@ func TestM1_ACopyThatWasSealedWhileItsNodeStartedIsDropped(t *testing.T) {
 		w.require(w.runUntil(3*scanInterval, func() bool { return !held() }), Stuck, "%s keeps its copy", replica.id)
 	})
 }
+
+func TestT12_AnOwnerThatADeadClaimantFencedLeavesNoOrphan(t *testing.T) {
+	for _, outage := range []time.Duration{0, 40 * time.Second} {
+		withIdleObject(t, func(w *world, db *database) {
+			owner := w.byID[db.bucket.manifest.Writer].process
+			db.requireAnswer(owner, true)
+			fenced := db.bucket.manifest
+			fenced.Fence, fenced.Writer = fenced.Fence+1, fenced.Set.Members[1]
+			w.require(db.land(db.bucket.next(fenced, content{}, content{})), Stuck, "the fence does not land")
+			owner.operate(db, func(ctx context.Context, o *object.Object) { _ = o.Seal(ctx) })
+			resident := func() bool { return len(owner.objects.Residencies()) > 0 }
+			for end := w.now + quietTime; resident() && w.now < end; {
+				w.runFor(100 * time.Microsecond)
+			}
+			w.require(!resident(), Stuck, "the owner misses the fence")
+			for _, n := range w.nodes {
+				n.bucketCutUntil = w.now + outage
+			}
+
+			shipped := w.runUntil(outage+quietTime, func() bool { return db.bucket.whole() == db.shown.state })
+			w.require(shipped, LossUnbounded, "the bucket has only %q of %q", db.bucket.whole(), db.shown.state)
+		})
+	}
+}
