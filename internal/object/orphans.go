@@ -3,18 +3,40 @@ package object
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // This file is how the scanner gives orphans an owner (T12). All of it waits.
 
-const sweepChore = "/sweep"
+const (
+	sweepChore = "/sweep"
+	// successorRetryInterval never grows, unlike the scanner's: the bound on loss waits behind it.
+	successorRetryInterval = time.Second
+)
+
+// findSuccessor has the scanner look at an object whose owner here was fenced, as soon as the
+// bucket answers. The claimant may be dead, and then nobody ships what the bucket lacks.
+func (o *Object) findSuccessor() {
+	for {
+		ctx, cancel := o.Clock.WithTimeout(o.ctx, patience)
+		_, err := o.Archive.Manifest(ctx, o.name)
+		cancel()
+		if err == nil || errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat) || !clock.Sleep(o.ctx, o.Clock, successorRetryInterval) {
+			o.scanner.suspect(o.name)
+			return
+		}
+	}
+}
 
 // followStrays checks the objects of which no live node may have a copy: those with dead
 // leases, and those that wait for a vote.

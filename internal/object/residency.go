@@ -284,7 +284,7 @@ func (r *Residency) end(reason string) {
 	if !r.claim.reserved {
 		o.task(func() {
 			if r.claim.giveUp(); reason == fencedReason {
-				o.scanner.findSuccessor(o.name)
+				o.findSuccessor()
 			}
 		})
 	}

@@ -23,8 +23,6 @@ const (
 	scanPause         = scanWorkers * time.Millisecond
 	maxScanInterval   = time.Minute
 	scanRetryInterval = 3 * time.Second
-	// successorRetryInterval never grows: the bound on loss waits behind it.
-	successorRetryInterval = time.Second
 	// ownerTrustTime is how long a node that stays registered is taken to keep an object.
 	ownerTrustTime = 10 * time.Minute
 	// claimTime is longer than a claim lasts that fails.
@@ -48,8 +46,6 @@ type scanner struct {
 	settled map[string]settledCopy
 	// suspects are checked at the next look, whatever is known of them.
 	suspects map[string]bool
-	// deposed has the suspects that this node owned until it was fenced.
-	deposed map[string]bool
 	// tried has the orphans that this round has held a vote for.
 	tried sync.Map
 }
@@ -60,14 +56,12 @@ type settledCopy struct {
 }
 
 func newScanner(t *Table) *scanner {
-	s := &scanner{
-		table: t, wanted: make(chan struct{}, 1), settled: map[string]settledCopy{}, suspects: map[string]bool{}, deposed: map[string]bool{},
-	}
+	s := &scanner{table: t, wanted: make(chan struct{}, 1), settled: map[string]settledCopy{}, suspects: map[string]bool{}}
 	s.noticeDeparture()
 	return s
 }
 
-// request asks for a look at the copies in doubt. It never waits, nor do the six that follow.
+// request asks for a look at the copies in doubt. It never waits, nor do the four that follow.
 func (s *scanner) request() { nudge(s.wanted) }
 
 // retry has a copy checked again after a pause, or at the next request.
@@ -81,21 +75,6 @@ func (s *scanner) retry(name string) {
 func (s *scanner) suspect(name string) {
 	s.retry(name)
 	s.request()
-}
-
-// findSuccessor is for an object whose owner here was fenced. The claimant may be dead, and nobody else ships what the bucket lacks.
-func (s *scanner) findSuccessor(name string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.suspects[name], s.deposed[name] = true, true
-	s.request()
-}
-
-func (s *scanner) lacksSuccessor() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	maps.DeleteFunc(s.deposed, func(name string, _ bool) bool { return !s.suspects[name] })
-	return len(s.deposed) > 0
 }
 
 func (s *scanner) noticeDeparture() {
@@ -129,9 +108,6 @@ func (s *scanner) run() {
 		if s.unfinished.Load() {
 			wait, retry = min(wait, retry), min(2*retry, maxScanInterval)
 		}
-		if s.lacksSuccessor() {
-			wait = min(wait, successorRetryInterval)
-		}
 		if t.Clock.WaitFor(t.ctx, max(wait, upkeepInterval), s.wanted) {
 			retry = scanRetryInterval
 		}
@@ -152,7 +128,7 @@ func (s *scanner) checkDoubtful() {
 	s.checkCopies(slices.Compact(names), true)
 }
 
-// walk lists the copies, and checks those that are due. The first trusts nothing. It reports whether it could list them.
+// walk lists the copies, and checks those that are due. The first is thorough. It reports whether it could list them.
 func (s *scanner) walk(first bool) (listed bool) {
 	t, now := s.table, s.table.Clock.Now()
 	t.forgetCallsBefore(now - t.Settings.ReplicaIdle)
@@ -238,7 +214,7 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 	}
 
 	if known.bucket.IsZero() || known.head != head {
-		if !thorough && !expired && !damaged && idle < maxScanInterval {
+		if !thorough && !expired && !damaged && !was.unproven && idle < maxScanInterval {
 			return nil
 		}
 		known = settledCopy{head: head, dropAt: now + o.Settings.ReplicaIdle - unread}
