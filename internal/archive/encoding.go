@@ -15,6 +15,11 @@ import (
 // ErrNewerFormat marks data that a later release wrote.
 var ErrNewerFormat = blob.ErrNewerFormat
 
+// Unreadable reports whether the fault is in the data, and not in reaching it, so that no retry helps.
+func Unreadable(err error) bool {
+	return errors.Is(err, wal.ErrDamaged) || errors.Is(err, ErrNewerFormat)
+}
+
 // writeLevel is never below that of a record that was read, which must not be written back as an older one (U4).
 func (a *Archive) writeLevel() format.Level { return max(a.level.Level(), a.newestRead.Level()) }
 

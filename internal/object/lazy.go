@@ -74,7 +74,7 @@ func (o *Object) fetchChunk(hash wal.Hash) ([]byte, error) {
 			return chunk, nil
 		}
 	}
-	if err == nil || errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat) {
+	if err == nil || archive.Unreadable(err) {
 		return chunk, err
 	}
 	return nil, unfetched{call.Fail(call.CodeUnavailable, "part of %s is not on this node yet, and the bucket did not supply it: %v", o.name, disk.Cause(w.explain(err)))}
@@ -169,7 +169,7 @@ func (r *Residency) fill() {
 		_, passes := errors.AsType[unfetched](err)
 		o.handle(func() { r.lacksChunks = passes })
 		// Damage in the bucket is for the calls that meet it to report.
-		if err == nil || errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat) || !clock.Sleep(r.ctx, o.Clock, fillRetryInterval) {
+		if err == nil || archive.Unreadable(err) || !clock.Sleep(r.ctx, o.Clock, fillRetryInterval) {
 			return
 		}
 	}

@@ -3,7 +3,6 @@ package object
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // This file is how the scanner gives orphans an owner (T12). All of it waits.
@@ -31,7 +29,7 @@ func (o *Object) findSuccessor() {
 		ctx, cancel := o.Clock.WithTimeout(o.ctx, patience)
 		_, err := o.Archive.Manifest(ctx, o.name)
 		cancel()
-		if err == nil || errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat) || !clock.Sleep(o.ctx, o.Clock, successorRetryInterval) {
+		if err == nil || archive.Unreadable(err) || !clock.Sleep(o.ctx, o.Clock, successorRetryInterval) {
 			o.scanner.suspect(o.name)
 			return
 		}

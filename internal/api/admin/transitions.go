@@ -10,7 +10,6 @@ import (
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // existing returns the manifest of an object, which must exist.
@@ -27,7 +26,7 @@ func unread(err error) error {
 	if _, worded := errors.AsType[*call.Failure](err); worded || err == nil {
 		return err
 	}
-	if errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat) {
+	if archive.Unreadable(err) {
 		return call.Fail(call.CodeDamaged, "%v", err)
 	}
 	return call.Fail(call.CodeUnavailable, "the bucket cannot be read: %v", err)

@@ -11,7 +11,6 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/mirror"
-	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // recordTime bounds the tries at one write. A cursor waits meanwhile.
@@ -84,7 +83,7 @@ func (b *book) load(ctx context.Context) (edition, error) {
 			return b.keep(edition{new(s.numbering), revision}), nil
 		}
 		err = cmp.Or(err, errors.New("its lists differ in length"))
-	case !errors.Is(err, wal.ErrDamaged) && !errors.Is(err, archive.ErrNewerFormat):
+	case !archive.Unreadable(err):
 		return edition{}, b.unavailable(err)
 	}
 	return edition{}, call.Fail(call.CodeDamaged, "the numbers of the frames of %s cannot be read: %v", b.object, err)

@@ -15,7 +15,6 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
-	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 const (
@@ -90,7 +89,7 @@ func attend(ctx context.Context, verb, name string, operation func(ctx context.C
 		return call.Fail(call.CodeOutcomeUnknown, "the bucket did not answer, so the %s of %s may or may not take effect: %v", verb, name, err)
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat):
+	case archive.Unreadable(err):
 		return call.Fail(call.CodeDamaged, "the %s of %s failed: %v", verb, name, err)
 	}
 	return call.Fail(call.CodeUnavailable, "the %s of %s failed, and changed nothing: %v", verb, name, err)

@@ -115,7 +115,7 @@ type verification struct {
 func (v *verification) note(errs ...error) {
 	for _, err := range errs {
 		switch {
-		case errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat):
+		case archive.Unreadable(err):
 			v.problem(archive.ManifestKey(v.name), err)
 		case v.failure == nil:
 			v.failure = err

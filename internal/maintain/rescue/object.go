@@ -2,7 +2,6 @@ package rescue
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/coveydb/covey/client"
@@ -10,7 +9,6 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/router"
-	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 const (
@@ -80,7 +78,7 @@ func (r *rescuer) look(ctx context.Context, name string) (node.ObjectStatus, err
 	switch {
 	case err == nil || call.HasCode(err, call.CodeNotFound):
 		return status, nil
-	case errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat):
+	case archive.Unreadable(err):
 		return status, call.Fail(call.CodeDamaged, "%v", err)
 	}
 	return status, call.Fail(call.CodeUnavailable, "its manifest could not be read: %v", err)

@@ -144,7 +144,7 @@ func (ms *manifests) readDue(ctx context.Context, pull uint64) error {
 		}
 		group.Go(func() error {
 			r := ms.read(reading, name)
-			if r.err != nil && !lasting(r.err) {
+			if r.err != nil && !archive.Unreadable(r.err) {
 				if ms.read(reading, probeName).err != nil {
 					return r.err
 				}
@@ -182,11 +182,6 @@ func (ms *manifests) read(ctx context.Context, name string) (r reading) {
 	return r
 }
 
-// lasting reports whether the bucket gave the manifest, and the fault is in that.
-func lasting(err error) bool {
-	return errors.Is(err, wal.ErrDamaged) || errors.Is(err, archive.ErrNewerFormat)
-}
-
 func (ms *manifests) keep(name string, r reading, pull uint64) {
 	delete(ms.due, name)
 	delete(ms.failed, name)
@@ -199,7 +194,7 @@ func (ms *manifests) keep(name string, r reading, pull uint64) {
 		if errors.Is(r.err, wal.ErrDamaged) {
 			m.entry.State = Damaged
 		}
-		if ms.failed[name] = time.Now().Add(ms.retry); lasting(r.err) {
+		if ms.failed[name] = time.Now().Add(ms.retry); archive.Unreadable(r.err) {
 			ms.failed[name] = time.Now().Add(lastingRetries * ms.retry)
 		}
 	case r.Revision == "":
