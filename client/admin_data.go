@@ -18,15 +18,29 @@ type ExportOptions struct {
 // size in bytes. It holds up no writer. Reading fails if the file is cut short.
 // The caller closes it.
 func (a Admin) Export(ctx context.Context, name string, options ExportOptions) (file io.ReadCloser, size int64, err error) {
+	snapshot, err := a.Snapshot(ctx, name, options)
+	return snapshot.ReadCloser, snapshot.SizeBytes, err
+}
+
+// Snapshot is an exported file. The caller closes it.
+type Snapshot struct {
+	io.ReadCloser
+	SizeBytes int64
+	// Position is where the object's changes go on from it, for [ChangesOptions.After].
+	Position string
+}
+
+// Snapshot is [Admin.Export], with the position that goes with the file.
+func (a Admin) Snapshot(ctx context.Context, name string, options ExportOptions) (Snapshot, error) {
 	request := about(http.MethodGet, name, "/export")
 	if !options.At.IsZero() {
 		request.query.Set("at", stamp(options.At))
 	}
 	response, err := a.send(ctx, request)
 	if err != nil {
-		return nil, 0, err
+		return Snapshot{}, err
 	}
-	return response.Body, response.ContentLength, nil
+	return Snapshot{response.Body, response.ContentLength, response.Header.Get("Covey-Position")}, nil
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

@@ -36,6 +36,8 @@ type adminRequest struct {
 	nameErr error
 	// harmless is set for a POST that changes nothing.
 	harmless bool
+	// belowObject is set for a route of the object's own URL, and not of /admin.
+	belowObject bool
 }
 
 // call sends a request, and decodes its answer into result unless that is nil.
@@ -125,7 +127,9 @@ func (a Admin) httpClient(r adminRequest) *http.Client {
 
 func (r adminRequest) build(ctx context.Context, base string) (*http.Request, error) {
 	target := base + "/admin"
-	if r.object != "" {
+	if r.belowObject {
+		target = base + "/db/" + r.object
+	} else if r.object != "" {
 		target += "/objects/" + r.object
 	}
 	if target += r.path; len(r.query) > 0 {

@@ -38,8 +38,10 @@ type Settings struct {
 	// Protected refuses a delete, a purge, a restore and an import that replaces.
 	Protected bool `json:"protected"`
 	// Begin is what a plain BEGIN does.
-	Begin  string            `json:"begin"`
-	Labels map[string]string `json:"labels"`
+	Begin string `json:"begin"`
+	// Capture records each transaction's changes, for [Object.Changes].
+	Capture bool              `json:"capture"`
+	Labels  map[string]string `json:"labels"`
 	// Sources says where each value that is not a default comes from, by its key in JSON.
 	Sources map[string]string `json:"sources"`
 }
@@ -52,6 +54,7 @@ type SettingValues struct {
 	Protected      *bool             `json:"protected,omitempty"`
 	Begin          *string           `json:"begin,omitempty"`
 	Labels         map[string]string `json:"labels,omitempty"`
+	Capture        *bool             `json:"capture,omitempty"`
 }
 
 // SettingsChange changes some settings, and leaves the others, and other labels, as they are.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/govalue"
 )
 
 // CodeIncomplete means that some objects failed, so the result lacks their part.
@@ -190,7 +191,7 @@ type plainBlob struct {
 }
 
 func (p plainValue) MarshalJSON() ([]byte, error) {
-	switch v := decodeValue(p.get()).(type) {
+	switch v := govalue.Decode(p.get()).(type) {
 	case []byte:
 		return json.Marshal(plainBlob{v})
 	case float64:

@@ -112,6 +112,8 @@ type ObjectInfo struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// Migration is nil until the object has been compared with a prefix's schema.
 	Migration *ObjectMigration `json:"migration,omitempty"`
+	// Calls has the first of its scheduled calls, or is nil if it has none.
+	Calls *ScheduledCalls `json:"calls,omitempty"`
 }
 
 // ObjectMigration is how far an object's migrations have got, as the bucket has it. The object may be ahead.

@@ -47,6 +47,12 @@ const (
 	CodeArgsInvalid = "ARGS_INVALID"
 	// CodeBadRequest means that the call, or the client's settings, make no sense.
 	CodeBadRequest = "BAD_REQUEST"
+	// CodeMethodNotFound means that the node which has the object lacks the method.
+	CodeMethodNotFound = "METHOD_NOT_FOUND"
+	// CodeMethodFailed means that the method returned an error, and was rolled back.
+	CodeMethodFailed = "METHOD_FAILED"
+	// CodePositionGone means that the history no longer reaches back to a position.
+	CodePositionGone = "POSITION_GONE"
 	// CodeClosed means that the client or the session has been closed.
 	CodeClosed = "CLOSED"
 )

@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/govalue"
 )
 
 // Object is one database of the cluster. It holds no resources, and is safe for
@@ -96,7 +97,7 @@ func newResult(rows *call.Rows) Result {
 	width := len(result.Columns)
 	cells := make([]any, len(rows.GetValues()))
 	for i, value := range rows.GetValues() {
-		cells[i] = decodeValue(value)
+		cells[i] = govalue.Decode(value)
 	}
 	for ; width > 0 && len(cells) >= width; cells = cells[width:] {
 		result.Rows = append(result.Rows, cells[:width:width])

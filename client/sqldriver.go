@@ -6,6 +6,8 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"time"
+
+	"github.com/coveydb/covey/internal/sql/govalue"
 )
 
 func init() { sql.Register("covey", sqlDriver{}) }
@@ -66,15 +68,15 @@ func (c *sqlConn) ResetSession(context.Context) error { return nil }
 func (c *sqlConn) IsValid() bool                      { return true }
 
 func (c *sqlConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	rows, err := c.session.exec(ctx, query, nativeArgs(args), true)
+	rows, err := c.session.exec(ctx, query, govalue.Args(args), true)
 	if err != nil {
 		return nil, translatable(err)
 	}
-	return sqlResult{rows.GetLastInsertRowid(), int64(rows.GetAffected())}, nil
+	return govalue.Result{Rows: rows}, nil
 }
 
 func (c *sqlConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	rows, err := c.session.Query(ctx, query, nativeArgs(args)...)
+	rows, err := c.session.Query(ctx, query, govalue.Args(args)...)
 	if err != nil {
 		return nil, translatable(err)
 	}
@@ -99,16 +101,6 @@ func (c *sqlConn) BeginTx(ctx context.Context, options driver.TxOptions) (driver
 	return sqlTx{ctx, c.session}, nil
 }
 
-func nativeArgs(args []driver.NamedValue) []any {
-	native := make([]any, len(args))
-	for i, arg := range args {
-		if native[i] = arg.Value; arg.Name != "" {
-			native[i] = sql.Named(arg.Name, arg.Value)
-		}
-	}
-	return native
-}
-
 type sqlTx struct {
 	ctx     context.Context
 	session *Session
@@ -120,11 +112,6 @@ func (t sqlTx) Rollback() error {
 	t.session.rollback()
 	return nil
 }
-
-type sqlResult struct{ lastInsertID, rowsAffected int64 }
-
-func (r sqlResult) LastInsertId() (int64, error) { return r.lastInsertID, nil }
-func (r sqlResult) RowsAffected() (int64, error) { return r.rowsAffected, nil }
 
 type sqlStmt struct {
 	conn  *sqlConn

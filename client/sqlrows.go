@@ -6,6 +6,8 @@ import (
 	"io"
 	"reflect"
 	"strings"
+
+	"github.com/coveydb/covey/internal/sql/govalue"
 )
 
 type sqlRows struct {
@@ -17,8 +19,7 @@ type sqlRows struct {
 func newSQLRows(rows *Rows) *sqlRows {
 	types := make([]string, len(rows.columns))
 	for i, column := range rows.columns {
-		name, _, _ := strings.Cut(column.DeclaredType, "(")
-		types[i] = strings.ToUpper(strings.TrimSpace(name))
+		types[i] = govalue.TypeName(column.DeclaredType)
 	}
 	return &sqlRows{rows, types}
 }
@@ -41,11 +42,7 @@ func (r *sqlRows) Next(dest []driver.Value) error {
 		return io.EOF
 	}
 	for i, value := range r.rows.row {
-		if isTimeType(r.types[i]) {
-			dest[i] = decodeTime(value)
-		} else {
-			dest[i] = decodeValue(value)
-		}
+		dest[i] = govalue.DecodeAs(r.types[i], value)
 	}
 	return nil
 }
@@ -56,7 +53,7 @@ func (r *sqlRows) ColumnTypeDatabaseTypeName(i int) string { return r.types[i] }
 func (r *sqlRows) ColumnTypeScanType(i int) reflect.Type {
 	has := func(part string) bool { return strings.Contains(r.types[i], part) }
 	switch {
-	case isTimeType(r.types[i]):
+	case govalue.IsTime(r.types[i]):
 		return reflect.TypeFor[sql.NullTime]()
 	case has("BOOL"):
 		return reflect.TypeFor[sql.NullBool]()
@@ -70,8 +67,4 @@ func (r *sqlRows) ColumnTypeScanType(i int) reflect.Type {
 		return reflect.TypeFor[sql.NullFloat64]()
 	}
 	return reflect.TypeFor[any]()
-}
-
-func isTimeType(declared string) bool {
-	return declared == "DATE" || declared == "DATETIME" || declared == "TIMESTAMP"
 }

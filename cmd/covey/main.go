@@ -1,90 +1,9 @@
 // Command covey runs a Covey node, and talks to a cluster.
 package main
 
-import (
-	"context"
-	"fmt"
-	"os"
-	"slices"
+import "github.com/coveydb/covey/internal/cli"
 
-	"github.com/spf13/cobra"
-)
+// release is set by scripts/release.
+var release string
 
-// The headings of `covey --help`.
-const (
-	groupRun     = "run"
-	groupObjects = "objects"
-	groupOperate = "operate"
-)
-
-func commands() map[string][]*cobra.Command {
-	return map[string][]*cobra.Command{
-		groupRun: {
-			devCommand(),
-			serveCommand(),
-		},
-		groupObjects: {
-			sqlCommand(),
-			createCommand(),
-			migrateCommand(),
-			lsCommand(),
-			catalogCommand(),
-			inspectCommand(),
-			setCommand(),
-			importCommand(),
-			exportCommand(),
-			forkCommand(),
-			restoreCommand(),
-			deleteCommand(),
-		},
-		groupOperate: slices.Concat([]*cobra.Command{statusCommand()}, activityCommands(), []*cobra.Command{
-			moveCommand(),
-			rebalanceCommand(),
-			drainCommand(),
-			removeCommand(),
-			recoverCommand(),
-			historyCommand(),
-			verifyCommand(),
-			newTokenCommand(),
-			certsCommand(),
-			versionCommand(),
-		}),
-	}
-}
-
-func rootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:   "covey",
-		Short: "A SQLite database for each tenant, replicated so that no acknowledged write is lost",
-		Example: `  covey dev                                    # three nodes on this machine
-  covey sql acme "CREATE TABLE notes (body)"   # the first call creates the object
-  covey sql acme                               # a shell
-  covey inspect acme                           # its owner, replicas and lag`,
-		Version:       version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	cobra.EnableCommandSorting = false
-	root.AddGroup(
-		&cobra.Group{ID: groupRun, Title: "Run nodes:"},
-		&cobra.Group{ID: groupObjects, Title: "Work with objects:"},
-		&cobra.Group{ID: groupOperate, Title: "Operate a cluster:"},
-	)
-	for group, list := range commands() {
-		for _, command := range list {
-			command.GroupID = group
-			root.AddCommand(command)
-		}
-	}
-	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w (see `%s --help`)", err, command.CommandPath())
-	})
-	return root
-}
-
-func main() {
-	if err := rootCommand().ExecuteContext(context.Background()); err != nil {
-		fmt.Fprintln(os.Stderr, "covey:", err)
-		os.Exit(1)
-	}
-}
+func main() { cli.Main(release) }

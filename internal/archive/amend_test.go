@@ -18,7 +18,7 @@ type amender struct {
 func (w *world) amender(name string) amender {
 	w.t.Helper()
 	m := w.manifest(name)
-	head, err := w.content(name, m.record())
+	head, err := w.content(name, m.Record())
 	w.check(err)
 	return amender{&owner{world: w, head: head, logStart: m.Lineage.Length, decided: m.Amended(m.Lineage.Length, nodeID, rand.Uint64())}, m}
 }

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -39,7 +38,7 @@ type Archive struct {
 	newestRead format.Current
 	shipping   *semaphore.Weighted
 	changes    changes
-	onSwap     atomic.Pointer[func(name string)]
+	swaps      swapWatchers
 }
 
 // New returns the archive in b. It writes no format that is newer than one it has read.
@@ -92,15 +91,11 @@ func (a *Archive) swap(ctx context.Context, next *Manifest, expected bucket.Revi
 		return err
 	}
 	next.Revision, err = a.bucket.Swap(ctx, ManifestKey(next.Name), data, expected)
-	if tell := a.onSwap.Load(); tell != nil && *tell != nil && (err == nil || errors.Is(err, bucket.ErrOutcomeUnknown)) {
-		(*tell)(next.Name)
+	if err == nil || errors.Is(err, bucket.ErrOutcomeUnknown) {
+		a.swaps.tell(next.Name)
 	}
 	return err
 }
-
-// OnSwap has tell called after each swap of a manifest that may have landed, until
-// another function, or nil, takes its place. tell must not wait.
-func (a *Archive) OnSwap(tell func(name string)) { a.onSwap.Store(&tell) }
 
 // Names returns a page of the objects that exist, in byte order, and whether
 // more follow. It reads no manifest. A limit of zero is bucket.DefaultLimit.

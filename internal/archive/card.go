@@ -16,6 +16,10 @@ type Card struct {
 	Pages uint32 `json:"pages,omitempty"`
 	// Migration is nil until the content has been compared with a prefix's schema.
 	Migration *Migration `json:"migration,omitempty"`
+	// Schedules is set once the object may have had scheduled calls.
+	Schedules bool `json:"schedules,omitempty"`
+	// Alarm is the key that was last written to wake the object for its scheduled calls. It may be gone.
+	Alarm string `json:"alarm,omitempty"`
 }
 
 // Migration sums up the record that an object keeps of its migrations. The record may be ahead of it.

@@ -50,7 +50,7 @@ func (a *Archive) CheckImage(ctx context.Context, m *Manifest) []error {
 // CheckHistory reads m's history down to the floor, but for what m's own image
 // names. It returns the number of records, and an error for each bad key.
 func (a *Archive) CheckHistory(ctx context.Context, m *Manifest, floor protocol.Generation) (records int, problems []error) {
-	for newer := m.record(); len(newer.Earlier) > 0 && newer.Earlier[0].Generation >= floor; records++ {
+	for newer := m.Record(); len(newer.Earlier) > 0 && newer.Earlier[0].Generation >= floor; records++ {
 		link := newer.Earlier[0]
 		record, err := a.getHistory(ctx, link)
 		if err != nil {

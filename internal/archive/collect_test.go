@@ -101,7 +101,7 @@ func TestPinOutlastsExpiryAndPurge(t *testing.T) {
 		w := newWorld(t)
 		o := w.own("a")
 		o.write(1, 1)
-		pinned, want := w.manifest("a").record(), o.head
+		pinned, want := w.manifest("a").Record(), o.head
 		op := w.begin("a", pinned.Generation(), time.Minute)
 		o.rotate()
 		o.write(1, 2)

@@ -112,7 +112,7 @@ func (w *world) content(name string, r HistoryRecord) (file, error) {
 func (w *world) wantSound(name string, want file) {
 	w.t.Helper()
 	m := w.manifest(name)
-	got, err := w.content(name, m.record())
+	got, err := w.content(name, m.Record())
 	w.check(err)
 	if !bytes.Equal(got, want) {
 		w.t.Fatalf("the bucket holds other content for %s than was written", name)
@@ -229,7 +229,7 @@ func (w *world) takeOver(name string, evidence func(from protocol.Manifest) *Tra
 	lineage := protocol.NewLineage(protocol.Start{At: protocol.Position{Epoch: epoch, Generation: 1}})
 	if !m.Lineage.Empty() {
 		lineage = m.Lineage.Begin(m.Position().Next(epoch))
-		o.head, err = w.content(name, m.record())
+		o.head, err = w.content(name, m.Record())
 		w.check(err)
 	}
 	o.logStart = lineage.Length

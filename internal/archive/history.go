@@ -45,7 +45,8 @@ type HistoryRecord struct {
 // Generation is that of the record's base. It rises from each record to the next.
 func (r HistoryRecord) Generation() protocol.Generation { return r.Lineage.Base().Generation }
 
-func (m *Manifest) record() HistoryRecord {
+// Record is the manifest's own image.
+func (m *Manifest) Record() HistoryRecord {
 	return HistoryRecord{Lineage: m.Lineage, Image: m.Image, Deleted: m.Deleted, Past: m.Past}
 }
 
@@ -84,7 +85,7 @@ func (a *Archive) getHistory(ctx context.Context, link HistoryLink) (HistoryReco
 // Seek returns the oldest of m's images that is not below the floor, and was
 // still the object's state after the given time. It reads no older record.
 func (a *Archive) Seek(ctx context.Context, m *Manifest, floor protocol.Generation, at time.Time) (HistoryRecord, error) {
-	for record := m.record(); ; {
+	for record := m.Record(); ; {
 		n := slices.IndexFunc(record.Earlier, func(l HistoryLink) bool { return l.Generation < floor || !l.Until.After(at) })
 		if n < 0 {
 			n = len(record.Earlier)
@@ -95,6 +96,30 @@ func (a *Archive) Seek(ctx context.Context, m *Manifest, floor protocol.Generati
 		var err error
 		if record, err = a.getHistory(ctx, record.Earlier[n-1]); err != nil {
 			return record, err
+		}
+	}
+}
+
+// SeekPosition returns the oldest of m's images that is not below the floor, and does not end before a length of an epoch.
+func (a *Archive) SeekPosition(ctx context.Context, m *Manifest, floor protocol.Generation, epoch protocol.Epoch, length uint64) (HistoryRecord, error) {
+	reaches := func(p protocol.Position) bool { return p.Epoch > epoch || p.Epoch == epoch && p.Length >= length }
+	// The links say nothing of positions, so the furthest are tried first.
+	for record, next := m.Record(), len(m.Earlier)-1; ; next-- {
+		if next < 0 {
+			return record, nil
+		}
+		link := record.Earlier[next]
+		if link.Generation < floor {
+			continue
+		}
+		earlier, err := a.getHistory(ctx, link)
+		if err != nil {
+			return record, err
+		}
+		if reaches(earlier.Lineage.Head()) {
+			record, next = earlier, len(earlier.Earlier)
+		} else {
+			floor = link.Generation + 1
 		}
 	}
 }

@@ -17,7 +17,21 @@ type Image struct {
 	// Since is the time from which the base was the object's state.
 	Since    time.Time `json:"since"`
 	Segments []Segment `json:"segments"`
+	// Cause is set from level 2 on, if an Operation made the base.
+	Cause Cause `json:"cause,omitempty"`
 }
+
+// Cause is a kind of Operation.
+type Cause string
+
+// The causes.
+const (
+	CauseCreate  Cause = "create"
+	CauseFork    Cause = "fork"
+	CauseImport  Cause = "import"
+	CauseRestore Cause = "restore"
+	CauseDelete  Cause = "delete"
+)
 
 // Chunk names one stored chunk.
 type Chunk struct {

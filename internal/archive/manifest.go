@@ -30,6 +30,8 @@ type Manifest struct {
 	Deleted bool `json:"deleted,omitempty"`
 	// LastDeletion is the epoch of the last deletion, which ended the chain of transitions.
 	LastDeletion protocol.Epoch `json:"last_deletion,omitempty"`
+	// LastReplacement is the epoch of the last Operation, from level 2 on.
+	LastReplacement protocol.Epoch `json:"last_replacement,omitempty"`
 	// Usage is the object's, from its creation to this swap (A1). A deleted object keeps it for a restore.
 	Usage call.Usage `json:"usage,omitzero"`
 	Card  Card       `json:"card,omitzero"`

@@ -31,6 +31,8 @@ type Replacement struct {
 	Delete, Purge bool
 	// Restore is set if it is the same object as before, even if that was deleted.
 	Restore bool
+	// Import is set if the content is a user's file.
+	Import bool
 	// RestoredTo is for the card, and so are Parent and Expires if the object is a new one.
 	RestoredTo, Expires time.Time
 	Parent              string
@@ -56,7 +58,7 @@ func (o *Operation) Publish(ctx context.Context, settled *Manifest, r Replacemen
 	// A purge too writes a record, which nothing names: should it get no
 	// further, the new key makes collection look at the object.
 	if !settled.Lineage.Empty() {
-		if err := o.archive.retire(ctx, next, settled.record()); err != nil {
+		if err := o.archive.retire(ctx, next, settled.Record()); err != nil {
 			return err
 		}
 		next.Earlier[0].Operation = o.number
@@ -94,9 +96,23 @@ func (o *Operation) successor(settled *Manifest, r Replacement) *Manifest {
 		next.Usage = call.Usage{}
 	}
 	if o.archive.writeLevel() >= format.Packed {
-		next.Card = r.card(settled, since)
+		next.Card, next.LastReplacement, next.Image.Cause = r.card(settled, since), next.Epoch, r.cause()
 	}
 	return &next
+}
+
+func (r Replacement) cause() Cause {
+	switch {
+	case r.Delete:
+		return CauseDelete
+	case r.Restore:
+		return CauseRestore
+	case r.Parent != "":
+		return CauseFork
+	case r.Import:
+		return CauseImport
+	}
+	return CauseCreate
 }
 
 // card is that of the object which replaces settled at a time.

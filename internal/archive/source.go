@@ -20,7 +20,7 @@ func (a *Archive) Source(name string, lineage protocol.Lineage, image Image) wal
 // Increment returns what was written to an object between two of its manifests,
 // as a source with no base. Nothing may have replaced it in between.
 func (a *Archive) Increment(ctx context.Context, earlier, later *Manifest) (wal.Source, error) {
-	from, record := earlier.Lineage.Length, later.record()
+	from, record := earlier.Lineage.Length, later.Record()
 	segments := record.Image.Segments
 	for record.Lineage.Base().Length > from && len(record.Earlier) > 0 {
 		var err error

@@ -18,8 +18,7 @@ import (
 )
 
 // Writer writes one object's manifest for a claimant, and then for the owner
-// that it becomes. Read, Count, Note and Swap are called one at a time; UploadBase may run
-// beside them.
+// that it becomes. Its methods are called one at a time, but for Current and UploadBase.
 type Writer struct {
 	archive *Archive
 	name    string
@@ -27,7 +26,8 @@ type Writer struct {
 
 	// spare holds segments that were uploaded for a swap that failed.
 	spare []Segment
-	// usage and migration are for the next swap.
+	// usage, migration and alarm are for the next swap.
+	alarm     *string
 	usage     call.Usage
 	migration *Migration
 
@@ -75,6 +75,9 @@ func (w *Writer) Count(total call.Usage) { w.usage = total }
 // Note gives the card of the swaps that follow a summary of the object's migrations, unless that is nil.
 func (w *Writer) Note(m *Migration) { w.migration = m }
 
+// NoteAlarm gives the card of the swaps that follow the key of the alarm of an object that schedules calls, if it has one.
+func (w *Writer) NoteAlarm(key string) { w.alarm = &key }
+
 // Swap carries out a protocol.Swap: data first, then the manifest (F5). src
 // supplies the WAL that the bucket lacks, and may be nil if it lacks none.
 // transition is nil unless the swap completes a takeover with a vote.
@@ -97,6 +100,9 @@ func (w *Writer) replace(ctx context.Context, current *Manifest, decided protoco
 	if w.archive.writeLevel() >= format.Packed {
 		next.Usage, next.Card = w.usage, current.cardAfter(next.Image.Since)
 		next.Card.Migration = cmp.Or(w.migration, next.Card.Migration)
+		if w.alarm != nil {
+			next.Card.Schedules, next.Card.Alarm = true, *w.alarm
+		}
 	}
 	weight := int64(min(decided.Lineage.Length-min(current.storedLength(), decided.Lineage.Length), 2*blob.MaxBytes))
 	if err := w.archive.shipping.Acquire(ctx, weight); err != nil {

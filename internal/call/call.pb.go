@@ -33,6 +33,7 @@ const (
 	Op_KIND_SEQUENCE       Op_Kind = 3
 	Op_KIND_DESCRIBE       Op_Kind = 4
 	Op_KIND_GET_AUTOCOMMIT Op_Kind = 5
+	Op_KIND_METHOD         Op_Kind = 6
 )
 
 // Enum value maps for Op_Kind.
@@ -44,6 +45,7 @@ var (
 		3: "KIND_SEQUENCE",
 		4: "KIND_DESCRIBE",
 		5: "KIND_GET_AUTOCOMMIT",
+		6: "KIND_METHOD",
 	}
 	Op_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":    0,
@@ -52,6 +54,7 @@ var (
 		"KIND_SEQUENCE":       3,
 		"KIND_DESCRIBE":       4,
 		"KIND_GET_AUTOCOMMIT": 5,
+		"KIND_METHOD":         6,
 	}
 )
 
@@ -134,7 +137,7 @@ func (x Value_Type) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Value_Type.Descriptor instead.
 func (Value_Type) EnumDescriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{5, 0}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{6, 0}
 }
 
 type Condition_Kind int32
@@ -195,7 +198,7 @@ func (x Condition_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Condition_Kind.Descriptor instead.
 func (Condition_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{7, 0}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type Entry_Kind int32
@@ -250,7 +253,7 @@ func (x Entry_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Entry_Kind.Descriptor instead.
 func (Entry_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{14, 0}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type Request struct {
@@ -269,7 +272,9 @@ type Request struct {
 	SeesAutocommit bool `protobuf:"varint,7,opt,name=sees_autocommit,json=seesAutocommit,proto3" json:"sees_autocommit,omitempty"`
 	// The caller wants each statement's cost in its Rows. Other answers, and
 	// what is stored of them for an idempotency key, are spared those bytes.
-	WantsCosts    bool `protobuf:"varint,8,opt,name=wants_costs,json=wantsCosts,proto3" json:"wants_costs,omitempty"`
+	WantsCosts bool `protobuf:"varint,8,opt,name=wants_costs,json=wantsCosts,proto3" json:"wants_costs,omitempty"`
+	// The caller wants to know which pages a read has depended on.
+	WantsPages    bool `protobuf:"varint,9,opt,name=wants_pages,json=wantsPages,proto3" json:"wants_pages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -356,6 +361,13 @@ func (x *Request) GetSeesAutocommit() bool {
 func (x *Request) GetWantsCosts() bool {
 	if x != nil {
 		return x.WantsCosts
+	}
+	return false
+}
+
+func (x *Request) GetWantsPages() bool {
+	if x != nil {
+		return x.WantsPages
 	}
 	return false
 }
@@ -481,7 +493,9 @@ type Op struct {
 	// For execute; sequence and describe use its SQL alone.
 	Statement *Statement `protobuf:"bytes,2,opt,name=statement,proto3" json:"statement,omitempty"`
 	// For batch.
-	Steps         []*Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	Steps []*Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	// For method, which is its request's only op.
+	Invocation    *Invocation `protobuf:"bytes,4,opt,name=invocation,proto3" json:"invocation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -537,6 +551,75 @@ func (x *Op) GetSteps() []*Step {
 	return nil
 }
 
+func (x *Op) GetInvocation() *Invocation {
+	if x != nil {
+		return x.Invocation
+	}
+	return nil
+}
+
+type Invocation struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Method string                 `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	// JSON.
+	Argument []byte `protobuf:"bytes,2,opt,name=argument,proto3" json:"argument,omitempty"`
+	// The method is one of Covey's own, which no client may call.
+	Own           bool `protobuf:"varint,3,opt,name=own,proto3" json:"own,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Invocation) Reset() {
+	*x = Invocation{}
+	mi := &file_covey_v1_call_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Invocation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Invocation) ProtoMessage() {}
+
+func (x *Invocation) ProtoReflect() protoreflect.Message {
+	mi := &file_covey_v1_call_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Invocation.ProtoReflect.Descriptor instead.
+func (*Invocation) Descriptor() ([]byte, []int) {
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Invocation) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *Invocation) GetArgument() []byte {
+	if x != nil {
+		return x.Argument
+	}
+	return nil
+}
+
+func (x *Invocation) GetOwn() bool {
+	if x != nil {
+		return x.Own
+	}
+	return false
+}
+
 type Statement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Text is bytes throughout, because SQLite does not insist on UTF-8.
@@ -550,7 +633,7 @@ type Statement struct {
 
 func (x *Statement) Reset() {
 	*x = Statement{}
-	mi := &file_covey_v1_call_proto_msgTypes[3]
+	mi := &file_covey_v1_call_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +645,7 @@ func (x *Statement) String() string {
 func (*Statement) ProtoMessage() {}
 
 func (x *Statement) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[3]
+	mi := &file_covey_v1_call_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +658,7 @@ func (x *Statement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statement.ProtoReflect.Descriptor instead.
 func (*Statement) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{3}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Statement) GetSql() []byte {
@@ -616,7 +699,7 @@ type NamedArg struct {
 
 func (x *NamedArg) Reset() {
 	*x = NamedArg{}
-	mi := &file_covey_v1_call_proto_msgTypes[4]
+	mi := &file_covey_v1_call_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +711,7 @@ func (x *NamedArg) String() string {
 func (*NamedArg) ProtoMessage() {}
 
 func (x *NamedArg) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[4]
+	mi := &file_covey_v1_call_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +724,7 @@ func (x *NamedArg) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamedArg.ProtoReflect.Descriptor instead.
 func (*NamedArg) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{4}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NamedArg) GetName() string {
@@ -671,7 +754,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_covey_v1_call_proto_msgTypes[5]
+	mi := &file_covey_v1_call_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +766,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[5]
+	mi := &file_covey_v1_call_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +779,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{5}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Value) GetType() Value_Type {
@@ -738,7 +821,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_covey_v1_call_proto_msgTypes[6]
+	mi := &file_covey_v1_call_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +833,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[6]
+	mi := &file_covey_v1_call_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +846,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{6}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Step) GetCondition() *Condition {
@@ -793,7 +876,7 @@ type Condition struct {
 
 func (x *Condition) Reset() {
 	*x = Condition{}
-	mi := &file_covey_v1_call_proto_msgTypes[7]
+	mi := &file_covey_v1_call_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +888,7 @@ func (x *Condition) String() string {
 func (*Condition) ProtoMessage() {}
 
 func (x *Condition) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[7]
+	mi := &file_covey_v1_call_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +901,7 @@ func (x *Condition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Condition.ProtoReflect.Descriptor instead.
 func (*Condition) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{7}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Condition) GetKind() Condition_Kind {
@@ -849,15 +932,17 @@ type Response struct {
 	// Absent once the stream is closed.
 	Stream *Stream `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
 	// The name of the node that ran the call.
-	ServedBy      string `protobuf:"bytes,3,opt,name=served_by,json=servedBy,proto3" json:"served_by,omitempty"`
-	ByReplica     bool   `protobuf:"varint,4,opt,name=by_replica,json=byReplica,proto3" json:"by_replica,omitempty"`
+	ServedBy  string `protobuf:"bytes,3,opt,name=served_by,json=servedBy,proto3" json:"served_by,omitempty"`
+	ByReplica bool   `protobuf:"varint,4,opt,name=by_replica,json=byReplica,proto3" json:"by_replica,omitempty"`
+	// For wants_pages, in rising order. Empty if they are too many, or not known.
+	PagesRead     []uint32 `protobuf:"varint,5,rep,packed,name=pages_read,json=pagesRead,proto3" json:"pages_read,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Response) Reset() {
 	*x = Response{}
-	mi := &file_covey_v1_call_proto_msgTypes[8]
+	mi := &file_covey_v1_call_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +954,7 @@ func (x *Response) String() string {
 func (*Response) ProtoMessage() {}
 
 func (x *Response) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[8]
+	mi := &file_covey_v1_call_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +967,7 @@ func (x *Response) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Response.ProtoReflect.Descriptor instead.
 func (*Response) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{8}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Response) GetResults() []*Result {
@@ -913,22 +998,31 @@ func (x *Response) GetByReplica() bool {
 	return false
 }
 
+func (x *Response) GetPagesRead() []uint32 {
+	if x != nil {
+		return x.PagesRead
+	}
+	return nil
+}
+
 // Result is the outcome of an op, or of a batch's step. A step that was
 // skipped, and a sequence that succeeded, have no field set.
 type Result struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Failure       *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
-	Rows          *Rows                  `protobuf:"bytes,2,opt,name=rows,proto3" json:"rows,omitempty"`
-	Steps         []*Result              `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
-	Description   *Description           `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
-	Autocommit    bool                   `protobuf:"varint,5,opt,name=autocommit,proto3" json:"autocommit,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Failure     *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	Rows        *Rows                  `protobuf:"bytes,2,opt,name=rows,proto3" json:"rows,omitempty"`
+	Steps       []*Result              `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	Description *Description           `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
+	Autocommit  bool                   `protobuf:"varint,5,opt,name=autocommit,proto3" json:"autocommit,omitempty"`
+	// What a method has returned, as JSON.
+	Returned      []byte `protobuf:"bytes,6,opt,name=returned,proto3" json:"returned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_covey_v1_call_proto_msgTypes[9]
+	mi := &file_covey_v1_call_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1034,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[9]
+	mi := &file_covey_v1_call_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1047,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{9}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Result) GetFailure() *Failure {
@@ -991,6 +1085,13 @@ func (x *Result) GetAutocommit() bool {
 	return false
 }
 
+func (x *Result) GetReturned() []byte {
+	if x != nil {
+		return x.Returned
+	}
+	return nil
+}
+
 type Rows struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Columns []*Column              `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
@@ -1009,7 +1110,7 @@ type Rows struct {
 
 func (x *Rows) Reset() {
 	*x = Rows{}
-	mi := &file_covey_v1_call_proto_msgTypes[10]
+	mi := &file_covey_v1_call_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1021,7 +1122,7 @@ func (x *Rows) String() string {
 func (*Rows) ProtoMessage() {}
 
 func (x *Rows) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[10]
+	mi := &file_covey_v1_call_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1034,7 +1135,7 @@ func (x *Rows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rows.ProtoReflect.Descriptor instead.
 func (*Rows) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{10}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Rows) GetColumns() []*Column {
@@ -1096,7 +1197,7 @@ type Column struct {
 
 func (x *Column) Reset() {
 	*x = Column{}
-	mi := &file_covey_v1_call_proto_msgTypes[11]
+	mi := &file_covey_v1_call_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1209,7 @@ func (x *Column) String() string {
 func (*Column) ProtoMessage() {}
 
 func (x *Column) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[11]
+	mi := &file_covey_v1_call_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1222,7 @@ func (x *Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Column.ProtoReflect.Descriptor instead.
 func (*Column) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{11}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Column) GetName() string {
@@ -1151,7 +1252,7 @@ type Description struct {
 
 func (x *Description) Reset() {
 	*x = Description{}
-	mi := &file_covey_v1_call_proto_msgTypes[12]
+	mi := &file_covey_v1_call_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1264,7 @@ func (x *Description) String() string {
 func (*Description) ProtoMessage() {}
 
 func (x *Description) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[12]
+	mi := &file_covey_v1_call_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1277,7 @@ func (x *Description) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Description.ProtoReflect.Descriptor instead.
 func (*Description) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{12}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Description) GetParameters() []string {
@@ -1220,7 +1321,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_covey_v1_call_proto_msgTypes[13]
+	mi := &file_covey_v1_call_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1333,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[13]
+	mi := &file_covey_v1_call_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1346,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{13}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Failure) GetCode() string {
@@ -1285,7 +1386,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_covey_v1_call_proto_msgTypes[14]
+	mi := &file_covey_v1_call_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1297,7 +1398,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_covey_v1_call_proto_msgTypes[14]
+	mi := &file_covey_v1_call_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1310,7 +1411,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_covey_v1_call_proto_rawDescGZIP(), []int{14}
+	return file_covey_v1_call_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Entry) GetKind() Entry_Kind {
@@ -1345,7 +1446,7 @@ var File_covey_v1_call_proto protoreflect.FileDescriptor
 
 const file_covey_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x13covey/v1/call.proto\x12\bcovey.v1\"\x91\x02\n" +
+	"\x13covey/v1/call.proto\x12\bcovey.v1\"\xb2\x02\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12(\n" +
 	"\x06stream\x18\x02 \x01(\v2\x10.covey.v1.StreamR\x06stream\x12\x1e\n" +
@@ -1355,7 +1456,9 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"\x0fidempotency_key\x18\x06 \x01(\tR\x0eidempotencyKey\x12'\n" +
 	"\x0fsees_autocommit\x18\a \x01(\bR\x0eseesAutocommit\x12\x1f\n" +
 	"\vwants_costs\x18\b \x01(\bR\n" +
-	"wantsCosts\"\xe7\x02\n" +
+	"wantsCosts\x12\x1f\n" +
+	"\vwants_pages\x18\t \x01(\bR\n" +
+	"wantsPages\"\xe7\x02\n" +
 	"\x06Stream\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\asession\x18\x02 \x01(\x06R\asession\x12\x12\n" +
@@ -1369,11 +1472,14 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"rolledBack\x1a:\n" +
 	"\fPragmasEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcb\x02\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.covey.v1.Op.KindR\x04kind\x121\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.covey.v1.StatementR\tstatement\x12$\n" +
-	"\x05steps\x18\x03 \x03(\v2\x0e.covey.v1.StepR\x05steps\"}\n" +
+	"\x05steps\x18\x03 \x03(\v2\x0e.covey.v1.StepR\x05steps\x124\n" +
+	"\n" +
+	"invocation\x18\x04 \x01(\v2\x14.covey.v1.InvocationR\n" +
+	"invocation\"\x8e\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fKIND_EXECUTE\x10\x01\x12\x0e\n" +
@@ -1381,7 +1487,13 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"KIND_BATCH\x10\x02\x12\x11\n" +
 	"\rKIND_SEQUENCE\x10\x03\x12\x11\n" +
 	"\rKIND_DESCRIBE\x10\x04\x12\x17\n" +
-	"\x13KIND_GET_AUTOCOMMIT\x10\x05\"\x92\x01\n" +
+	"\x13KIND_GET_AUTOCOMMIT\x10\x05\x12\x0f\n" +
+	"\vKIND_METHOD\x10\x06\"R\n" +
+	"\n" +
+	"Invocation\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x1a\n" +
+	"\bargument\x18\x02 \x01(\fR\bargument\x12\x10\n" +
+	"\x03own\x18\x03 \x01(\bR\x03own\"\x92\x01\n" +
 	"\tStatement\x12\x10\n" +
 	"\x03sql\x18\x01 \x01(\fR\x03sql\x12#\n" +
 	"\x04args\x18\x02 \x03(\v2\x0f.covey.v1.ValueR\x04args\x121\n" +
@@ -1417,13 +1529,15 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"\bKIND_NOT\x10\x03\x12\f\n" +
 	"\bKIND_AND\x10\x04\x12\v\n" +
 	"\aKIND_OR\x10\x05\x12\x16\n" +
-	"\x12KIND_IS_AUTOCOMMIT\x10\x06\"\x9c\x01\n" +
+	"\x12KIND_IS_AUTOCOMMIT\x10\x06\"\xbb\x01\n" +
 	"\bResponse\x12*\n" +
 	"\aresults\x18\x01 \x03(\v2\x10.covey.v1.ResultR\aresults\x12(\n" +
 	"\x06stream\x18\x02 \x01(\v2\x10.covey.v1.StreamR\x06stream\x12\x1b\n" +
 	"\tserved_by\x18\x03 \x01(\tR\bservedBy\x12\x1d\n" +
 	"\n" +
-	"by_replica\x18\x04 \x01(\bR\tbyReplica\"\xda\x01\n" +
+	"by_replica\x18\x04 \x01(\bR\tbyReplica\x12\x1d\n" +
+	"\n" +
+	"pages_read\x18\x05 \x03(\rR\tpagesRead\"\xf6\x01\n" +
 	"\x06Result\x12+\n" +
 	"\afailure\x18\x01 \x01(\v2\x11.covey.v1.FailureR\afailure\x12\"\n" +
 	"\x04rows\x18\x02 \x01(\v2\x0e.covey.v1.RowsR\x04rows\x12&\n" +
@@ -1431,7 +1545,8 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"\vdescription\x18\x04 \x01(\v2\x15.covey.v1.DescriptionR\vdescription\x12\x1e\n" +
 	"\n" +
 	"autocommit\x18\x05 \x01(\bR\n" +
-	"autocommit\"\xa7\x02\n" +
+	"autocommit\x12\x1a\n" +
+	"\breturned\x18\x06 \x01(\fR\breturned\"\xa7\x02\n" +
 	"\x04Rows\x12*\n" +
 	"\acolumns\x18\x01 \x03(\v2\x10.covey.v1.ColumnR\acolumns\x12'\n" +
 	"\x06values\x18\x02 \x03(\v2\x0f.covey.v1.ValueR\x06values\x12\x1a\n" +
@@ -1481,7 +1596,7 @@ func file_covey_v1_call_proto_rawDescGZIP() []byte {
 }
 
 var file_covey_v1_call_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_covey_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_covey_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_covey_v1_call_proto_goTypes = []any{
 	(Op_Kind)(0),        // 0: covey.v1.Op.Kind
 	(Value_Type)(0),     // 1: covey.v1.Value.Type
@@ -1490,52 +1605,54 @@ var file_covey_v1_call_proto_goTypes = []any{
 	(*Request)(nil),     // 4: covey.v1.Request
 	(*Stream)(nil),      // 5: covey.v1.Stream
 	(*Op)(nil),          // 6: covey.v1.Op
-	(*Statement)(nil),   // 7: covey.v1.Statement
-	(*NamedArg)(nil),    // 8: covey.v1.NamedArg
-	(*Value)(nil),       // 9: covey.v1.Value
-	(*Step)(nil),        // 10: covey.v1.Step
-	(*Condition)(nil),   // 11: covey.v1.Condition
-	(*Response)(nil),    // 12: covey.v1.Response
-	(*Result)(nil),      // 13: covey.v1.Result
-	(*Rows)(nil),        // 14: covey.v1.Rows
-	(*Column)(nil),      // 15: covey.v1.Column
-	(*Description)(nil), // 16: covey.v1.Description
-	(*Failure)(nil),     // 17: covey.v1.Failure
-	(*Entry)(nil),       // 18: covey.v1.Entry
-	nil,                 // 19: covey.v1.Stream.PragmasEntry
+	(*Invocation)(nil),  // 7: covey.v1.Invocation
+	(*Statement)(nil),   // 8: covey.v1.Statement
+	(*NamedArg)(nil),    // 9: covey.v1.NamedArg
+	(*Value)(nil),       // 10: covey.v1.Value
+	(*Step)(nil),        // 11: covey.v1.Step
+	(*Condition)(nil),   // 12: covey.v1.Condition
+	(*Response)(nil),    // 13: covey.v1.Response
+	(*Result)(nil),      // 14: covey.v1.Result
+	(*Rows)(nil),        // 15: covey.v1.Rows
+	(*Column)(nil),      // 16: covey.v1.Column
+	(*Description)(nil), // 17: covey.v1.Description
+	(*Failure)(nil),     // 18: covey.v1.Failure
+	(*Entry)(nil),       // 19: covey.v1.Entry
+	nil,                 // 20: covey.v1.Stream.PragmasEntry
 }
 var file_covey_v1_call_proto_depIdxs = []int32{
 	5,  // 0: covey.v1.Request.stream:type_name -> covey.v1.Stream
 	6,  // 1: covey.v1.Request.ops:type_name -> covey.v1.Op
-	19, // 2: covey.v1.Stream.pragmas:type_name -> covey.v1.Stream.PragmasEntry
+	20, // 2: covey.v1.Stream.pragmas:type_name -> covey.v1.Stream.PragmasEntry
 	0,  // 3: covey.v1.Op.kind:type_name -> covey.v1.Op.Kind
-	7,  // 4: covey.v1.Op.statement:type_name -> covey.v1.Statement
-	10, // 5: covey.v1.Op.steps:type_name -> covey.v1.Step
-	9,  // 6: covey.v1.Statement.args:type_name -> covey.v1.Value
-	8,  // 7: covey.v1.Statement.named_args:type_name -> covey.v1.NamedArg
-	9,  // 8: covey.v1.NamedArg.value:type_name -> covey.v1.Value
-	1,  // 9: covey.v1.Value.type:type_name -> covey.v1.Value.Type
-	11, // 10: covey.v1.Step.condition:type_name -> covey.v1.Condition
-	7,  // 11: covey.v1.Step.statement:type_name -> covey.v1.Statement
-	2,  // 12: covey.v1.Condition.kind:type_name -> covey.v1.Condition.Kind
-	11, // 13: covey.v1.Condition.operands:type_name -> covey.v1.Condition
-	13, // 14: covey.v1.Response.results:type_name -> covey.v1.Result
-	5,  // 15: covey.v1.Response.stream:type_name -> covey.v1.Stream
-	17, // 16: covey.v1.Result.failure:type_name -> covey.v1.Failure
-	14, // 17: covey.v1.Result.rows:type_name -> covey.v1.Rows
-	13, // 18: covey.v1.Result.steps:type_name -> covey.v1.Result
-	16, // 19: covey.v1.Result.description:type_name -> covey.v1.Description
-	15, // 20: covey.v1.Rows.columns:type_name -> covey.v1.Column
-	9,  // 21: covey.v1.Rows.values:type_name -> covey.v1.Value
-	15, // 22: covey.v1.Description.columns:type_name -> covey.v1.Column
-	3,  // 23: covey.v1.Entry.kind:type_name -> covey.v1.Entry.Kind
-	14, // 24: covey.v1.Entry.rows:type_name -> covey.v1.Rows
-	17, // 25: covey.v1.Entry.failure:type_name -> covey.v1.Failure
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	8,  // 4: covey.v1.Op.statement:type_name -> covey.v1.Statement
+	11, // 5: covey.v1.Op.steps:type_name -> covey.v1.Step
+	7,  // 6: covey.v1.Op.invocation:type_name -> covey.v1.Invocation
+	10, // 7: covey.v1.Statement.args:type_name -> covey.v1.Value
+	9,  // 8: covey.v1.Statement.named_args:type_name -> covey.v1.NamedArg
+	10, // 9: covey.v1.NamedArg.value:type_name -> covey.v1.Value
+	1,  // 10: covey.v1.Value.type:type_name -> covey.v1.Value.Type
+	12, // 11: covey.v1.Step.condition:type_name -> covey.v1.Condition
+	8,  // 12: covey.v1.Step.statement:type_name -> covey.v1.Statement
+	2,  // 13: covey.v1.Condition.kind:type_name -> covey.v1.Condition.Kind
+	12, // 14: covey.v1.Condition.operands:type_name -> covey.v1.Condition
+	14, // 15: covey.v1.Response.results:type_name -> covey.v1.Result
+	5,  // 16: covey.v1.Response.stream:type_name -> covey.v1.Stream
+	18, // 17: covey.v1.Result.failure:type_name -> covey.v1.Failure
+	15, // 18: covey.v1.Result.rows:type_name -> covey.v1.Rows
+	14, // 19: covey.v1.Result.steps:type_name -> covey.v1.Result
+	17, // 20: covey.v1.Result.description:type_name -> covey.v1.Description
+	16, // 21: covey.v1.Rows.columns:type_name -> covey.v1.Column
+	10, // 22: covey.v1.Rows.values:type_name -> covey.v1.Value
+	16, // 23: covey.v1.Description.columns:type_name -> covey.v1.Column
+	3,  // 24: covey.v1.Entry.kind:type_name -> covey.v1.Entry.Kind
+	15, // 25: covey.v1.Entry.rows:type_name -> covey.v1.Rows
+	18, // 26: covey.v1.Entry.failure:type_name -> covey.v1.Failure
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_covey_v1_call_proto_init() }
@@ -1543,14 +1660,14 @@ func file_covey_v1_call_proto_init() {
 	if File_covey_v1_call_proto != nil {
 		return
 	}
-	file_covey_v1_call_proto_msgTypes[10].OneofWrappers = []any{}
+	file_covey_v1_call_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_covey_v1_call_proto_rawDesc), len(file_covey_v1_call_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

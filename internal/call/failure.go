@@ -18,6 +18,13 @@ const (
 	// CodeCancelled says that an operator ended the call, or its transaction.
 	CodeCancelled = "CANCELLED"
 
+	// CodeNoMethod says that the node which was to run a method lacks it.
+	CodeNoMethod = "METHOD_NOT_FOUND"
+	// CodeMethodFailed is for an error that a method has returned.
+	CodeMethodFailed = "METHOD_FAILED"
+	// CodeGone is for a position that the history no longer reaches.
+	CodeGone = "POSITION_GONE"
+
 	CodeBadRequest         = "BAD_REQUEST"
 	CodeInvalidName        = "INVALID_NAME"
 	CodeNotFound           = "NOT_FOUND"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/sql/method"
 )
 
 // Settings configure one node. docs/settings.md describes each.
@@ -60,7 +61,9 @@ type Settings struct {
 	ScrubInterval   time.Duration
 	MaxRequestBytes int64
 	MaxConnections  int
-	Limits          engine.Limits
+	// CallTries is how often a scheduled call may fail.
+	CallTries int
+	Limits    engine.Limits
 }
 
 // FormatHold is the highest format level that the node lets its cluster rise to.
@@ -107,6 +110,7 @@ func Default() *Settings {
 		MaxCalls:        8192,
 		MaxRequestBytes: 64 * mebibyte,
 		MaxConnections:  10000,
+		CallTries:       method.DefaultTries,
 		Limits:          engine.DefaultLimits(),
 	}
 }

@@ -129,6 +129,7 @@ func (s *Settings) limitSettings() []setting {
 		{"LIMIT_TRANSACTION_SECS", amount(&s.Limits.TransactionTime, time.Second, 0.001, maxSeconds), "The time that a transaction holds an object's writer."},
 		{"LIMIT_TRANSACTION_IDLE_SECS", amount(&s.Limits.TransactionIdle, time.Second, 0.001, maxSeconds), "Silence after which a transaction that holds the writer is rolled back."},
 		{"LIMIT_STREAM_IDLE_SECS", amount(&s.Limits.StreamIdle, time.Second, 0.001, maxSeconds), "Silence after which a stream that holds anything else expires."},
+		{"LIMIT_CALL_TRIES", count(&s.CallTries, maxCount), "Failures after which a scheduled call is set aside."},
 		{"LOG_SLOW_MS", amount(&s.Limits.SlowStatement, time.Millisecond, 1, maxMillis), "A statement that runs this long is logged, without its arguments and literals."},
 		{"IDEMPOTENCY_KEY_HOURS", amount(&s.Limits.KeyLifetime, time.Hour, 0.00001, maxHours), "How long the answer to an Idempotency-Key is kept."},
 	}

@@ -59,9 +59,12 @@ type Options struct {
 	// Level is the cluster's format level.
 	Level *format.Current
 	// Policy, Rules and Preparer are what operators have set for objects. Each may be nil.
-	Policy       router.Policy
-	Preparer     object.Preparer
-	Rules        func(object string) engine.Rules
+	Policy   router.Policy
+	Preparer object.Preparer
+	Rules    func(object string) engine.Rules
+	// Methods and Timers may be nil.
+	Methods      engine.Methods
+	Timers       object.Timers
 	PeerListener net.Listener
 	// PeerServerTLS and PeerClientTLS are nil for plain TCP.
 	PeerServerTLS, PeerClientTLS *tls.Config
@@ -147,7 +150,7 @@ func assemble(o Options) *Node {
 	lanes := cpu.NewLanes()
 	n.memory, n.temp = share.NewMemory(o.Settings.CallMemory(), lanes), share.NewTemp(o.Settings.Temp(o.Store.TempDir()))
 	n.engine = engine.New(engine.Options{
-		Node: string(n.id), Limits: o.Settings.Limits, Rules: o.Rules, Memory: n.memory, Temp: n.temp, Lanes: lanes, Level: o.Level, TempDir: o.Store.TempDir(), Log: o.Log,
+		Node: string(n.id), Limits: o.Settings.Limits, Rules: o.Rules, Methods: o.Methods, Memory: n.memory, Temp: n.temp, Lanes: lanes, Level: o.Level, TempDir: o.Store.TempDir(), Log: o.Log,
 	})
 	n.network = peer.New(peer.Options{
 		Self: n.id, Listener: o.PeerListener, ServerTLS: o.PeerServerTLS, ClientTLS: o.PeerClientTLS, Silence: o.Settings.Silence(), Log: o.Log,
@@ -159,7 +162,7 @@ func assemble(o Options) *Node {
 		PackedBytes: packedBytes, SealedBytes: sealedBytes, Level: o.Level, Packs: n.archive.Packs,
 		Clock: clock.Real, Disk: storeDisk{o.Store}, Peers: n.network, Archive: n.archive, Placement: o.Placement, Members: n.members,
 		OpenSQL:  func(name string, host engine.Host) object.SQL { return n.engine.Open(name, host) },
-		Preparer: o.Preparer, Random: rand.Uint64, Metrics: n.metrics.objects, Failures: n.failures, Log: o.Log,
+		Preparer: o.Preparer, Timers: o.Timers, Random: rand.Uint64, Metrics: n.metrics.objects, Failures: n.failures, Log: o.Log,
 	})
 	n.router = router.New(n.objects, router.Options{
 		Cursor: n.network.Cursor, Collect: n.network.Collect, Load: func() any { return n.load() }, Policy: o.Policy, Memory: n.memory, Metrics: n.metrics.calls,
@@ -196,6 +199,9 @@ func (n *Node) ID() protocol.NodeID { return n.id }
 
 // Archive is the node's way to the bucket.
 func (n *Node) Archive() *archive.Archive { return n.archive.Archive }
+
+// Bucket counts its requests among the node's.
+func (n *Node) Bucket() bucket.Bucket { return n.archive.bucket }
 
 // Placement is the node's way to etcd.
 func (n *Node) Placement() *placement.Store { return n.placement }

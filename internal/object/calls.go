@@ -87,6 +87,21 @@ func (r *Residency) AwaitRelease(ctx context.Context, length uint64) {
 	}
 }
 
+// ReadReleased returns the length of the watermark, and up to so many of the WAL's bytes between from and that.
+func (r *Residency) ReadReleased(from, maxBytes uint64) (data []byte, released uint64, err error) {
+	r.o.handle(func() { released = r.machine.Watermark().Length })
+	if from < released {
+		data, err = r.o.copy.ReadWAL(from, min(released, from+maxBytes))
+	}
+	// A newer epoch may have replaced the bytes.
+	r.o.handle(func() {
+		if !r.checkCopy() {
+			err = engine.NotOwner{}
+		}
+	})
+	return data, released, err
+}
+
 // Ended reports whether the residency is over.
 func (r *Residency) Ended() bool { return r.ctx.Err() != nil }
 
@@ -106,6 +121,8 @@ type Status struct {
 	Pages        *uint32   `json:"pages,omitempty"`
 	// Usage counts from the object's creation.
 	Usage call.Usage `json:"usage,omitzero"`
+	// Schedules is set if it may have scheduled calls.
+	Schedules bool `json:"schedules,omitempty"`
 }
 
 // MemberStatus is what one member has acknowledged.
@@ -121,6 +138,7 @@ func (r *Residency) Status() (s Status) {
 	r.o.handle(func() {
 		m := r.machine.Manifest()
 		s = Status{Head: r.machine.Head(), Watermark: r.machine.Watermark(), Bucket: r.machine.Kept(), PackedCommit: r.packedCommit, Pages: new(r.pages), Usage: r.used(), Quorum: m.Set.Quorum}
+		s.Schedules = r.schedules.Load()
 		for _, id := range m.Set.Members {
 			s.Members = append(s.Members, MemberStatus{id, r.machine.Acknowledged(id), r.machine.InStep(id)})
 		}

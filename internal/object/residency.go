@@ -2,6 +2,7 @@ package object
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/coveydb/covey/internal/archive"
@@ -50,6 +51,10 @@ type Residency struct {
 	prepared  <-chan struct{}
 	migration *archive.Migration
 
+	// These need no handler. awakeUntil is on the clock.
+	awakeUntil atomic.Int64
+	schedules  atomic.Bool
+
 	feed *pack.Feed
 	// mayPack is set once the machine knows that the cluster's level allows packs.
 	mayPack bool
@@ -68,9 +73,10 @@ func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
 	r := &Residency{o: o, claim: c, epoch: activated.Manifest.Epoch, began: o.Clock.Now(), mayPack: settings.Packed, pages: t.pages}
 	r.lastDeletion, r.set = writer.Current().LastDeletion, activated.Manifest.Set.Members
 	r.migration = writer.Current().Card.Migration
+	r.schedules.Store(writer.Current().Card.Schedules)
 	r.feed = o.packer.Feed(o.name, &packSource{r: r})
 	r.ctx, r.stop = context.WithCancel(bucket.For(context.Background(), bucket.Shipping))
-	r.shipper, r.tickets = shipper{r: r, writer: writer}, tickets{o: o}
+	r.shipper, r.tickets = shipper{r: r, writer: writer, alarm: writer.Current().Card.Alarm}, tickets{o: o}
 	r.account = account{others: t.usage, deleted: writer.Current().LastDeletion}
 	var effects []protocol.Effect
 	r.machine, effects = protocol.NewResidency(r.began, protocol.Beginning{
@@ -93,6 +99,9 @@ func (c *claim) reside(t *takeover, activated protocol.Activated) *Residency {
 			r.step(protocol.Noticed{})
 		}
 		r.beginPreparing(activated.Evidence != nil)
+		if activated.Evidence != nil && o.Timers != nil {
+			o.task(r.inheritCalls)
+		}
 		if t.lazy {
 			o.task(r.fill)
 		}

@@ -20,6 +20,8 @@ type shipper struct {
 	digest wal.Hash
 	// err is why the last request to the bucket failed, if it did.
 	err error
+	// alarm is the key of the object's last, if it has had one.
+	alarm string
 }
 
 // ship writes the WAL that the bucket lacks, and then the manifest (F5).
@@ -37,6 +39,12 @@ func (s *shipper) ship(m protocol.Manifest) {
 		return
 	}
 	defer snapshot.Release()
+	if m.Sealed && o.Timers != nil {
+		if err := s.setAlarm(snapshot); err != nil {
+			s.answered(protocol.BucketFailed{}, err)
+			return
+		}
+	}
 	o.handle(func() {
 		s.writer.Count(r.used())
 		s.writer.Note(r.migration)

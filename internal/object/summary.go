@@ -12,7 +12,9 @@ import (
 type Summary struct {
 	Object string
 	Epoch  protocol.Epoch
-	Pages  uint32
+	// Released is the length of the watermark.
+	Released uint64
+	Pages    uint32
 	// CommittedAt is on the World's clock, and zero if this residency has committed nothing.
 	CommittedAt time.Duration
 	Usage       call.Usage
@@ -24,7 +26,7 @@ func (t *Table) Summaries() (all []Summary) {
 	for _, o := range t.all() {
 		o.handle(func() {
 			if r := o.residency; r != nil && !r.ended {
-				all = append(all, Summary{o.name, r.epoch, r.pages, r.committedAt, r.used(), r.migration})
+				all = append(all, Summary{o.name, r.epoch, r.machine.Watermark().Length, r.pages, r.committedAt, r.used(), r.migration})
 			}
 		})
 	}

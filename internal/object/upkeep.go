@@ -145,7 +145,7 @@ func (r *Residency) starved() bool { return !r.ended && (r.machine.Backlogged() 
 
 // idle is how long the residency has had no call and no open session. It needs no handler.
 func (r *Residency) idle() time.Duration {
-	if r.sql.Busy() {
+	if r.sql.Busy() || r.o.Clock.Now() < time.Duration(r.awakeUntil.Load()) {
 		return 0
 	}
 	return r.o.Clock.Now() - max(r.began, time.Duration(r.o.lastCall.Load()))

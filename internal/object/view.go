@@ -72,12 +72,7 @@ func (v checkedView) ReadPage(n uint32, page []byte) error {
 // ReadPageUntil implements wal.Interruptible.
 func (v checkedView) ReadPageUntil(ctx context.Context, n uint32, page []byte) (err error) {
 	defer v.object.contain(&err)
-	if lazy, ok := v.View.(wal.Interruptible); ok {
-		err = lazy.ReadPageUntil(ctx, n, page)
-	} else {
-		err = v.View.ReadPage(n, page)
-	}
-	if err == nil {
+	if err = wal.ReadPageUntil(ctx, v.View, n, page); err == nil {
 		return nil
 	}
 	if errors.Is(err, wal.ErrNoRoom) {

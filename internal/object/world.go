@@ -44,8 +44,9 @@ type World struct {
 	Members   *membership.Members
 	// OpenSQL starts to serve an object's SQL from a host.
 	OpenSQL func(object string, host engine.Host) SQL
-	// Preparer may be nil.
+	// Preparer and Timers may be nil.
 	Preparer Preparer
+	Timers   Timers
 	Random   func() uint64
 
 	Metrics  Metrics
@@ -120,6 +121,7 @@ type Writer interface {
 	Read(ctx context.Context) (*archive.Manifest, error)
 	Count(total call.Usage)
 	Note(*archive.Migration)
+	NoteAlarm(key string)
 	Swap(ctx context.Context, decided protocol.Manifest, src wal.Source, transition *archive.Transition) error
 	UploadBase(ctx context.Context, src wal.Source) error
 }

@@ -97,6 +97,16 @@ func (l Lineage) Holds(p Position) bool {
 	return i >= 0 && l.Starts[i].At.Length <= p.Length && p.Length <= l.end(i).Length
 }
 
+// At is the latest position with a length, which must not be below the base's.
+func (l Lineage) At(length uint64) (p Position) {
+	for _, s := range l.Starts {
+		if s.At.Length <= length {
+			p = s.At.withLength(length)
+		}
+	}
+	return p
+}
+
 // Until drops what follows p, which the lineage must hold.
 func (l Lineage) Until(p Position) Lineage {
 	return Lineage{slices.Clip(l.Starts[:l.find(p)+1]), p.Length}

@@ -162,7 +162,7 @@ func (j *journey) honest(f *call.Failure) *call.Failure {
 
 func saysNotRun(f *call.Failure) bool {
 	switch f.GetCode() {
-	case call.CodeUnavailable, call.CodeBlocked, call.CodeRateLimited, call.CodeCancelled, call.CodeLimitExceeded, call.CodeNotFound:
+	case call.CodeUnavailable, call.CodeBlocked, call.CodeRateLimited, call.CodeCancelled, call.CodeLimitExceeded, call.CodeNotFound, call.CodeNoMethod:
 		return true
 	}
 	return false

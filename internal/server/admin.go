@@ -19,7 +19,7 @@ func (s *Server) startAdmin() (http.Handler, *history.Service) {
 	many := s.startMany(objects)
 	service := history.New(history.Options{
 		Cluster: s.node, Archive: s.node.Archive(), Registry: s.placement, Retention: s.settings.Retention,
-		CollectInterval: s.settings.CollectInterval, TempDir: s.store.TempDir(), Arrived: many.Migrate.Arrived, Log: s.log,
+		CollectInterval: s.settings.CollectInterval, TempDir: s.store.TempDir(), Arrived: many.Migrate.Arrived, Wake: s.timers.WakeNow, Log: s.log,
 	})
 	s.background(func(ctx context.Context) { service.Run(ctx, s.node.Failures()) })
 	// Last of all, so that no swap of the node's follows it.

@@ -8,12 +8,10 @@ import (
 	"github.com/coveydb/covey/internal/many/catalog"
 	"github.com/coveydb/covey/internal/many/migrate"
 	"github.com/coveydb/covey/internal/many/query"
-	"github.com/coveydb/covey/internal/many/visit"
 )
 
 // startMany has the node take its part in migrations, and in SQL on many objects.
 func (s *Server) startMany(objects *catalog.Catalog) admin.Many {
-	s.visitor = visit.New(s.node)
 	many := admin.Many{Migrate: migrate.New(s.schemas, s.node, s.visitor), Cards: cardsIn(objects), Query: query.New(s.node, s.visitor)}
 	s.background(many.Migrate.Run)
 	return many

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"net/http/pprof"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/coveydb/covey/internal/api/baton"
 	"github.com/coveydb/covey/internal/api/console"
 	"github.com/coveydb/covey/internal/api/dump"
+	"github.com/coveydb/covey/internal/api/events"
 	"github.com/coveydb/covey/internal/api/hrana"
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/api/localsync"
@@ -26,8 +28,13 @@ import (
 func (s *Server) routes() faces {
 	batons := baton.New(s.cluster.Secret)
 	operators, past := s.startAdmin()
-	copies := localsync.New(localsync.Options{Cluster: s.node, Follower: follow.New(s.node), Archive: s.node.Archive(), Level: s.level})
+	follower := follow.New(s.node)
+	streams := events.New(events.Options{
+		Caller: s.node, Follower: follower, Memory: s.node.Memory(), Admit: s.policy.Admit, Captures: func(name string) bool { return s.policy.Rules(name).Capture },
+	})
+	copies := localsync.New(localsync.Options{Cluster: s.node, Follower: follower, Archive: s.node.Archive(), Level: s.level})
 	others := copies.Routes()
+	maps.Copy(others, streams.Routes())
 	others["dump"] = dump.Route(dump.Options{History: past, Admit: s.policy.Admit, Temp: s.node.Temp(), Log: s.log})
 	libsql := hrana.New(hrana.Options{
 		Caller: s.node, Auth: s.access.tokens, Batons: batons, Domain: s.settings.Domain,
@@ -57,7 +64,7 @@ func (s *Server) routes() faces {
 		}
 		routes.ServeHTTP(w, r)
 	}))
-	return faces{handler, []func(context.Context) error{libsql.Shutdown, driver.Shutdown, copies.Shutdown}}
+	return faces{handler, []func(context.Context) error{libsql.Shutdown, driver.Shutdown, copies.Shutdown, streams.Shutdown}}
 }
 
 // guard keeps other sites' pages away from a node that asks for no token.

@@ -23,6 +23,8 @@ import (
 	"github.com/coveydb/covey/internal/many/migrate"
 	"github.com/coveydb/covey/internal/many/visit"
 	"github.com/coveydb/covey/internal/node"
+	"github.com/coveydb/covey/internal/react/timer"
+	"github.com/coveydb/covey/internal/sql/method"
 	"github.com/coveydb/covey/internal/storage/store"
 	"github.com/coveydb/covey/internal/tenant/policy"
 )
@@ -56,6 +58,8 @@ type Server struct {
 	policy         *policy.Store
 	policyRequests *prometheus.CounterVec
 	schemas        *migrate.Library
+	methods        *method.Library
+	timers         *timer.Service
 
 	peerListener net.Listener
 	front        *front
@@ -65,8 +69,12 @@ type Server struct {
 
 // Start returns once the node takes calls. It waits for the placement store
 // until ctx ends, and meanwhile answers /healthz. The settings must be resolved.
-func Start(ctx context.Context, settings *config.Settings, version string, log *slog.Logger) (*Server, error) {
-	s := &Server{settings: new(*settings), version: version, log: log}
+func Start(ctx context.Context, settings *config.Settings, version string, log *slog.Logger, methods ...method.Any) (*Server, error) {
+	library, err := method.NewLibrary(methods...)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{settings: new(*settings), version: version, log: log, methods: library}
 	for _, step := range []func(context.Context) error{s.loadAccess, s.openStore, s.listen, s.openBucket, s.openPlacement, s.loadPolicy, s.startNode, s.keepLevel, s.keepMemory} {
 		if err := step(ctx); err != nil {
 			s.close()
@@ -167,7 +175,12 @@ func (s *Server) openBucket(ctx context.Context) (err error) {
 func (s *Server) startNode(ctx context.Context) (err error) {
 	s.front.awaiting("the other nodes to reach it")
 	s.metrics = s.newMetrics()
+	s.methods.Level = s.level
+	s.timers = timer.New(timer.Options{
+		Library: s.methods, Tries: s.settings.CallTries, Blocked: func(name string) bool { return s.policy.Rules(name).BlockWrites }, Log: s.log,
+	})
 	options := node.Options{
+		Methods: s.methods, Timers: s.timers,
 		Settings: s.settings, Store: s.store, Bucket: s.bucket, Placement: s.placement, Level: s.level, PeerListener: s.peerListener,
 		ClientURL: s.settings.ClientURL, Version: s.version, Policy: s.policy, Rules: s.policy.Rules, Preparer: s.schemas, Metrics: s.metrics, Log: s.log,
 	}
@@ -180,7 +193,9 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	s.closers = append(s.closers, s.node.Close)
 	s.followPolicy()
 	s.health = health.New(s.node)
-	s.metrics.MustRegister(s.health)
+	s.visitor = visit.New(s.node)
+	s.background(s.timers.Join(s.node, s.visitor))
+	s.metrics.MustRegister(s.health, s.timers)
 	s.background(func(ctx context.Context) { scrub.Run(ctx, s.store, s.node.Objects()) })
 	s.front.open(s.routes())
 	return nil

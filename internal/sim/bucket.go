@@ -187,6 +187,7 @@ type writer struct {
 func (x *writer) Count(total call.Usage) { x.usage = total }
 
 func (*writer) Note(*archive.Migration) {}
+func (*writer) NoteAlarm(string)        {}
 
 func (x *writer) Current() *archive.Manifest { return x.known.describe() }
 

@@ -36,6 +36,8 @@ const Path = "/admin/"
 // Cluster is what the routes ask of a [node.Node].
 type Cluster interface {
 	call.Caller
+	Glance(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error)
+	Ready() error
 	Archive() *archive.Archive
 	Nodes() []node.NodeStatus
 	NodeName(id protocol.NodeID) string
@@ -86,6 +88,7 @@ func New(options Options) http.Handler {
 	maps.Copy(all, h.activityRoutes())
 	maps.Copy(all, h.manyRoutes())
 	maps.Copy(all, h.bulkRoutes())
+	maps.Copy(all, h.reactRoutes())
 	for path, actions := range all {
 		routes.Handle(Path+path, h.serve(actions))
 	}

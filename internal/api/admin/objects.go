@@ -80,6 +80,7 @@ func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (
 		Calls: status.Usage.Calls, RowsWritten: status.Usage.RowsWritten, PagesRead: status.Usage.PagesRead, RunSeconds: status.Usage.Run.Seconds(),
 	}
 	h.measure(ctx, status, &info)
+	info.Calls = h.scheduledCalls(ctx, status)
 	return info, nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/internal/api/httpx"
+	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/tenant/follow"
 )
 
 const (
@@ -56,7 +58,12 @@ func (h *handler) export(w http.ResponseWriter, r *http.Request, name string) (a
 	}
 	defer os.RemoveAll(dir)
 	ctx, path := r.Context(), filepath.Join(dir, "database")
-	if err := h.turns.run(ctx, func() error { return h.History.Export(ctx, name, at, path) }); err != nil {
+	var position protocol.Position
+	err = h.turns.run(ctx, func() (err error) {
+		position, err = h.History.ExportWithPosition(ctx, name, at, path)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	file, err := os.Open(path)
@@ -71,6 +78,7 @@ func (h *handler) export(w http.ResponseWriter, r *http.Request, name string) (a
 	w.Header().Set("Content-Type", "application/vnd.sqlite3")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Disposition", `attachment; filename="`+name+`.db"`)
+	w.Header().Set(httpx.PositionHeader, follow.MarkOf(position).String())
 	w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
 	if _, err := io.Copy(stream{w}, file); err != nil {
 		// The client finds the body shorter than its length.

@@ -57,6 +57,10 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, name string, p p
 func (x exchange) admitted(below string) httpx.Admitted {
 	return httpx.Admitted{
 		W: x.w, R: x.r, Object: x.object, Below: below, ReadOnly: x.readOnly, Memory: x.memory, Body: stallWriter{x.w, x.memory},
+		Statement: func() (*call.Statement, error) {
+			x.codec = jsonCodec{}
+			return decodeBody(x, nil, decodePlainStatement)
+		},
 		StillAllowed: func() error {
 			_, err := x.grant.Object(x.object)
 			return err

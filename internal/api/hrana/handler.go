@@ -155,6 +155,8 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 		serve = exchange.cursor
 	case endpoint == "sql":
 		p, serve = protocol{codec: jsonCodec{}}, exchange.sql
+	case version == "call":
+		p, serve = protocol{codec: jsonCodec{}}, func(x exchange) error { return x.method(action) }
 	case isHrana && action == "":
 		// A probe for the version, which tells nothing of any object.
 		return allowMethod(w, r, http.MethodGet)

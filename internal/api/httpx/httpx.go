@@ -14,6 +14,8 @@ import (
 const (
 	// ServedByHeader names the node that ran a call, and its role.
 	ServedByHeader = "Covey-Served-By"
+	// PositionHeader says where in the change feed an export was taken.
+	PositionHeader = "Covey-Position"
 	// IdempotencyKeyHeader makes a repeated request run once.
 	IdempotencyKeyHeader = "Idempotency-Key"
 	// ContentTypeJSON has no charset: with one, libSQL's JavaScript client
@@ -70,8 +72,10 @@ func Status(err error) int {
 		return http.StatusTooManyRequests
 	case call.CodeForbidden, call.CodeBlocked, "SQLITE_AUTH", "SQLITE_READONLY":
 		return http.StatusForbidden
-	case call.CodeNotFound:
+	case call.CodeNotFound, call.CodeNoMethod:
 		return http.StatusNotFound
+	case call.CodeGone:
+		return http.StatusGone
 	case CodeMethodNotAllowed:
 		return http.StatusMethodNotAllowed
 	case call.CodeExists:

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/tenant/share"
 )
 
@@ -26,6 +27,8 @@ type Admitted struct {
 	Memory *share.Call
 	// Body writes the answer, and fails if the client stops reading.
 	Body io.Writer
+	// Statement reads a body such as the route sql takes.
+	Statement func() (*call.Statement, error)
 	// StillAllowed checks the token again, after a wait.
 	StillAllowed func() error
 }

@@ -52,6 +52,9 @@ func (t *task) prepare(payload []byte) (err error) {
 	if t.unauthorized != nil && !t.conn.holds(t.object, t.stream) {
 		return t.unauthorized
 	}
+	if slices.ContainsFunc(request.Ops, func(op *call.Op) bool { return op.GetInvocation().GetOwn() }) {
+		return call.Fail(call.CodeForbidden, "Covey's own methods are not for clients")
+	}
 	if t.message.Cursor {
 		if len(request.Ops) != 1 || request.Ops[0].Kind != call.Op_KIND_BATCH {
 			return call.Fail(call.CodeBadRequest, "a cursor has one op, a batch")

@@ -23,12 +23,16 @@ const (
 	Visiting Purpose = "many"
 	// Syncing: the numbers of the frames that libSQL's local copies are sent.
 	Syncing Purpose = "sync"
+	// Following: change feeds and live queries.
+	Following Purpose = "follow"
+	// Scheduling: the alarms of sealed objects.
+	Scheduling Purpose = "alarm"
 	// Other: listings and inspections, probes, and the search for orphans.
 	Other Purpose = "other"
 )
 
 // Purposes lists them all.
-var Purposes = []Purpose{Packing, Shipping, Rotating, Opening, Collecting, Maintaining, Visiting, Syncing, Other}
+var Purposes = []Purpose{Packing, Shipping, Rotating, Opening, Collecting, Maintaining, Visiting, Syncing, Following, Scheduling, Other}
 
 type purposeKey struct{}
 

@@ -72,23 +72,6 @@ func (s *Store) Holder(ctx context.Context, object string) (Lease, error) {
 	return Lease{}, nil
 }
 
-// WatchLease returns an object's live holder, if any, and a channel that yields when its lease may have changed.
-func (s *Store) WatchLease(ctx context.Context, object string) (protocol.NodeID, clientv3.WatchChan, error) {
-	_, etcd, err := s.pool.pick()
-	if err != nil {
-		return "", nil, err
-	}
-	resp, err := s.txn(ctx, together(s.look(object)...))
-	if err != nil {
-		return "", nil, err
-	}
-	changed := etcd.Watch(ctx, s.leasesPrefix()+object, clientv3.WithRev(resp.Header.Revision+1))
-	if lease, live := s.seen(resp.Responses); live {
-		return lease.Holder, changed, nil
-	}
-	return "", changed, nil
-}
-
 // Claim takes an object's lease if it is free, or dead, or still exactly from
 // (T11). It returns the lease as it now stands, which may be another node's.
 func (s *Store) Claim(ctx context.Context, object string, from Lease) (Lease, error) {

@@ -39,7 +39,7 @@ func (o Options) Check() error {
 		return refuse("the table's name is empty")
 	case !utf8.ValidString(o.Table) || strings.ContainsRune(o.Table, 0):
 		return refuse("the table's name %.40q has a NUL character, or is not UTF-8", o.Table)
-	case strings.HasPrefix(fold(o.Table), "sqlite_"), fold(o.Table) == engine.KeysTable:
+	case strings.HasPrefix(fold(o.Table), "sqlite_"), engine.IsHidden(o.Table):
 		return refuse("the table's name %.40q is reserved", o.Table)
 	case o.Decimal != "" && decimalMarks[o.Decimal] == 0:
 		return refuse("the decimal mark is point or comma, not %.40q", o.Decimal)

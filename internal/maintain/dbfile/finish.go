@@ -38,8 +38,8 @@ func finish(ctx context.Context, result *Result, options Options) error {
 			return err
 		}
 		result.Warnings = abridge(append(result.Warnings, warnings...))
-		// Answers to another database's keyed requests must not be replayed by this one.
-		if err := s.Exec("DROP TABLE IF EXISTS " + engine.KeysTable); err != nil {
+		// Answers to another database's keyed requests must not be replayed by this one, nor its calls made.
+		if err := s.Exec(engine.DropHidden); err != nil {
 			return err
 		}
 		return s.repage(result.Path, shrunk)

@@ -18,6 +18,7 @@ type Origin struct {
 	At   time.Time
 	// Lifetime is nil for an object that stays.
 	Lifetime Lifetime
+	imported bool
 }
 
 // Created describes a new object.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 
+	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
@@ -18,6 +19,8 @@ type draft struct {
 	hashes map[int]wal.Hash
 	// meter is nil unless the file's room is charged to someone.
 	meter *meter
+	// position is that of the object which it is a plain copy of, if any.
+	position protocol.Position
 }
 
 // newDraft makes an empty file in dir. End it with remove.

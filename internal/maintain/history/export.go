@@ -10,6 +10,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/pack"
+	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
@@ -17,14 +18,22 @@ import (
 // a plain SQLite file with no idempotency keys. The file takes path's place
 // only once it is whole. Writers are not held up.
 func (s *Service) Export(ctx context.Context, name string, at time.Time, path string) error {
-	return attend(ctx, "export", name, func(ctx context.Context, name string) error {
+	_, err := s.ExportWithPosition(ctx, name, at, path)
+	return err
+}
+
+// ExportWithPosition is Export, and also returns the position whose content the file has.
+func (s *Service) ExportWithPosition(ctx context.Context, name string, at time.Time, path string) (position protocol.Position, err error) {
+	err = attend(ctx, "export", name, func(ctx context.Context, name string) error {
 		d, err := s.snapshot(ctx, name, at, filepath.Dir(path), anySQLite)
 		if err != nil {
 			return err
 		}
 		defer d.remove()
+		position = d.position
 		return os.Rename(d.file.Name(), path)
 	})
+	return position, err
 }
 
 // BucketExport is Export with no cluster, and writes nothing to the bucket.
@@ -118,10 +127,11 @@ func (m moment) plainFile(ctx context.Context, a *archive.Archive, dir string, t
 		return nil, err
 	}
 	d.meter, spare.meter = m.allowance.newMeter(), m.allowance.newMeter()
-	if err = m.writeTo(ctx, a, d); err == nil {
+	position, err := m.writeTo(ctx, a, d)
+	if err == nil {
 		err = scrub(ctx, d, spare, to)
 	}
-	if err != nil {
+	if d.position = position; err != nil {
 		d.remove()
 		return nil, err
 	}

@@ -55,7 +55,9 @@ type Options struct {
 	// Arrived, unless nil, runs after every create, fork, import and restore that has succeeded.
 	// It cannot fail the operation, whose caller gets the warning. past is set if the content is of an earlier time.
 	Arrived func(ctx context.Context, name string, past bool) (warning string)
-	Log     *slog.Logger
+	// Wake, unless nil, leaves an alarm that wakes an object now. A restore that brings calls back needs it.
+	Wake func(ctx context.Context, name string) error
+	Log  *slog.Logger
 }
 
 // Service runs the operations. Their errors are a *call.Failure or the context's.

@@ -99,13 +99,21 @@ func (t timeline) moment(ctx context.Context, at time.Time) (moment, error) {
 	return moment{manifest: m, record: record, at: at}, nil
 }
 
-// writeTo fills an empty file with the database.
-func (m moment) writeTo(ctx context.Context, a *archive.Archive, file wal.File) error {
-	var keep func(uint64, time.Time) bool
-	if !m.at.IsZero() {
-		keep = func(_ uint64, committed time.Time) bool { return !committed.After(m.at) }
+// writeTo fills an empty file with the database, and returns its position.
+func (m moment) writeTo(ctx context.Context, a *archive.Archive, file wal.File) (protocol.Position, error) {
+	source := wal.Join(a.Source(m.manifest.Name, m.record.Lineage, m.record.Image), m.tail)
+	if m.at.IsZero() {
+		return source.Lineage().Head(), wal.Restore(ctx, file, source, nil)
 	}
-	return wal.Restore(ctx, file, wal.Join(a.Source(m.manifest.Name, m.record.Lineage, m.record.Image), m.tail), keep)
+	length := source.Lineage().Base().Length
+	err := wal.Restore(ctx, file, source, func(end uint64, committed time.Time) bool {
+		kept := !committed.After(m.at)
+		if kept {
+			length = end
+		}
+		return kept
+	})
+	return source.Lineage().At(length), err
 }
 
 // withMoment finds a moment, and keeps it from being collected while use runs.

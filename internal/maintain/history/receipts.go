@@ -31,8 +31,8 @@ func readReceipts(d *draft) (sheet receipt.Sheet, end int64, _ error) {
 	return sheet, end, err
 }
 
-// copyAnswers adds one draft's receipts and idempotency keys to another's.
-func copyAnswers(ctx context.Context, to, from *draft) error {
+// copyAnswers adds one draft's receipts and idempotency keys to another's. Only during alsoWrite may SQLite write to it.
+func copyAnswers(ctx context.Context, to, from *draft, alsoWrite func() error) error {
 	own, end, err := readReceipts(to)
 	others, _, err2 := readReceipts(from)
 	if err := errors.Join(err, err2); err != nil {
@@ -40,6 +40,9 @@ func copyAnswers(ctx context.Context, to, from *draft) error {
 	}
 	// SQLite would write over the sheet, or leave it behind.
 	if err := to.Truncate(end); err != nil {
+		return err
+	}
+	if err := alsoWrite(); err != nil {
 		return err
 	}
 	if err := copyKeys(ctx, to, from); err != nil || len(own)+len(others) == 0 {

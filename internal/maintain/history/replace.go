@@ -40,7 +40,7 @@ func (s *Service) ImportWithWarning(ctx context.Context, name, path string, repl
 		if err := checkShape(d); err != nil {
 			return err
 		}
-		_, err = s.install(ctx, name, d, replace, Origin{})
+		_, err = s.install(ctx, name, d, replace, Origin{imported: true})
 		return err
 	})
 	if err != nil {
@@ -104,7 +104,7 @@ func (s *Service) install(ctx context.Context, name string, d *draft, replace bo
 		ctx, cancel = context.WithDeadline(ctx, publishBy)
 		defer cancel()
 	}
-	return expires, s.publishDraft(ctx, op, name, d, archive.Replacement{Parent: origin.From, Expires: expires},
+	return expires, s.publishDraft(ctx, op, name, d, archive.Replacement{Parent: origin.From, Expires: expires, Import: origin.imported},
 		func(sealed *archive.Manifest) error { return checkVacant(sealed, replace) })
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/sql/method"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
@@ -86,10 +87,10 @@ func (s *Service) restore(ctx context.Context, m moment, op *archive.Operation, 
 		return err
 	}
 	defer present.remove()
-	if err := m.writeTo(ctx, s.Archive, past); err != nil {
+	if _, err := m.writeTo(ctx, s.Archive, past); err != nil {
 		return err
 	}
-	keys := keyCarrier{s.Archive, m.manifest, present, past}
+	keys := keyCarrier{s.Archive, m.manifest, present, past, m.fateOfAbsentCalls()}
 	if err := keys.start(ctx); err != nil {
 		return err
 	}
@@ -109,28 +110,33 @@ func (s *Service) restore(ctx context.Context, m moment, op *archive.Operation, 
 		if needless(sealed) {
 			return errOvertaken
 		}
-		return keys.follow(ctx, sealed)
+		if err := keys.follow(ctx, sealed); err != nil {
+			return err
+		}
+		return s.wakeForCalls(ctx, newest.Name, past)
 	})
 }
 
 // keyCarrier adds the idempotency keys of the present database to those of a
-// restored one, so that a retry of a write that was undone does not run again.
+// restored one, so that a retry of a write that was undone does not run again. It does likewise for calls between objects.
 type keyCarrier struct {
 	archive *archive.Archive
 	// manifest is the one that present holds.
 	manifest      *archive.Manifest
 	present, past *draft
+	absent        method.Fate
 }
 
 func (k *keyCarrier) start(ctx context.Context) error {
 	m := k.manifest
-	if m.Deleted {
-		return nil
-	}
 	if err := wal.Restore(ctx, k.present, k.archive.Source(m.Name, m.Lineage, m.Image), nil); err != nil {
 		return err
 	}
-	return copyAnswers(ctx, k.past, k.present)
+	return k.carry(ctx)
+}
+
+func (k *keyCarrier) carry(ctx context.Context) error {
+	return copyAnswers(ctx, k.past, k.present, func() error { return carryCalls(ctx, k.manifest.Name, k.past, k.present, k.absent) })
 }
 
 func (k *keyCarrier) follow(ctx context.Context, m *archive.Manifest) error {
@@ -148,5 +154,5 @@ func (k *keyCarrier) follow(ctx context.Context, m *archive.Manifest) error {
 		return err
 	}
 	k.manifest = m
-	return copyAnswers(ctx, k.past, k.present)
+	return k.carry(ctx)
 }

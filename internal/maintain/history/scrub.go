@@ -21,13 +21,13 @@ const (
 	anySQLite
 )
 
-// scrub makes a draft a plain SQLite file with no trace of its idempotency keys
+// scrub makes a draft a plain SQLite file with no trace of its idempotency keys, its scheduled calls
 // or its deleted rows. Those lie in free space, so the file is rebuilt in spare,
 // and the two change places. VACUUM INTO keeps rowids, as VACUUM does not, and
 // gives an empty file the header without which many tools refuse it.
 func scrub(ctx context.Context, d, spare *draft, to destination) error {
 	err := withSQLite(ctx, d, spare, func(c *database) error {
-		if err := c.Exec(forWriting + "DROP TABLE IF EXISTS " + engine.KeysTable); err != nil {
+		if err := c.Exec(forWriting + engine.DropHidden); err != nil {
 			return err
 		}
 		if to == anySQLite {

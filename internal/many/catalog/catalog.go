@@ -59,7 +59,7 @@ func New(n *node.Node, settings *policy.Store) *Catalog { return newCatalog(n, s
 func newCatalog(n *node.Node, settings *policy.Store, t timing) *Catalog {
 	c := &Catalog{node: n, policy: settings, timing: t}
 	c.ctx, c.stop = context.WithCancel(context.Background())
-	c.feed = &feed{summaries: n.Objects().Summaries, onSwap: n.Archive().OnSwap, lifetime: t.unpulled}
+	c.feed = &feed{summaries: n.Objects().Summaries, watchSwaps: n.Archive().WatchSwaps, lifetime: t.unpulled}
 	n.Answer(topic, node.Answering(c.feed.pull))
 	return c
 }

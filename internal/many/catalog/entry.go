@@ -8,6 +8,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/follow"
 )
 
 // State says where an object is.
@@ -41,6 +42,8 @@ type Entry struct {
 	// Migration is shared, and must not be changed.
 	Migration *archive.Migration
 	Usage     call.Usage
+	// Released is how far its change feed reaches.
+	Released follow.Mark
 }
 
 // Known reports whether the object's manifest was read. If not, only its name, labels and owner's report are there.

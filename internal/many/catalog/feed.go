@@ -42,6 +42,7 @@ type news struct {
 type live struct {
 	Name       string             `json:"name"`
 	Epoch      protocol.Epoch     `json:"epoch"`
+	Released   uint64             `json:"released"`
 	Pages      uint32             `json:"pages"`
 	LastCommit time.Time          `json:"last_commit,omitzero"`
 	Usage      call.Usage         `json:"usage,omitzero"`
@@ -50,9 +51,9 @@ type live struct {
 
 // feed answers the pulls of any number of catalogs. It records only while one has pulled lately.
 type feed struct {
-	summaries func() []object.Summary
-	onSwap    func(tell func(name string))
-	lifetime  time.Duration
+	summaries  func() []object.Summary
+	watchSwaps func(tell func(name string)) (stop func())
+	lifetime   time.Duration
 
 	mu        sync.Mutex
 	recording *recording
@@ -64,6 +65,7 @@ type recording struct {
 	id        uint64
 	scans     uint64
 	residents map[string]*resident
+	stop      func()
 
 	// mu is apart from the feed's, so that no swap waits for a scan.
 	mu     sync.Mutex
@@ -94,7 +96,7 @@ func (f *feed) pull(_ context.Context, since cursor) (news, error) {
 	case f.recording == nil:
 		f.recording = &recording{id: rand.Uint64() | 1, residents: map[string]*resident{}}
 		r := f.recording
-		f.onSwap(func(name string) { r.add(event{name: name}) })
+		r.stop = f.watchSwaps(func(name string) { r.add(event{name: name}) })
 		f.expiry = time.AfterFunc(f.lifetime, f.forget)
 	default:
 		f.expiry.Reset(f.lifetime)
@@ -109,7 +111,7 @@ func (f *feed) forget() {
 	defer f.mu.Unlock()
 	if f.recording != nil {
 		f.expiry.Stop()
-		f.onSwap(nil)
+		f.recording.stop()
 		f.recording = nil
 	}
 }
@@ -159,7 +161,7 @@ func (r *recording) since(c cursor) news {
 	n := r.eventsSince(c)
 	for name, known := range r.residents {
 		if s := known.summary; n.Gap || known.changed > c.Scans {
-			n.Live = append(n.Live, live{name, s.Epoch, s.Pages, known.lastCommit, s.Usage, s.Migration})
+			n.Live = append(n.Live, live{name, s.Epoch, s.Released, s.Pages, known.lastCommit, s.Usage, s.Migration})
 		}
 	}
 	return n

@@ -12,7 +12,7 @@ import (
 func TestFeedTellsEachCursorWhatItMissed(t *testing.T) {
 	var swapped func(string)
 	owned := []object.Summary{{Object: "a", Epoch: 1}, {Object: "b", Epoch: 1}}
-	f := &feed{summaries: func() []object.Summary { return owned }, onSwap: func(tell func(string)) { swapped = tell }, lifetime: time.Hour}
+	f := &feed{summaries: func() []object.Summary { return owned }, watchSwaps: func(tell func(string)) func() { swapped = tell; return func() { swapped = nil } }, lifetime: time.Hour}
 	defer f.close()
 	pull := func(since cursor, want string) cursor {
 		t.Helper()

@@ -15,6 +15,7 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
+	"github.com/coveydb/covey/internal/tenant/follow"
 )
 
 const (
@@ -203,7 +204,7 @@ func (ms *manifests) keep(name string, r reading, pull uint64) {
 		m.epoch, m.writer = r.Epoch, r.Writer
 		m.entry = &Entry{
 			Name: name, State: Orphan, SizeBytes: r.sizeBytes, Created: r.Created(), LastWrite: r.Image.LastCommit(),
-			Expires: r.Card.Expires, Parent: r.Card.Parent, Migration: r.Card.Migration, Usage: r.Usage,
+			Expires: r.Card.Expires, Parent: r.Card.Parent, Migration: r.Card.Migration, Usage: r.Usage, Released: follow.MarkOf(r.Position()),
 		}
 		if r.Sealed {
 			m.entry.State = Sealed

@@ -11,6 +11,7 @@ import (
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
+	"github.com/coveydb/covey/internal/tenant/follow"
 	"github.com/coveydb/covey/internal/tenant/policy"
 	"github.com/coveydb/covey/internal/tenant/usage"
 )
@@ -123,6 +124,9 @@ func (s *syncer) entry(name string) *Entry {
 		}
 		e.Owner, e.SizeBytes = owner.Name, uint64(report.Pages)*wal.PageSize
 		e.Usage, e.Migration = usage.Highest(e.Usage, report.Usage), cmp.Or(report.Migration, e.Migration)
+		if released := (follow.Mark{Epoch: report.Epoch, Length: report.Released}); e.Released.Before(released) {
+			e.Released = released
+		}
 		if report.LastCommit.After(e.LastWrite) {
 			e.LastWrite = report.LastCommit
 		}

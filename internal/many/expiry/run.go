@@ -2,7 +2,6 @@ package expiry
 
 import (
 	"context"
-	"maps"
 	"sync"
 	"time"
 
@@ -10,15 +9,13 @@ import (
 
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/clock"
-	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/node"
 )
 
 const (
 	chore = "/expire"
-	// tick is how often a node looks at its timers and at the membership, which costs no request.
+	// tick is how often a node looks at its timers, which costs no request.
 	tick = 250 * time.Millisecond
-	// frozenTime is a delay of the tick in which a node may have come and gone unseen.
-	frozenTime = time.Second
 	// makersLead lets a marker's maker go first, so that two nodes do not contend for one seal.
 	makersLead = time.Second
 
@@ -34,7 +31,7 @@ func (s *Service) Run(ctx context.Context) {
 	ctx = bucket.For(ctx, bucket.Maintaining)
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() { s.watchMembership(ctx) })
+	watching.Go(func() { node.WatchChore(ctx, s.Cluster, chore, func() { s.listingOwed.Store(true) }) })
 
 	ts, listing := &timers{set: map[marker]*timer{}}, new(timer)
 	for ctx.Err() == nil {
@@ -57,35 +54,6 @@ func (s *Service) Run(ctx context.Context) {
 
 // now is the wall clock, which expiries go by. The monotonic one stops in a suspended machine.
 func now() time.Time { return time.Now().Round(0) }
-
-// watchMembership has the responsible node list the markers whenever another may have taken its timers with it.
-func (s *Service) watchMembership(ctx context.Context) {
-	type incarnation struct {
-		id                    protocol.NodeID
-		started, registration int64
-	}
-	var seen map[incarnation]bool
-	for {
-		// Left empty while it is not responsible, so that becoming so is a change too.
-		reachable := map[incarnation]bool{}
-		if s.Cluster.Responsible(chore) {
-			for _, n := range s.Cluster.Nodes() {
-				reachable[incarnation{n.ID, n.Started.UnixNano(), n.Registration}] = n.Reachable
-			}
-			if !maps.Equal(reachable, seen) {
-				s.listingOwed.Store(true)
-			}
-		}
-		seen = reachable
-		slept := now()
-		if !clock.Sleep(ctx, clock.Real, tick) {
-			return
-		}
-		if now().Sub(slept) > tick+frozenTime {
-			seen = nil
-		}
-	}
-}
 
 // list reads the first page of markers if that is owed, or else the next if its time has come.
 func (s *Service) list(ctx context.Context, ts *timers) error {

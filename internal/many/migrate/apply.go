@@ -10,10 +10,11 @@ import (
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/many/visit"
+	"github.com/coveydb/covey/internal/sql/engine"
 )
 
 // RecordTable is where an object keeps the migrations that it has. It is an ordinary table.
-const RecordTable = "_covey_migrations"
+const RecordTable = engine.MigrationsTable
 
 const (
 	createRecord = "CREATE TABLE IF NOT EXISTS " + RecordTable +

@@ -43,7 +43,7 @@ func (v *Visitor) Change(ctx context.Context, name string, c Change) error {
 	case m.Amendable() && m.Image.BaseBytes() <= maxAmendedBaseBytes && walBytes(m) <= maxAmendedWALBytes:
 		return v.amend(ctx, m, c)
 	}
-	return v.onOwner(ctx, name, func(r *object.Residency) error {
+	return v.OnOwner(ctx, name, func(r *object.Residency) error {
 		summary, err := c.Work(ctx, object.Owned{Residency: r})
 		if summary != nil {
 			r.NoteMigration(summary)
@@ -109,8 +109,8 @@ type recorded struct {
 
 func (r recorded) Lineage() protocol.Lineage { return r.lineage }
 
-// onOwner wakes the object if need be, and as an orphan, so that it is sealed again unless a user calls.
-func (v *Visitor) onOwner(ctx context.Context, name string, work func(*object.Residency) error) error {
+// OnOwner is for a Job's work. It wakes the object if need be, and as an orphan, so that it is sealed again unless a user calls.
+func (v *Visitor) OnOwner(ctx context.Context, name string, work func(*object.Residency) error) error {
 	o, err := v.node.Objects().Hold(name)
 	if err != nil {
 		return err

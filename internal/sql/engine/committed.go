@@ -30,6 +30,7 @@ func (f committedFile) ReadAt(p []byte, offset int64) (int, error) {
 func (f committedFile) PageCount() uint32 { return f.conn.file.pages }
 
 func (f committedFile) Version(page uint32) (version wal.Version) {
+	f.conn.file.readSet.add(page)
 	if view, ok := f.conn.file.view.(wal.Versioned); ok {
 		version = view.PageVersion(page)
 	}

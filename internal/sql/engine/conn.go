@@ -11,6 +11,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
 
+	"github.com/coveydb/covey/internal/sql/capture"
 	"github.com/coveydb/covey/internal/sql/functions"
 	"github.com/coveydb/covey/internal/sql/sqlitevm"
 	"github.com/coveydb/covey/internal/storage/wal"
@@ -40,6 +41,8 @@ type conn struct {
 	functions   *functions.Loader
 	// hasSchemaFunctions is set once those that the present schema calls are registered.
 	hasSchemaFunctions bool
+	// recorder is nil until the connection first captures.
+	recorder *capture.Recorder
 	// pagesReadDirectly counts those that SQLite's cache did not see.
 	pagesReadDirectly uint64
 
@@ -51,7 +54,7 @@ func openConn(ctx context.Context, db *DB) (opened *conn, _ error) {
 	db.engine.pool.open.Add(1)
 	c := &conn{db: db, vfsName: "covey-" + strconv.FormatUint(lastConnID.Add(1), 36), own: map[string]*sqlite3.Stmt{}}
 	c.watch.Context, c.watch.conn = context.Background(), c
-	c.file.conn, c.file.written.conn = c, c
+	c.file.conn, c.file.written.conn, c.file.note.conn = c, c, c
 	c.statements, _ = simplelru.NewLRU(cachedStatements, func(_ string, p *prepared) { _ = p.Close() })
 	vfs.Register(c.vfsName, fileSystem{&c.file})
 	defer func() {
@@ -103,6 +106,7 @@ func (c *conn) close() {
 	if c.vm != nil {
 		c.vm.Close()
 	}
+	c.file.note.forget()
 	vfs.Unregister(c.vfsName)
 	c.leavePlace()
 	c.db.engine.pool.open.Add(-1)

@@ -13,6 +13,7 @@
 //	admission   the call's session, and its entry among the DB's working calls
 //	cursor      emits rows before the call has ended
 //	executor    runs the ops, statement by statement
+//	Tx          lends the executor to a method
 //
 // A conn's footprint is what it is charged for, and its watch times and stops its statement.
 // The Engine's watchdog deals with statements that have ceased to look at their watch.

@@ -27,6 +27,8 @@ type Options struct {
 	Limits Limits
 	// Rules may be nil. It is asked several times for each call.
 	Rules func(object string) Rules
+	// Methods may be nil, if there are none.
+	Methods Methods
 	// Memory and Temp are what the node has of memory and temporary disk. Nil is no limit.
 	Memory, Temp *share.Pool
 	// Lanes may be nil, if nothing else is to take turns with statements.
@@ -43,6 +45,7 @@ type Engine struct {
 	node    string
 	limits  Limits
 	rules   func(object string) Rules
+	methods Methods
 	level   *format.Current
 	tempDir string
 	log     *slog.Logger
@@ -95,6 +98,7 @@ func New(options Options) *Engine {
 		level:       cmp.Or(options.Level, format.At(format.Newest)),
 		tempDir:     cmp.Or(options.TempDir, os.TempDir()),
 		log:         cmp.Or(options.Log, slog.Default()),
+		methods:     options.Methods,
 		memory:      options.Memory,
 		temp:        options.Temp,
 		connections: share.New(share.Options{Limit: maxConnections, Small: 1, Patience: connectionPatience, Exhausted: fmt.Sprintf("the node's limit of %d SQLite connections", maxConnections)}),

@@ -57,8 +57,8 @@ func (x *executor) admitWrite(s *statement) *call.Failure {
 		return f
 	}
 	switch {
-	case s.namesKeysTable():
-		return forbidden(keysRefusal)
+	case s.hiddenName() != "":
+		return forbidden("%s", hiddenRefusal(s.hiddenName()))
 	case x.txn.postponed:
 		return x.txn.key.refuseSecondTransaction()
 	case s.verb == "VACUUM" && x.txn.open:
@@ -95,26 +95,38 @@ func (x *executor) submit(s *statement, with arguments) (rows *call.Rows, f *cal
 				return err
 			}
 		}
-		if s.verb == "CREATE" || s.verb == "ALTER" {
-			c.limitDepth(schemaDepth)
+		if s.kind != kindWrite || !x.holder.writing || s.verb == "VACUUM" {
+			rows, err = x.carryOut(s, with)
+			return err
 		}
-		if alter, ok := parseAlterColumn(s); ok {
-			return c.alterColumn(alter)
-		}
-		if s.verb == "CREATE" {
-			if s, err = c.stampVectorIndex(s); err != nil {
-				return err
-			}
-		}
-		if rows, err = x.execute(s, with); err == nil && s.verb == "ANALYZE" && x.holder.writing {
-			return c.announceSchema() // else other connections plan by the old statistics
-		}
-		return c.dropWithoutModule(s, err)
+		return c.captured(s, x.captures, func() (err error) {
+			rows, err = x.carryOut(s, with)
+			return err
+		})
 	})
 	if x.wantsCosts && rows != nil {
 		rows.DurationMicros = uint64(max(0, x.txn.used.Run-ranBefore).Microseconds())
 	}
 	return rows, f
+}
+
+func (x *executor) carryOut(s *statement, with arguments) (rows *call.Rows, err error) {
+	c := x.holder.conn
+	if s.verb == "CREATE" || s.verb == "ALTER" {
+		c.limitDepth(schemaDepth)
+	}
+	if alter, ok := parseAlterColumn(s); ok {
+		return nil, c.alterColumn(alter)
+	}
+	if s.verb == "CREATE" {
+		if s, err = c.stampVectorIndex(s); err != nil {
+			return nil, err
+		}
+	}
+	if rows, err = x.execute(s, with); err == nil && s.verb == "ANALYZE" && x.holder.writing {
+		return rows, c.announceSchema() // else other connections plan by the old statistics
+	}
+	return rows, c.dropWithoutModule(s, err)
 }
 
 // errCutShort marks a statement that was stopped before its last row.
@@ -176,7 +188,7 @@ func (x *executor) step(s *statement, p *prepared, with arguments) (*call.Rows, 
 		if x.wantsCosts {
 			rows.RowsRead++
 		}
-		if with.GetSkipRows() || p.touches.listsTables && describesKeysTable(p.Stmt, width) {
+		if with.GetSkipRows() || p.touches.listsTables && describesHidden(p.Stmt, width) {
 			continue
 		}
 		if f := collected.add(p.Stmt, width); f != nil {
@@ -198,17 +210,4 @@ func (x *executor) step(s *statement, p *prepared, with arguments) (*call.Rows, 
 	rows.Values = collected.values
 	x.answerBytes += collected.bytes
 	return rows, nil
-}
-
-// describesKeysTable reports whether a row from the list of tables is about KeysTable.
-func describesKeysTable(stmt *sqlite3.Stmt, columns int) bool {
-	for i := range columns {
-		if stmt.ColumnType(i) != sqlite3.TEXT {
-			continue
-		}
-		if text := asString(stmt.ColumnRawText(i)); text == KeysTable || text == keysSchema {
-			return true
-		}
-	}
-	return false
 }

@@ -29,7 +29,7 @@ func register(c *sqlite3.Conn, host extensionHost) error {
 		registerFunctions(c, host),
 		vector.Register(c, host),
 		nearest.Register(c, host),
-		mirror.Register(c, host, mirror.Veil{Table: KeysTable, StandIn: nearest.StandIn}),
+		mirror.Register(c, host, mirror.Veil{Empties: IsHidden, StandIn: nearest.StandIn}),
 	)
 }
 

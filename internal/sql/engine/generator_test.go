@@ -179,6 +179,7 @@ func (g generator) lone() string {
 		g.oneOf("DROP TABLE "+g.table(), "DROP INDEX i", "DROP TABLE copy", "REINDEX"),
 		"CREATE UNIQUE INDEX i ON "+g.table()+"("+g.oneOf(g.column(), g.failing("a"))+")",
 		"CREATE TABLE copy AS SELECT "+g.failing(g.column())+" AS x FROM "+g.table(),
+		"INSERT"+g.orClause()+" INTO "+g.table()+" SELECT * FROM "+g.table(),
 		"ALTER TABLE "+g.table()+" ADD COLUMN c "+g.oneOf("INT DEFAULT 'text'", "INT DEFAULT 1 CHECK (c < a)", "INT NOT NULL DEFAULT 0"))
 }
 

@@ -134,6 +134,9 @@ func (g *group) recruit(started time.Time) bool {
 // runMember lends a member the connection and the view. It reports false if the member must go alone.
 func (g *group) runMember(m *run) bool {
 	c, sharing := g.holder.conn, g.sharingOf(m)
+	if c.recorder != nil {
+		c.recorder.EndTransaction()
+	}
 	if sharing == sharesWithSavepoint && c.exec("SAVEPOINT member") != nil {
 		return false
 	}

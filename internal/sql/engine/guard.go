@@ -7,8 +7,6 @@ import (
 	"github.com/ncruces/go-sqlite3"
 )
 
-const keysRefusal = "the table " + KeysTable + " belongs to Covey"
-
 // guard is a connection's authorizer: it keeps users' SQL inside its object,
 // and notes what each statement touches.
 type guard struct {
@@ -53,18 +51,18 @@ func (g *guard) authorize(action sqlite3.AuthorizerActionCode, first, second, sc
 		g.touches.checks = g.touches.checks || checksIntegrity(name)
 		g.touchedTemp = g.touchedTemp || schema == "temp" && pragmas[name].class == pragmaStored
 	case sqlite3.AUTH_ANALYZE:
-		if isKeysTable(first) {
+		if IsHidden(first) {
 			return sqlite3.AUTH_IGNORE
 		}
 	case sqlite3.AUTH_READ:
-		if isKeysTable(first) {
-			return g.deny(keysRefusal)
+		if IsHidden(first) {
+			return g.deny(hiddenRefusal(first))
 		}
 		g.touches.listsTables = g.touches.listsTables || listsTables(first)
 		g.touches.checks = g.touches.checks || checksIntegrity(strings.TrimPrefix(strings.ToLower(first), "pragma_"))
 	case sqlite3.AUTH_INSERT, sqlite3.AUTH_UPDATE, sqlite3.AUTH_DELETE:
-		if isKeysTable(first) {
-			return g.deny(keysRefusal)
+		if IsHidden(first) {
+			return g.deny(hiddenRefusal(first))
 		}
 		if schema == "temp" {
 			g.touches.writesTemp, g.touchedTemp = true, true
@@ -79,8 +77,6 @@ func (g *guard) deny(reason string) sqlite3.AuthorizerReturnCode {
 	g.denial = reason
 	return sqlite3.AUTH_DENY
 }
-
-func isKeysTable(name string) bool { return strings.EqualFold(name, KeysTable) }
 
 func checksIntegrity(pragma string) bool {
 	return pragma == "integrity_check" || pragma == "quick_check"

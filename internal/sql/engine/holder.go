@@ -119,6 +119,8 @@ type holder struct {
 	sharing sharing
 	// user is the id by which the call can be ended.
 	user uint64
+	// readSet is nil unless the caller wants it.
+	readSet readSet
 }
 
 func (h *holder) inGroup() bool { return h.sharing != sharesNothing }
@@ -219,6 +221,7 @@ func (h *holder) connect(settings map[string]string, inTransaction bool) *call.F
 		h.conn.broken = true
 		return h.outcome.abort(why)
 	}
+	h.conn.file.noteReadsIn(h.readSet)
 	if err := h.conn.ready(h.view, h.writing, settings, inTransaction); err != nil {
 		h.conn.broken = true
 		if h.outcome.committed { // a refusal would pass for that of the whole call
@@ -251,6 +254,10 @@ func (h *holder) publish() *call.Failure {
 	}
 	if err := c.file.writeTail(h.ctx); err != nil {
 		c.broken = true // its cache has the transaction
+		return o.abort(h.explain(err))
+	}
+	if err := c.closeNote(); err != nil {
+		c.broken = true
 		return o.abort(h.explain(err))
 	}
 	// Should Commit panic, nobody knows what it did.

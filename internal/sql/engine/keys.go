@@ -7,7 +7,6 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-	"strings"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
@@ -19,7 +18,7 @@ import (
 
 // KeysTable holds the answers to keyed requests, but for those that have receipts. It is created with the first,
 // and users can neither read nor change it.
-const KeysTable = "libsql_covey_keys"
+const KeysTable = hiddenPrefix + "keys"
 
 // A row's record, whose empty key holds instead where the last sweep stopped:
 //
@@ -216,9 +215,7 @@ func sweepIsDue(keysStored uint64) bool {
 	return keysStored%keysPerSweep == 1 || keysStored == 0 && rand.N(keysPerSweep) == 0
 }
 
-func lacksKeysTable(err error) bool {
-	return errors.Is(err, sqlite3.ERROR) && strings.HasSuffix(err.Error(), "no such table: "+keysName)
-}
+func lacksKeysTable(err error) bool { return lacksTable(err, KeysTable) }
 
 func (c *conn) findKey(key []byte, now time.Time) (record []byte, err error) {
 	err = c.query("SELECT record FROM "+keysName+" WHERE key = ? AND expires > ?",

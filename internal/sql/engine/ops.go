@@ -28,6 +28,8 @@ type executor struct {
 	meter   *answerMeter
 	// wantsCosts has each statement's cost put in its rows.
 	wantsCosts bool
+	// captures is Rules.Capture.
+	captures bool
 
 	counters
 	// answerBytes is the cost of the rows that have been collected and have not left.
@@ -47,6 +49,8 @@ func (x *executor) op(index int, op *call.Op) *call.Result {
 		result.Description, result.Failure = x.describe(text)
 	case call.Op_KIND_GET_AUTOCOMMIT:
 		result.Autocommit = x.txn.autocommit()
+	case call.Op_KIND_METHOD:
+		result.Returned, result.Failure = x.method(op.GetInvocation())
 	}
 	return result
 }

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -12,8 +13,10 @@ import (
 	"github.com/ncruces/go-sqlite3/vfs/memdb"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/react/feed/feedtest"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/sql/engine/enginetest"
+	"github.com/coveydb/covey/internal/sql/govalue"
 	"github.com/coveydb/covey/internal/sql/receipt"
 )
 
@@ -57,7 +60,8 @@ func TestEveryAnswerIsSQLites(t *testing.T) {
 		return
 	}
 	// A generator that stopped reaching these would pass whatever the engine did.
-	for _, outcome := range []string{"ok", "shared", "replayed", "SQLITE_ERROR", "SQLITE_MISMATCH", "cannot store", "FOREIGN KEY", "UNIQUE constraint", "NOT NULL", "CHECK constraint", "no"} {
+	for _, outcome := range []string{"ok", "shared", "replayed", "SQLITE_ERROR", "SQLITE_MISMATCH", "cannot store", "FOREIGN KEY", "UNIQUE constraint", "NOT NULL", "CHECK constraint", "no",
+		"captured insert", "captured update", "captured delete", "captured schema"} {
 		if tally[outcome] == 0 {
 			t.Errorf("no statement met %q", outcome)
 		}
@@ -65,7 +69,9 @@ func TestEveryAnswerIsSQLites(t *testing.T) {
 }
 
 func runTrial(t *testing.T, seed uint64, tally map[string]int) {
-	r := &trial{object: newOn(t, engine.Limits{}, enginetest.NewHost()), tally: tally}
+	captures := seed%3 != 0
+	options := engine.Options{Rules: func(string) engine.Rules { return engine.Rules{Capture: captures} }}
+	r := &trial{object: newWith(t, options, enginetest.NewHost()), tally: tally}
 	r.generator = generator{rand.New(rand.NewPCG(seed, 0)), seed%5 == 0}
 	name := fmt.Sprint("plain", seed)
 	memdb.Create(name, nil)
@@ -102,6 +108,11 @@ func runTrial(t *testing.T, seed uint64, tally map[string]int) {
 	r.compareContent(open(trialStreams))
 	r.takeOver() // so that no connection's cache can stand in for what was committed
 	r.compareContent(open(trialStreams + 1))
+	if captures {
+		r.compareFeed(r.streams[0].plain)
+	} else if notes := r.host.Notes(); notes != nil {
+		t.Errorf("%d commits have a note, with no capture", len(notes))
+	}
 	tally["shared"] += int(r.engine.Stats().GroupedCalls)
 }
 
@@ -287,6 +298,39 @@ func (r *trial) compareContent(s *pairedStream) {
 		sqls = append(sqls, "SELECT * FROM "+table, "SELECT rowid FROM "+table)
 	}
 	r.send(s, request(sqls...))
+}
+
+// compareFeed applies every captured change to an empty database.
+func (r *trial) compareFeed(original plain) {
+	copied := openPlain(r.t, ":memory:")
+	consumer, err := feedtest.NewCopy(copied.Conn)
+	r.wantSame("the copy's error", fmt.Sprint(err), "<nil>")
+	for _, changes := range r.captured() {
+		r.wantSame("the error from applying the feed", fmt.Sprint(consumer.Apply(changes)), "<nil>")
+		for _, c := range changes {
+			r.tally["captured "+c.Op]++
+		}
+	}
+	sqls := []string{"SELECT type, name, sql FROM sqlite_schema WHERE name <> 'sqlite_sequence'", "SELECT rowid, * FROM words('word')"}
+	for _, table := range []string{"t0", "t1", "t2", "log", "copy"} {
+		sqls = append(sqls, "SELECT * FROM "+table)
+	}
+	for _, sql := range sqls {
+		r.wantSame("in the feed's copy, "+sql, sortedRows(copied.run(sql)), sortedRows(original.run(sql)))
+	}
+}
+
+func sortedRows(result *call.Result) string {
+	var lines []string
+	for row := range slices.Chunk(result.GetRows().GetValues(), max(len(result.GetRows().GetColumns()), 1)) {
+		var values []any
+		for _, v := range row {
+			values = append(values, govalue.Decode(v), "nirtb"[v.GetType():][:1])
+		}
+		lines = append(lines, fmt.Sprintln(values...))
+	}
+	slices.Sort(lines)
+	return result.GetFailure().GetMessage() + strings.Join(lines, "")
 }
 
 func (r *trial) wantSame(what, got, want string) {

@@ -65,6 +65,9 @@ func planOf(request *call.Request, beginImmediate bool) plan {
 			}
 		case call.Op_KIND_DESCRIBE:
 			p.unusual = true
+		case call.Op_KIND_METHOD:
+			p.begins = true
+			p.writes++
 		}
 	}
 	mayWriteLater := p.open && p.mode != beginReadOnly && !request.GetClose()
@@ -123,12 +126,18 @@ func validate(request *call.Request, cursor bool) error {
 	if cursor && (len(ops) != 1 || ops[0].GetKind() != call.Op_KIND_BATCH) {
 		return call.Fail(call.CodeBadRequest, "a cursor runs exactly one batch")
 	}
+	if request.GetWantsPages() && (len(ops) != 1 || !request.GetClose() || !request.GetReadOnly() || request.GetStream() != nil) {
+		return call.Fail(call.CodeBadRequest, "only a lone read can ask for its pages")
+	}
 	if n := len(request.GetIdempotencyKey()); n > maxKeyBytes {
 		return call.Fail(call.CodeBadRequest, "an idempotency key has at most %d bytes, not %d", maxKeyBytes, n)
 	}
 	for _, op := range ops {
-		if op.GetKind() < call.Op_KIND_EXECUTE || op.GetKind() > call.Op_KIND_GET_AUTOCOMMIT {
+		if op.GetKind() < call.Op_KIND_EXECUTE || op.GetKind() > call.Op_KIND_METHOD {
 			return call.Fail(call.CodeBadRequest, "unknown kind of op: %d", op.GetKind())
+		}
+		if op.GetKind() == call.Op_KIND_METHOD && (len(ops) > 1 || !request.GetClose() || request.GetStream() != nil) {
+			return call.Fail(call.CodeBadRequest, "a method is called alone, on a stream of its own")
 		}
 		for i, step := range op.GetSteps() {
 			if step.GetCondition() == nil {

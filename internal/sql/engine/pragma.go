@@ -123,7 +123,7 @@ func (p pragmaRule) reachesSQLite(hasValue bool) bool {
 // parsePragma reads "[schema.]name [= value | (value)]".
 func (s *statement) parsePragma(l *sqltext.Lexer) {
 	if s.name = s.expectName(l); l.Accept(".") {
-		s.name = s.expectName(l)
+		s.onTemp, s.name = strings.EqualFold(s.name, "temp"), s.expectName(l)
 	}
 	s.name = strings.ToLower(s.name)
 	if bracket := l.Accept("("); bracket || l.Accept("=") {

@@ -14,6 +14,8 @@ type Rules struct {
 	MaxBytes int64
 	// BeginImmediate makes a plain BEGIN queue for the writer, if its transaction outlasts the request.
 	BeginImmediate bool
+	// Capture gives each commit a note of its changes.
+	Capture bool
 }
 
 // sizeLimit is the most that a database may hold, and the setting that says so.

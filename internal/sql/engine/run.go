@@ -56,13 +56,16 @@ func (r *run) restart() {
 	stream := r.request.GetStream()
 	r.outcome, r.stays = outcome{}, false
 	r.holder = holder{db: r.db, ctx: r.ctx, outcome: &r.outcome, waiter: &r.waiter, user: r.admission.id}
+	if r.request.GetWantsPages() {
+		r.holder.readSet = readSet{}
+	}
 	r.txn = transactor{
 		holder: &r.holder, outcome: &r.outcome, key: &r.key, admission: &r.admission,
 		readOnlyToken: r.request.GetReadOnly(), blocked: r.rules.BlockWrites, seesAutocommit: r.request.GetSeesAutocommit(),
 		settings: stream.GetPragmas(), rolledBack: stream.GetRolledBack(), keepsWriter: r.key.given(),
 	}
 	r.executor = executor{
-		txn: &r.txn, holder: &r.holder, outcome: &r.outcome, eager: r.plan.eager, meter: &r.meter, wantsCosts: r.request.GetWantsCosts(),
+		txn: &r.txn, holder: &r.holder, outcome: &r.outcome, eager: r.plan.eager, meter: &r.meter, wantsCosts: r.request.GetWantsCosts(), captures: r.rules.Capture,
 		counters: counters{stream.GetLastInsertRowid(), stream.GetChanges(), stream.GetTotalChanges()},
 	}
 	if !r.key.given() { // a keyed answer is stored whole before any of it leaves
@@ -140,7 +143,7 @@ func (r *run) conclude(results []*call.Result) {
 	if o.fatal != nil {
 		return
 	}
-	o.response = &call.Response{Results: results}
+	o.response = &call.Response{Results: results, PagesRead: r.holder.readSet.list()}
 	if !closes {
 		o.response.Stream = r.nextStream()
 	}

@@ -14,6 +14,9 @@ import (
 
 func (c *conn) resetSchema() error {
 	c.knowsSchema, c.hasSchemaFunctions = false, false
+	if c.recorder != nil {
+		c.recorder.ForgetTables()
+	}
 	return c.execOnce("PRAGMA writable_schema=RESET")
 }
 
@@ -74,9 +77,12 @@ func (c *conn) atomically(change func() error) error {
 // shadowSuffixes name the ordinary tables in which a module keeps its data. Those of
 // any other module cannot be told from the user's own, so they are never dropped.
 var shadowSuffixes = map[string][]string{
-	"fts3": {"_content", "_segments", "_segdir", "_stat"},
-	"fts4": {"_content", "_segments", "_segdir", "_stat", "_docsize"},
-	"fts5": {"_content", "_data", "_idx", "_config", "_docsize"},
+	"fts3":      {"_content", "_segments", "_segdir", "_stat"},
+	"fts4":      {"_content", "_segments", "_segdir", "_stat", "_docsize"},
+	"fts5":      {"_content", "_data", "_idx", "_config", "_docsize"},
+	"rtree":     {"_node", "_parent", "_rowid"},
+	"rtree_i32": {"_node", "_parent", "_rowid"},
+	"geopoly":   {"_node", "_parent", "_rowid"},
 }
 
 // ShadowTables returns the tables that may belong to the virtual table that create defines.

@@ -50,7 +50,9 @@ type statement struct {
 	name     string
 	value    string
 	hasValue bool
-	failure  *call.Failure
+	// onTemp is set for PRAGMA temp.name.
+	onTemp  bool
+	failure *call.Failure
 }
 
 // asString views a request's text, which nobody changes during the call.
@@ -193,6 +195,10 @@ func (s *statement) changesRows() bool {
 	return s.inserts() || s.verb == "UPDATE" || s.verb == "DELETE"
 }
 
+func (s *statement) defines() bool {
+	return s.verb == "CREATE" || s.verb == "ALTER" || s.verb == "DROP"
+}
+
 // makesRoom is true of a statement that may free pages.
 func (s *statement) makesRoom() bool {
 	return s.verb == "DELETE" || s.verb == "DROP" || s.verb == "VACUUM"
@@ -213,21 +219,6 @@ func (s *statement) createsTemp() bool {
 	for t := l.Next(); isName(t); t = l.Next() {
 		if l.Accept(".") {
 			return strings.EqualFold(t.Name(), "temp")
-		}
-	}
-	return false
-}
-
-// namesKeysTable finds what the authorizer is not told of: a new name in ALTER
-// TABLE, or a parent in REFERENCES.
-func (s *statement) namesKeysTable() bool {
-	if s.verb != "CREATE" && s.verb != "ALTER" && s.verb != "DROP" {
-		return false
-	}
-	l := sqltext.NewLexer(s.text)
-	for t := l.Next(); t.Kind != sqltext.End; t = l.Next() {
-		if isName(t) && isKeysTable(t.Name()) {
-			return true
 		}
 	}
 	return false

@@ -61,6 +61,9 @@ type pageFile struct {
 	order   []uint32
 	spare   firstPage
 	tail    tail
+	note    note
+	// readSet is nil unless the call wants to know what it reads.
+	readSet readSet
 
 	writable  bool
 	locked    bool
@@ -98,7 +101,7 @@ func (f *pageFile) attach(view wal.View) error {
 }
 
 func (f *pageFile) detach() {
-	f.view, f.writable = nil, false
+	f.view, f.writable, f.readSet = nil, false, nil
 	f.tail.forget()
 }
 
@@ -118,6 +121,7 @@ func (f *pageFile) advance(head wal.View) error {
 // discard forgets what was written.
 func (f *pageFile) discard() {
 	f.tail.forget()
+	f.note.forget()
 	f.dropWritten()
 }
 
@@ -138,6 +142,7 @@ func (f *pageFile) ReadAt(p []byte, offset int64) (int, error) {
 	if n > f.pages {
 		return 0, io.EOF
 	}
+	f.readSet.add(n)
 	f.conn.watch.stepOut()
 	defer f.stepIn(clock.Real.Now())
 	var err error
@@ -181,10 +186,7 @@ func (f *pageFile) readPage(n uint32, page []byte) error {
 }
 
 func (f *pageFile) readPageUntil(ctx context.Context, n uint32, page []byte) error {
-	if view, ok := f.view.(wal.Interruptible); ok {
-		return view.ReadPageUntil(ctx, n, page)
-	}
-	return f.view.ReadPage(n, page)
+	return wal.ReadPageUntil(ctx, f.view, n, page)
 }
 
 // storedBytes is the size of the database without the open transaction.
@@ -284,7 +286,7 @@ func (f *pageFile) CommitPhaseTwo() error {
 }
 
 func (f *pageFile) changed() bool {
-	return f.tail.changed || f.committed && (len(f.slots) > 0 || f.pages != f.viewPages())
+	return f.tail.changed || f.committed && (f.note.hasChanges() || len(f.slots) > 0 || f.pages != f.viewPages())
 }
 
 // Pages implements wal.Changes.

@@ -43,7 +43,7 @@ func database(t testing.TB, reserved int, script string) ([]byte, schema) {
 	_, err = c.FileControl("main", sqlite3.FCNTL_RESERVE_BYTES, reserved)
 	check(t, err)
 	check(t, c.Exec("PRAGMA synchronous=OFF; PRAGMA secure_delete=OFF;"+script))
-	s, err := (&table{c: c, veil: Veil{"hidden", func(string) string { return "" }}}).readSchema()
+	s, err := (&table{c: c, veil: Veil{Empties: func(table string) bool { return table == "hidden" }, StandIn: func(string) string { return "" }}}).readSchema()
 	check(t, err)
 	data, err := os.ReadFile(path)
 	check(t, err)

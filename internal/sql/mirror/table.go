@@ -41,15 +41,15 @@ type Host interface {
 
 // Veil is what a copy is not shown.
 type Veil struct {
-	// Table is shown with no rows.
-	Table string
+	// Empties reports whether a table is shown with no rows.
+	Empties func(table string) bool
 	// StandIn returns the statement of an empty index to show in place of one, or nothing.
 	StandIn func(statement string) string
 }
 
 // hides is true of ANALYZE's samples too, which may be of rows that have been deleted since.
 func (v Veil) hides(table string) bool {
-	return table == v.Table || table == "sqlite_stat3" || table == "sqlite_stat4"
+	return v.Empties(table) || table == "sqlite_stat3" || table == "sqlite_stat4"
 }
 
 // Register gives a connection covey_pages.

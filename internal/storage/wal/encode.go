@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 )
@@ -22,7 +23,7 @@ type Head interface {
 }
 
 // Encode writes the transaction that turns head into changes, one record to a
-// Write. It writes nothing if no byte changed.
+// Write. It writes nothing if no byte changed, and there is no note.
 func Encode(w io.Writer, head Head, changes Changes, at time.Time) error {
 	e := encoders.Get().(*encoder)
 	defer func() {
@@ -32,6 +33,11 @@ func Encode(w io.Writer, head Head, changes Changes, at time.Time) error {
 	e.w, e.head, e.offset, e.timeMicros = w, head, head.Length(), at.UnixMicro()
 	e.pages, e.last, e.flags, e.record = changes.Pages(), 0, flagFirst, e.record[:headerSize]
 
+	if noted, ok := changes.(Noted); ok {
+		if err := e.note(noted.Note()); err != nil {
+			return err
+		}
+	}
 	if err := changes.Each(e.add); err != nil {
 		return err
 	}
@@ -42,7 +48,7 @@ func Encode(w io.Writer, head Head, changes Changes, at time.Time) error {
 		return nil
 	}
 	e.flags |= flagCommit
-	return e.flush()
+	return e.flush(framesVersion)
 }
 
 var encoders = sync.Pool{New: func() any { return &encoder{record: make([]byte, headerSize, 2*PageSize)} }}
@@ -57,6 +63,21 @@ type encoder struct {
 	flags      byte
 	record     []byte
 	old        [PageSize]byte
+}
+
+func (e *encoder) note(note *io.SectionReader) error {
+	for at := int64(0); note != nil && at < note.Size(); {
+		size := int(min(note.Size()-at, fullRecordSize))
+		e.record = slices.Grow(e.record, size)[:headerSize+size]
+		if n, err := note.ReadAt(e.record[headerSize:], at); n < size {
+			return err
+		}
+		if err := e.flush(noteVersion); err != nil {
+			return err
+		}
+		at += int64(size)
+	}
+	return nil
 }
 
 func (e *encoder) add(n uint32, page []byte) error {
@@ -93,7 +114,7 @@ func (e *encoder) zeroGrownPages(upTo uint32) error {
 
 func (e *encoder) frame(n uint32, old, page []byte) error {
 	if len(e.record) >= fullRecordSize {
-		if err := e.flush(); err != nil {
+		if err := e.flush(framesVersion); err != nil {
 			return err
 		}
 	}
@@ -106,8 +127,8 @@ func (e *encoder) frame(n uint32, old, page []byte) error {
 	return nil
 }
 
-func (e *encoder) flush() error {
-	sealRecord(e.record, e.offset, e.flags, e.timeMicros, e.pages)
+func (e *encoder) flush(version byte) error {
+	sealRecord(e.record, e.offset, version, e.flags, e.timeMicros, e.pages)
 	_, err := e.w.Write(e.record)
 	e.offset += uint64(len(e.record))
 	e.record, e.flags = e.record[:headerSize], 0

@@ -40,6 +40,19 @@ func (f Frame) Apply(page []byte) {
 	walkRanges(f.Ranges, page)
 }
 
+// Within reports whether the frame changes no byte of its page outside [from, to).
+func (f Frame) Within(from, to uint64) bool {
+	for at, ranges := uint64(0), f.Ranges; len(ranges) > 0; {
+		skip, n := binary.Uvarint(ranges)
+		size, m := binary.Uvarint(ranges[n:])
+		if at += skip; at < from || at+size > to {
+			return false
+		}
+		at, ranges = at+size, ranges[n+m+int(size):]
+	}
+	return !f.Full
+}
+
 // walkRanges reports whether ranges are well formed, and copies them to page unless it is nil.
 func walkRanges(ranges, page []byte) bool {
 	for at := uint64(0); len(ranges) > 0; {

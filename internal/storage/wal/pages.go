@@ -47,6 +47,14 @@ type Interruptible interface {
 	ReadPageUntil(ctx context.Context, n uint32, page []byte) error
 }
 
+// ReadPageUntil reads a page of any view.
+func ReadPageUntil(ctx context.Context, view View, n uint32, page []byte) error {
+	if lazy, ok := view.(Interruptible); ok {
+		return lazy.ReadPageUntil(ctx, n, page)
+	}
+	return view.ReadPage(n, page)
+}
+
 // Changes is what one transaction wrote.
 type Changes interface {
 	// Pages is the size of the database after the transaction.
@@ -55,6 +63,12 @@ type Changes interface {
 	// that the database grew by but that was never written reads as zeros.
 	// The bytes are valid only during the visit.
 	Each(visit func(n uint32, page []byte) error) error
+}
+
+// Noted is Changes that may come with a note: bytes that the WAL keeps with the transaction, and that no page depends on.
+type Noted interface {
+	// Note is nil if there is none.
+	Note() *io.SectionReader
 }
 
 // Hash is a SHA-256 digest.

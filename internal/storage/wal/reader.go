@@ -36,20 +36,18 @@ func NewBytesReader(data []byte, offset uint64) *Reader { return &Reader{data: d
 // Next reads one transaction, and returns io.EOF if there is none. It passes
 // each frame to visit, unless that is nil; the frame's bytes are valid only
 // during the visit. A large transaction may fail after some frames were visited.
-func (r *Reader) Next(visit func(Frame) error) (Transaction, error) {
+func (r *Reader) Next(visit func(Frame) error) (Transaction, error) { return r.NextNoted(nil, visit) }
+
+// NextNoted is Next, and first passes read the transaction's note, unless there is none or read is nil.
+func (r *Reader) NextNoted(read func(committed time.Time, note io.Reader) error, visit func(Frame) error) (Transaction, error) {
 	tx := Transaction{Start: r.offset}
-	var lastPage uint32
-	for {
-		offset := r.offset
-		record, err := r.Record()
-		if err != nil {
-			if offset != tx.Start && errors.Is(err, io.EOF) {
-				err = damaged(offset, "is missing from its transaction")
-			}
-			return Transaction{}, err
-		}
-		flags := record[flagsAt]
-		if (flags&flagFirst != 0) != (offset == tx.Start) || flags > flagFirst|flagCommit {
+	record, err := r.recordOf(tx.Start)
+	if err == nil && record[versionAt] == noteVersion {
+		record, err = r.passNote(record, tx.Start, read)
+	}
+	for lastPage := uint32(0); err == nil; record, err = r.recordOf(tx.Start) {
+		offset := r.offset - uint64(len(record))
+		if record[versionAt] == noteVersion {
 			return Transaction{}, damaged(offset, "is out of place in its transaction")
 		}
 		tx.Pages = binary.LittleEndian.Uint32(record[pagesAt:])
@@ -65,11 +63,33 @@ func (r *Reader) Next(visit func(Frame) error) (Transaction, error) {
 			}
 			at, lastPage = at+size, frame.Page
 		}
-		if flags&flagCommit != 0 {
-			tx.End, tx.Time = r.offset, time.UnixMicro(int64(binary.LittleEndian.Uint64(record[timeAt:])))
+		if record[flagsAt]&flagCommit != 0 {
+			tx.End, tx.Time = r.offset, commitTime(record)
 			return tx, nil
 		}
 	}
+	return Transaction{}, err
+}
+
+// recordOf returns the next record of the transaction that begins at start.
+func (r *Reader) recordOf(start uint64) ([]byte, error) {
+	offset := r.offset
+	record, err := r.Record()
+	if err != nil {
+		if offset != start && errors.Is(err, io.EOF) {
+			err = damaged(offset, "is missing from its transaction")
+		}
+		return nil, err
+	}
+	flags := record[flagsAt]
+	if (flags&flagFirst != 0) != (offset == start) || flags > flagFirst|flagCommit || flags&flagCommit != 0 && record[versionAt] == noteVersion {
+		return nil, damaged(offset, "is out of place in its transaction")
+	}
+	return record, nil
+}
+
+func commitTime(record []byte) time.Time {
+	return time.UnixMicro(int64(binary.LittleEndian.Uint64(record[timeAt:])))
 }
 
 // Record returns the next record whole, once it has passed its checksum, or

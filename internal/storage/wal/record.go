@@ -10,6 +10,7 @@ import (
 //
 //	| CRC-32C 4 | size 4 | version 1 | flags 1 | commit time, unix µs 8 | pages 4 | frames |
 //
+// A transaction's note, if it has one, is in records of its own before the frames.
 // Size counts the whole record. The CRC covers all that follows it, and is
 // seeded with the record's offset, so that sound bytes in the wrong place fail.
 const (
@@ -20,7 +21,9 @@ const (
 	pagesAt    = 18
 	headerSize = 22
 
-	recordVersion = 1
+	// A record of frames has version 1, and one with part of a note version 2.
+	framesVersion = 1
+	noteVersion   = 2
 	flagFirst     = 1
 	flagCommit    = 2
 
@@ -36,9 +39,9 @@ func recordChecksum(record []byte, offset uint64) uint32 {
 }
 
 // sealRecord fills in the header of a record that will lie at offset.
-func sealRecord(record []byte, offset uint64, flags byte, timeMicros int64, pages uint32) {
+func sealRecord(record []byte, offset uint64, version, flags byte, timeMicros int64, pages uint32) {
 	binary.LittleEndian.PutUint32(record[sizeAt:], uint32(len(record)))
-	record[versionAt], record[flagsAt] = recordVersion, flags
+	record[versionAt], record[flagsAt] = version, flags
 	binary.LittleEndian.PutUint64(record[timeAt:], uint64(timeMicros))
 	binary.LittleEndian.PutUint32(record[pagesAt:], pages)
 	binary.LittleEndian.PutUint32(record, recordChecksum(record, offset))
@@ -48,8 +51,8 @@ func verifyRecord(record []byte, offset uint64) error {
 	if binary.LittleEndian.Uint32(record) != recordChecksum(record, offset) {
 		return damaged(offset, "fails its checksum")
 	}
-	if version := record[versionAt]; version != recordVersion {
-		return fmt.Errorf("the WAL record at %d has version %d, but this Covey reads version %d: run a newer Covey", offset, version, recordVersion)
+	if version := record[versionAt]; version != framesVersion && version != noteVersion {
+		return fmt.Errorf("the WAL record at %d has version %d, but this Covey reads up to version %d: run a newer Covey", offset, version, noteVersion)
 	}
 	return nil
 }

@@ -36,6 +36,7 @@ func (s *Store) Rules(object string) engine.Rules {
 	v := s.resolve(object)
 	return engine.Rules{
 		BlockWrites: v.block() != client.BlockNone, MaxBytes: or(v.MaxSizeMB, 0) << 20, BeginImmediate: or(v.Begin, "") == client.BeginImmediate,
+		Capture: or(v.Capture, false),
 	}
 }
 

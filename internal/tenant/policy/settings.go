@@ -89,7 +89,7 @@ func (s *Store) describe(name string, own values) client.Settings {
 	s.shards[prefixShard].Load().prefixesOf(name, func(prefix string, layer values) { add(client.SourcePrefix+prefix, layer) })
 	return client.Settings{
 		Block: v.block(), MaxSizeMB: or(v.MaxSizeMB, 0), MaxCallsPerSec: or(v.MaxCallsPerSec, 0), Protected: or(v.Protected, false),
-		Begin: or(v.Begin, client.BeginDeferred), Labels: labels, Sources: sources,
+		Begin: or(v.Begin, client.BeginDeferred), Capture: or(v.Capture, false), Labels: labels, Sources: sources,
 	}
 }
 

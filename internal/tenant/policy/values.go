@@ -32,13 +32,14 @@ type values struct {
 	Protected      *bool             `json:"protected,omitempty"`
 	Begin          *string           `json:"begin,omitempty"`
 	Labels         map[string]string `json:"labels,omitempty"`
+	Capture        *bool             `json:"capture,omitempty"`
 }
 
 // over fills what v leaves open. It drops the labels, which no call needs.
 func (v values) over(under values) values {
 	return values{
 		Block: cmp.Or(v.Block, under.Block), MaxSizeMB: cmp.Or(v.MaxSizeMB, under.MaxSizeMB), MaxCallsPerSec: cmp.Or(v.MaxCallsPerSec, under.MaxCallsPerSec),
-		Protected: cmp.Or(v.Protected, under.Protected), Begin: cmp.Or(v.Begin, under.Begin),
+		Protected: cmp.Or(v.Protected, under.Protected), Begin: cmp.Or(v.Begin, under.Begin), Capture: cmp.Or(v.Capture, under.Capture),
 	}
 }
 
@@ -46,6 +47,7 @@ func (v values) over(under values) values {
 func (v values) keys() (keys []string) {
 	for key, set := range map[string]bool{
 		"block": v.Block != nil, "max_size_mb": v.MaxSizeMB != nil, "max_calls_per_sec": v.MaxCallsPerSec != nil, "protected": v.Protected != nil, "begin": v.Begin != nil,
+		"capture": v.Capture != nil,
 	} {
 		if set {
 			keys = append(keys, key)
@@ -87,13 +89,13 @@ func (c Change) applyTo(v values) (_ values, err error) {
 		case "max_calls_per_sec":
 			v.MaxCallsPerSec, err = limit(key, raw, maxCallsPerSec)
 		case "protected":
-			if v.Protected = nil; json.Unmarshal(raw, &v.Protected) != nil {
-				err = refuse("protected is true or false, not %s", describe(raw))
-			}
+			v.Protected, err = flag(key, raw)
+		case "capture":
+			v.Capture, err = flag(key, raw)
 		case "labels":
 			v.Labels, err = mergeLabels(v.Labels, raw)
 		default:
-			err = refuse("there is no setting %.40q: there are block, max_size_mb, max_calls_per_sec, protected, begin and labels", key)
+			err = refuse("there is no setting %.40q: there are block, max_size_mb, max_calls_per_sec, protected, begin, capture and labels", key)
 		}
 		if err != nil {
 			return values{}, err
@@ -106,6 +108,13 @@ func word(key string, raw json.RawMessage, words ...string) (value *string, err 
 	if json.Unmarshal(raw, &value) != nil || value != nil && !slices.Contains(words, *value) {
 		last := len(words) - 1
 		return nil, refuse("%s is %s or %s, not %.40q", key, strings.Join(words[:last], ", "), words[last], strings.Trim(string(raw), `"`))
+	}
+	return value, nil
+}
+
+func flag(key string, raw json.RawMessage) (value *bool, err error) {
+	if json.Unmarshal(raw, &value) != nil {
+		return nil, refuse("%s is true or false, not %s", key, describe(raw))
 	}
 	return value, nil
 }

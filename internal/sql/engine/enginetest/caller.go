@@ -30,7 +30,13 @@ func NewCaller(t testing.TB) call.Caller { return NewCallerWith(t, engine.Limits
 
 // NewCallerWith is NewCaller with limits, of which zero fields take their defaults.
 func NewCallerWith(t testing.TB, limits engine.Limits) *Caller {
-	e := engine.New(engine.Options{Node: NodeName, Limits: limits, TempDir: t.TempDir()})
+	return NewCallerOf(t, engine.Options{Limits: limits})
+}
+
+// NewCallerOf is NewCaller with any options but the node and its directory.
+func NewCallerOf(t testing.TB, options engine.Options) *Caller {
+	options.Node, options.TempDir = NodeName, t.TempDir()
+	e := engine.New(options)
 	t.Cleanup(e.Close)
 	return &Caller{engine: e, objects: map[string]object{}}
 }

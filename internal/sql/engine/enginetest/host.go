@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,8 @@ type snapshot struct {
 	blocks []*block
 	pages  uint32
 	length uint64
+	// notes has those of all commits so far.
+	notes [][]byte
 }
 
 func (s *snapshot) page(n uint32) []byte {
@@ -112,7 +115,7 @@ func (h *Host) Commit(changes wal.Changes) (wal.View, engine.Ticket, error) {
 
 // with returns s itself if no byte changes.
 func (s *snapshot) with(changes wal.Changes) (next *snapshot, written []uint32, err error) {
-	next = &snapshot{pages: changes.Pages(), length: s.length + 1}
+	next = &snapshot{pages: changes.Pages(), length: s.length + 1, notes: s.notes}
 	next.blocks = make([]*block, (next.pages+blockPages-1)/blockPages)
 	copy(next.blocks, s.blocks)
 	changed, copied := next.pages != s.pages, -1
@@ -132,6 +135,11 @@ func (s *snapshot) with(changes wal.Changes) (next *snapshot, written []uint32, 
 		next.blocks[copied][(n-1)%blockPages] = bytes.Clone(page)
 		return nil
 	})
+	if noted, ok := changes.(wal.Noted); ok && err == nil && noted.Note() != nil {
+		var note []byte
+		note, err = io.ReadAll(noted.Note())
+		next.notes, changed = append(s.notes, note), true //nolint:gocritic // only the head is ever added to
+	}
 	if !changed {
 		next = s
 	}
@@ -200,6 +208,13 @@ func (h *Host) LastPages() []uint32 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.lastPages
+}
+
+// Notes returns those of the commits up to the head.
+func (h *Host) Notes() [][]byte {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.head.notes
 }
 
 // Waiting counts the calls that wait for a held ticket.

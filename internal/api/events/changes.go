@@ -1,0 +1,138 @@
+package events
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/coveydb/covey/internal/api/hrana"
+	"github.com/coveydb/covey/internal/api/httpx"
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/react/feed"
+	"github.com/coveydb/covey/internal/sql/capture"
+	"github.com/coveydb/covey/internal/tenant/share"
+)
+
+const (
+	// timeLayout has a fixed width, so that times sort as text.
+	timeLayout = "2006-01-02T15:04:05.000000Z"
+	// rowCopies covers a row as it is read, and its JSON, in which a value that has not changed is there twice.
+	rowCopies = 4
+)
+
+type changesRequest struct {
+	after  feed.Position
+	follow bool
+	tables []string
+}
+
+func readChangesRequest(a httpx.Admitted) (r changesRequest, _ error) {
+	query, err := url.ParseQuery(a.R.URL.RawQuery)
+	if err != nil {
+		return r, call.Fail(call.CodeBadRequest, "the query cannot be read: %v", err)
+	}
+	r.follow = true
+	for key, values := range query {
+		switch {
+		case key == "tables":
+			for table := range strings.SplitSeq(strings.Join(values, ","), ",") {
+				if r.tables = append(r.tables, strings.TrimSpace(table)); r.tables[len(r.tables)-1] == "" {
+					return r, call.Fail(call.CodeBadRequest, "tables has an empty name: give names with commas between, or leave it out")
+				}
+			}
+		case key != "after" && key != "follow":
+			return r, call.Fail(call.CodeBadRequest, "there is no parameter %.40q here: this route takes after, follow and tables", key)
+		case len(values) > 1:
+			return r, call.Fail(call.CodeBadRequest, "%s is given more than once", key)
+		case key == "follow":
+			if r.follow, err = strconv.ParseBool(values[0]); err != nil {
+				return r, call.Fail(call.CodeBadRequest, "follow is true or false, not %.40q", values[0])
+			}
+		case values[0] == "":
+			return r, call.Fail(call.CodeBadRequest, "after is empty: give 0 for the oldest change that is kept")
+		}
+	}
+	// A browser that reconnects sends its first URL again.
+	r.after, err = feed.ParsePosition(cmp.Or(strings.TrimSpace(a.R.Header.Get("Last-Event-ID")), query.Get("after"), "0"))
+	return r, err
+}
+
+func (s *Service) changes(a httpx.Admitted) error {
+	request, err := readChangesRequest(a)
+	if err != nil {
+		return err
+	}
+	return s.stream(a, func(ctx context.Context, out *stream) error {
+		rows := s.Memory.Lease(a.Object, a.Memory)
+		defer rows.Release()
+		var held int64
+		shown := false
+		trail := s.Follower.Trail(a.Object, request.after.Mark, feed.Visitor(feed.Options{
+			After: request.after, Tables: request.tables, Append: appendChange,
+			Hold: func(bytes int64) error {
+				lacking := rowCopies*bytes - share.FreeBytes - held
+				held += max(lacking, 0)
+				return rows.Grow(ctx, lacking)
+			},
+			Emit: func(e feed.Event) error {
+				shown = true
+				return sendEvent(out, e)
+			},
+			Pause: func(at feed.Position) error {
+				rows.Release()
+				if held = 0; !s.Captures(a.Object) && (request.follow || !shown) {
+					return call.Fail(call.CodeBadRequest, "the changes of %[1]s are not recorded: turn that on with `covey set %[1]s capture=true`", a.Object)
+				}
+				out.advance(at.String())
+				return cmp.Or(out.allowed(), out.flush())
+			},
+		}))
+		trail.Memory = a.Memory.Lease
+		if request.follow {
+			return trail.Follow(ctx)
+		}
+		return trail.CatchUp(ctx)
+	})
+}
+
+func sendEvent(out *stream, e feed.Event) error {
+	head := append(e.Time.UTC().AppendFormat([]byte(`{"time":"`), timeLayout), '"')
+	if e.Reset {
+		return out.event("reset", e.Position.String(), head, []byte(`,"cause":"`+cmp.Or(e.Cause, "replace")+`"}`))
+	}
+	tail := "]}"
+	if e.More {
+		tail = `],"more":true}`
+	}
+	return out.event("", e.Position.String(), append(head, `,"changes":[`...), e.Changes, []byte(tail))
+}
+
+func appendChange(dst []byte, c *capture.Change) []byte {
+	if len(dst) > 0 {
+		dst = append(dst, ',')
+	}
+	dst = hrana.AppendString(append(dst, `{"table":`...), c.Table)
+	dst = append(append(append(dst, `,"op":"`...), c.Op...), '"')
+	dst = appendRow(append(dst, `,"old":`...), c.Columns, c.Old)
+	dst = appendRow(append(dst, `,"new":`...), c.Columns, c.New)
+	if c.Op == capture.OpSchema {
+		dst = hrana.AppendString(append(dst, `,"sql":`...), c.SQL)
+	}
+	return append(dst, '}')
+}
+
+func appendRow(dst []byte, columns []string, values []*call.Value) []byte {
+	if values == nil {
+		return append(dst, "null"...)
+	}
+	dst = append(dst, '{')
+	for i, value := range values {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = hrana.AppendPlainValue(append(hrana.AppendString(dst, columns[i]), ':'), value)
+	}
+	return append(dst, '}')
+}
