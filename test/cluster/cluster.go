@@ -22,8 +22,13 @@ const patience = 2 * time.Minute
 
 // Build builds the covey binary into dir, with any further flags of `go build`.
 func Build(ctx context.Context, dir string, flags ...string) (binary string, err error) {
+	return BuildPackage(ctx, "github.com/coveydb/covey/cmd/covey", dir, flags...)
+}
+
+// BuildPackage is Build for a main package that adds methods.
+func BuildPackage(ctx context.Context, path, dir string, flags ...string) (binary string, err error) {
 	binary = filepath.Join(dir, "covey")
-	args := append(append([]string{"build", "-o", binary}, flags...), "github.com/coveydb/covey/cmd/covey")
+	args := append(append([]string{"build", "-o", binary}, flags...), path)
 	if out, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
