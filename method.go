@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/method"
@@ -57,8 +58,12 @@ func (m *Method[A, R]) Schedule(tx *Tx, object string, at time.Time, argument A)
 
 // decode is lenient with a scheduled call, which another build may have made.
 func (m *Method[A, R]) decode(encoded []byte, strict bool) (argument A, _ error) {
-	if encoded = bytes.TrimSpace(encoded); len(encoded) == 0 {
+	if encoded = bytes.TrimSpace(bytes.TrimPrefix(encoded, []byte("\ufeff"))); len(encoded) == 0 {
 		return argument, nil
+	}
+	// The decoder would replace what is not.
+	if !utf8.Valid(encoded) {
+		return argument, call.Fail(call.CodeArgsInvalid, "the argument of %s is not UTF-8", m.name)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(encoded))
 	if strict {

@@ -24,7 +24,7 @@ func changesCommand() *cobra.Command {
 		Use:   "changes NAME",
 		Short: "Print an object's changes as JSON lines, and wait for more",
 		Long: `Print each transaction of an object as a line of JSON, in order, and wait for more.
-The object needs capture=true.
+The object needs "covey set NAME capture=true", or a prefix that has it.
 
 With --cursor, the position is kept in a file, and the next run goes on from there. It is
 saved after the lines that it covers, so a run that is killed may print some again.
@@ -32,8 +32,7 @@ saved after the lines that it covers, so a run that is killed may print some aga
 With --prefix in place of NAME, follow every object of that prefix that has capture=true,
 also those that are made later. That takes an admin token. An object whose changes cannot
 be read is named on standard error, and the others go on.`,
-		Example: `  covey set acme capture=true
-  covey changes acme
+		Example: `  covey changes acme
   covey changes acme --after 3-4096 --tables orders,items --follow=false
   covey changes --prefix tenant- --cursor warehouse.cursor | ./load`,
 	})

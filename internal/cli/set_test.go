@@ -50,6 +50,7 @@ max_size_mb        100         prefix ac
 max_calls_per_sec  unlimited   object
 protected          false       default
 begin              deferred    default
+capture            false       default
 label.n            007         object
 label.plan         free        prefix ac
 label.sum          1+1=2       object

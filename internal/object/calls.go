@@ -12,7 +12,10 @@ import (
 
 // Call runs a request. If the residency is ending, the error is engine.NotOwner.
 func (r *Residency) Call(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error) {
-	r.o.called()
+	// A look at the scheduled calls, as by inspect, must not keep the object awake.
+	if ops := request.GetOps(); !request.GetReadOnly() || len(ops) != 1 || !ops[0].GetInvocation().GetOwn() {
+		r.o.called()
+	}
 	if err := r.AwaitPrepared(ctx); err != nil {
 		return nil, err
 	}

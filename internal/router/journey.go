@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -86,6 +87,12 @@ func (j *journey) harmless() bool {
 // repeatable reports whether it may be sent again after a try that may have run (F8).
 func (j *journey) repeatable() bool {
 	return !j.emitted && (j.request.GetIdempotencyKey() != "" || j.harmless())
+}
+
+// suitsReplica reports whether this node's own copy may answer. A method runs on the owner, even if it only reads.
+func (j *journey) suitsReplica() bool {
+	return j.request != nil && j.pinnedTo() == "" && j.harmless() && !j.router.objects.Draining() && !j.router.Policy.Metered(j.name) &&
+		!slices.ContainsFunc(j.request.GetOps(), func(op *call.Op) bool { return op.GetInvocation() != nil })
 }
 
 // pinnedTo is the node that holds the call's session, if it has one.
@@ -200,7 +207,7 @@ func (j *journey) try(ctx context.Context) (*call.Response, error) {
 	if w.Members.Suspects(to) {
 		return nil, fmt.Errorf("node %s does not answer", w.Members.Name(to))
 	}
-	if !j.lookedHere && j.request != nil && j.pinnedTo() == "" && j.harmless() && !j.router.objects.Draining() && !j.router.Policy.Metered(j.name) {
+	if !j.lookedHere && j.suitsReplica() {
 		j.lookedHere = true
 		// NeedsWriter and CopyBehind both mean that the owner can do what this node cannot.
 		began := w.Clock.Now()

@@ -19,7 +19,7 @@ func TestSettingsRoutes(t *testing.T) {
 	f := serve(t, nodetest.New(t, 1, nil).Nodes[0], nil)
 	f.want(`PATCH objects/a {"block": "all"}`, http.StatusNotFound, "no object")
 	f.want("PUT objects/a/import "+dump, http.StatusOK, "")
-	f.want("GET objects/a", http.StatusOK, `"settings":{"block":"none","max_size_mb":0,"max_calls_per_sec":0,"protected":false,"begin":"deferred","labels":{},"sources":{}},"usage":{"calls":0,`)
+	f.want("GET objects/a", http.StatusOK, `"settings":{"block":"none","max_size_mb":0,"max_calls_per_sec":0,"protected":false,"begin":"deferred","capture":false,"labels":{},"sources":{}},"usage":{"calls":0,`)
 	f.want(`PATCH objects/a [1]`, http.StatusBadRequest, "cannot be a JSON array")
 	f.want(`PATCH objects/a?block=all`, http.StatusBadRequest, "no parameter")
 	f.want(`PATCH objects/a {"size": 1}`, http.StatusBadRequest, "no setting")
@@ -71,7 +71,7 @@ func TestProtectedRefusesWhatDestroys(t *testing.T) {
 	f.want("DELETE objects/a", http.StatusOK, "")
 	f.want("DELETE objects/a?purge=true", http.StatusForbidden, "the history of a is protected")
 	must(f.Restore(t.Context(), "a", at))
-	f.want("GET objects/a", http.StatusOK, `"protected":true,"begin":"deferred","labels":{}`)
+	f.want("GET objects/a", http.StatusOK, `"protected":true,"begin":"deferred","capture":false,"labels":{}`)
 }
 
 func TestASecondDeleteDropsWhatTheFirstLeft(t *testing.T) {

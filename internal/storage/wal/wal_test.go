@@ -213,7 +213,7 @@ func TestCheckAcceptsOnlyWholeTransactionsInPlace(t *testing.T) {
 
 func TestANewerRecordIsRefusedByName(t *testing.T) {
 	record := (&history{}).commit(t, filled(1, 1))
-	record[versionAt]++
+	record[versionAt] = noteVersion + 1
 	binary.LittleEndian.PutUint32(record, recordChecksum(record, 0))
 	if _, err := Check(record, 0); err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "newer Covey") {
 		t.Fatalf("got %v", err)

@@ -14,7 +14,7 @@ import (
 func TestEachKeyComesFromTheObjectElseTheLongestPrefix(t *testing.T) {
 	inWorld(t, 1, func(t *testing.T, w *world, m []*member) {
 		n := m[0]
-		w.want("defaults", n.Settings("free-eu-a"), "{none 0 0 false deferred map[] map[]}")
+		w.want("defaults", n.Settings("free-eu-a"), "{none 0 0 false deferred false map[] map[]}")
 		n.set("free-*", `{"block": "writes", "max_size_mb": 10, "max_calls_per_sec": 5, "protected": true, "labels": {"plan": "free", "region": "us"}}`)
 		n.set("free-eu-*", `{"max_size_mb": 20, "labels": {"region": "eu"}}`)
 		n.set("free-eu-a", `{"begin": "immediate", "labels": {"id": "7"}}`)
@@ -22,13 +22,13 @@ func TestEachKeyComesFromTheObjectElseTheLongestPrefix(t *testing.T) {
 		w.want("sources", got.Sources, "map[begin:object block:prefix free- label.id:object label.plan:prefix free- label.region:prefix free-eu- "+
 			"max_calls_per_sec:prefix free- max_size_mb:prefix free-eu- protected:prefix free-]")
 		got.Sources = nil
-		w.want("merged", got, "{writes 20 5 true immediate map[id:7 plan:free region:eu] map[]}")
+		w.want("merged", got, "{writes 20 5 true immediate false map[id:7 plan:free region:eu] map[]}")
 		w.want("rules", n.Rules("free-eu-a"), engine.Rules{BlockWrites: true, MaxBytes: 20 << 20, BeginImmediate: true})
 		w.want("a name shorter than the prefixes", n.Rules("free"), engine.Rules{})
 		w.want("may create", fmt.Sprint(n.MayCreate("free-b"), n.MayCreate("paid-b")), "false true")
 
 		n.set("free-eu-a", `{"block": "none", "max_size_mb": 0, "max_calls_per_sec": 0, "protected": false, "begin": null}`)
-		w.want("overridden", fmt.Sprint(n.Rules("free-eu-a"), n.Metered("free-eu-a"), n.Settings("free-eu-a").Protected), "{false 0 false} false false")
+		w.want("overridden", fmt.Sprint(n.Rules("free-eu-a"), n.Metered("free-eu-a"), n.Settings("free-eu-a").Protected), "{false 0 false false} false false")
 		n.set("free-eu-a", `{"max_size_mb": null, "labels": {"id": null, "plan": "trial"}}`)
 		w.want("unset", fmt.Sprint(n.Settings("free-eu-a").MaxSizeMB, n.Settings("free-eu-a").Labels), "20 map[plan:trial region:eu]")
 
