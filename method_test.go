@@ -69,7 +69,7 @@ func TestTx(t *testing.T) {
 		}, "SQLITE_CONSTRAINT: UNIQUE constraint failed: t.v | 1"},
 		"writes between rows, which are left open": {func(tx *covey.Tx) (any, error) {
 			tx.QueryRow("SELECT 1")
-			rows, err := tx.Query("VALUES (2), (3), (4)") //nolint:rowserrcheck,sqlclosecheck // the point of it
+			rows, err := tx.Query("VALUES (2), (3), (4)")
 			for v := 0; err == nil && v < 3 && rows.Next(); {
 				if err = rows.Scan(&v); err == nil {
 					_, err = tx.Exec("INSERT INTO t(v) VALUES (?)", v)

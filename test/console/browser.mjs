@@ -15,9 +15,11 @@ const browser = await chromium.launch({
 });
 after(() => browser.close());
 
-// Opens a node's console. The test fails on an exception, a breach of the page's
-// policy or a request to another origin.
-export async function open(t, node, fragment, options = {}) {
+// Opens a node's console.
+export const open = (t, node, fragment, options) => visit(t, node, `/console/#/${fragment}`, options);
+
+// Opens a page. The test fails on an exception, a breach of the page's policy or a request to another origin.
+export async function visit(t, origin, path, options = {}) {
   const context = await browser.newContext({ viewport: { width: 1280, height: 900 }, ...options });
   const page = await context.newPage();
   const [faults, urls] = [[], []];
@@ -28,9 +30,9 @@ export async function open(t, node, fragment, options = {}) {
   t.after(async () => {
     await context.close();
     assert.deepEqual(faults, []);
-    assert.deepEqual(urls.filter((url) => new URL(url).origin !== node), []);
+    assert.deepEqual(urls.filter((url) => new URL(url).origin !== origin), []);
   });
-  await page.goto(`${node}/console/#/${fragment}`);
+  await page.goto(origin + path);
   return { page, urls };
 }
 

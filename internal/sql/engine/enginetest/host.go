@@ -138,7 +138,7 @@ func (s *snapshot) with(changes wal.Changes) (next *snapshot, written []uint32, 
 	if noted, ok := changes.(wal.Noted); ok && err == nil && noted.Note() != nil {
 		var note []byte
 		note, err = io.ReadAll(noted.Note())
-		next.notes, changed = append(s.notes, note), true //nolint:gocritic // only the head is ever added to
+		next.notes, changed = append(s.notes, note), true
 	}
 	if !changed {
 		next = s

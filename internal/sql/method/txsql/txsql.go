@@ -59,7 +59,7 @@ func (tx *Tx) Exec(query string, args []any) (sql.Result, error) {
 // Query is that of database/sql.
 func (tx *Tx) Query(query string, args []any) (*sql.Rows, error) {
 	r := tx.result(query, args)
-	rows, err := pool().QueryContext(r.context(), "") //nolint:rowserrcheck // the method's to check
+	rows, err := pool().QueryContext(r.context(), "")
 	if err == nil {
 		tx.keep(r, func() { rows.Close() })
 	}
