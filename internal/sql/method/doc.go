@@ -5,7 +5,7 @@
 // One to the same object is deleted by the transaction that runs it. One to another object is
 // made in attempts, each under a number that is never used again. The target records an
 // attempt's outcome in the transaction that runs it, so a repeated attempt only gets that
-// outcome. The sender keeps the number until it knows it. docs/protocol.md has the rules, C1 to C4.
+// outcome. The sender keeps the number until it knows it. docs/protocol.md has the rules, C1 to C5.
 //
 // The types, in reading order:
 //
