@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"math/rand/v2"
 	"net/http"
 
 	"github.com/coveydb/covey/internal/call"
@@ -36,7 +37,8 @@ func (o *Object) Watch(ctx context.Context, query string, args ...any) iter.Seq2
 			}
 			return err
 		}
-		err = o.client.keepStreaming(ctx, o.client.route(o.hash), func() adminRequest { return request }, func(stream io.Reader) error {
+		// Not the owner first, as for a call: one object's watchers could take all of its connections.
+		err = o.client.keepStreaming(ctx, rand.IntN(len(o.client.nodes)), func() adminRequest { return request }, func(stream io.Reader) error {
 			if err := readEvents(stream, take); err != nil {
 				return err
 			}

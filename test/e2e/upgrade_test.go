@@ -112,6 +112,12 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	step(n1, s.Binary)
 	// A node of the release knows nothing of levels, and any node may answer first.
 	s.wantCommand(0, []string{"status", "--url", n1.URL}, "Format level 1.", "waits for the upgrade of n2, n3")
+	// The release passes over a method without a word, which must not count as a success.
+	for _, n := range s.Nodes {
+		if err := s.driverAt(n).Object("driven").Call(t.Context(), "m", nil, nil); client.ErrorCode(err) != client.CodeMethodNotFound {
+			t.Errorf("a method through %s: %v", n.Name, err)
+		}
+	}
 	step(n2, s.Binary, holdLevel)
 	step(n3, s.Binary, holdLevel)
 	s.wantCommand(0, []string{"status"}, "Format level 1.", "held by --max-format-level on n2, n3")

@@ -165,6 +165,9 @@ func TestWhatNoCommitDescribesIsAReset(test *testing.T) {
 	t.check(err)
 	t.exec("a", "INSERT INTO t VALUES (3)")
 	t.equal(brief(next(), next()), "import 3")
+	_, err = t.admin.Import(t.ctx, t.prefix+"b", strings.NewReader("v\n8\n9\n"), client.ImportOptions{Table: "t"})
+	t.check(err)
+	t.equal(brief(t.changes("b", client.ChangesOptions{})...), "fork 8+9")
 
 	t.set("a", client.SettingValues{Capture: new(false)})
 	t.exec("a", "INSERT INTO t VALUES (4); INSERT INTO t VALUES (5)")

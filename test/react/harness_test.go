@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 	case withoutMethods:
 		covey.Main()
 	default:
-		shared = startSite()
+		shared = startSite("")
 		defer shared.close()
 		m.Run()
 	}
@@ -50,9 +50,9 @@ type site struct {
 	driver *client.Client
 }
 
-func startSite(env ...string) *site {
+func startSite(token string, env ...string) *site {
 	c := must(cluster.Start(context.Background(), cluster.Options{
-		Binary: must(os.Executable()), Dir: must(os.MkdirTemp("", "covey-react")), Nodes: 3,
+		Binary: must(os.Executable()), Dir: must(os.MkdirTemp("", "covey-react")), Nodes: 3, Token: token,
 		Env: append([]string{withMethods, "OBJECT_IDLE_SECS=1", "NODE_TTL_SECS=3", "LIMIT_CALL_TRIES=2"}, env...),
 	}))
 	return &site{c, must(c.Client())}
@@ -83,7 +83,7 @@ func newTenants(t *testing.T) *tenants {
 // newCluster is for a test that breaks nodes, or needs other settings.
 func newCluster(t *testing.T, env ...string) *tenants {
 	t.Parallel()
-	s := startSite(env...)
+	s := startSite("", env...)
 	t.Cleanup(s.close)
 	return s.tenants(t)
 }

@@ -54,6 +54,9 @@ func TestAQueryRunsOnceForAllAndOnlyWhenTouched(test *testing.T) {
 	t := newCluster(test, "OBJECT_IDLE_SECS=300")
 	t.exec("a", "CREATE TABLE watched(v); CREATE TABLE other(v)")
 	const query = "SELECT count(*) || ' ' || random() FROM watched"
+	oneNode := must(t.Client(t.Nodes[1]))
+	t.Cleanup(func() { oneNode.Close() })
+	t.site = &site{t.Cluster, oneNode}
 	first, second, others := t.watch("a", query), t.watch("a", query), t.watch("a", "SELECT count(*) FROM other")
 	t.equal(second(), first())
 	t.equal(others(), "0")

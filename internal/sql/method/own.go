@@ -67,11 +67,7 @@ func Returned(response *call.Response, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := response.GetResults()[0]
-	if f := result.GetFailure(); f != nil {
-		return nil, f
-	}
-	return result.GetReturned(), nil
+	return response.GetResults()[0].MethodOutcome()
 }
 
 // onCalls returns the values of a statement's rows, one after the other.
