@@ -16,11 +16,16 @@ type runner struct {
 	overHTTP   bool
 }
 
-func (b *bench) throughDriver(ctx context.Context) error {
-	return b.compare(ctx, runner{run: func(ctx context.Context, s system, w workload, dbs []string, d time.Duration) (sample, error) {
-		return w.drive(ctx, s, dbs, d)
-	}})
+var driverRunner = runner{run: func(ctx context.Context, s system, w workload, dbs []string, d time.Duration) (sample, error) {
+	return w.drive(ctx, s, dbs, d)
+}}
+
+// profiler is a system whose servers are Covey's nodes.
+type profiler interface {
+	profile(ctx context.Context, dir, name string, d time.Duration) func()
 }
+
+func (b *bench) throughDriver(ctx context.Context) error { return b.compare(ctx, driverRunner) }
 
 func (b *bench) throughHTTP(ctx context.Context) error {
 	return b.compare(ctx, runner{overHTTP: true, unanswered: manyClients, run: func(ctx context.Context, s system, w workload, dbs []string, d time.Duration) (sample, error) {
@@ -37,7 +42,7 @@ func (b *bench) compare(ctx context.Context, r runner) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("| workload | Covey | CPU µs (servers') | %s | CPU µs (servers') | ratio of rates | calm pairs |\n| --- | --- | ---: | --- | ---: | --- | --- |\n", rival)
+	printPairsHeader("Covey", rival)
 	for _, w := range workloads {
 		if !slices.Contains(b.workloads, w.name) || r.overHTTP && w.driverOnly() {
 			continue
@@ -139,7 +144,7 @@ func (c *contest) round(ctx context.Context, system int, profiled bool) (r round
 	if c.rounds++; c.workload.kind == creates {
 		dbs = databaseNames(fmt.Sprintf("%s_%d", c.workload.name, c.rounds), creations)
 	}
-	if covey, ok := s.(*covey); ok && profiled {
+	if covey, ok := s.(profiler); ok && profiled {
 		defer covey.profile(ctx, c.bench.profiles, c.workload.name, c.bench.duration)()
 	}
 	before, err := readCPU(s.processes())

@@ -147,6 +147,15 @@ func (c *covey) metric(ctx context.Context, name string) (sum float64, err error
 	return sum, nil
 }
 
+func (c *covey) readMetrics(ctx context.Context, into map[string]*float64) (err error) {
+	for name, sum := range into {
+		if *sum, err = c.metric(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (c *covey) awaitZero(ctx context.Context, metric string) error {
 	const leastPause, longestPause = 200 * time.Millisecond, 2 * time.Second
 	pause := leastPause

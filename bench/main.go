@@ -21,18 +21,20 @@ import (
 
 // bench is one run of the command.
 type bench struct {
-	dir, binary  string
-	rounds       int
-	duration     time.Duration
-	day          time.Duration
-	workloads    []string
-	alone, quick bool
-	against      string
-	profiles     string
-	cases        []tenantCase
-	tenantNodes  int
-	manyObjects  int
-	fleetOptions fleetOptions
+	dir, binary    string
+	rounds         int
+	duration       time.Duration
+	day            time.Duration
+	workloads      []string
+	alone, quick   bool
+	against        string
+	profiles       string
+	cases          []tenantCase
+	tenantNodes    int
+	manyObjects    int
+	fleetOptions   fleetOptions
+	watcherOptions watcherOptions
+	timerOptions   timerOptions
 	// latency is that of an S3 bucket. With nil, the bucket is a directory.
 	latency *time.Duration
 }
@@ -61,10 +63,15 @@ var parts = []part{
 	{"fleet", (*bench).fleet},
 	{"many", (*bench).many},
 	{"vectors", (*bench).vectors},
+	{"capture", (*bench).capture},
+	{"follow", (*bench).follow},
+	{"watchers", (*bench).watchers},
+	{"method", (*bench).method},
+	{"timers", (*bench).timers},
 }
 
 // onRequest are the parts that run only if --parts names them.
-var onRequest = []string{"fleet", "many", "vectors"}
+var onRequest = []string{"fleet", "many", "vectors", "capture", "follow", "watchers", "method", "timers"}
 
 var quickFlags = []string{"--parts=driver,http", "--workloads=W1,W2,W3,R1,C1", "--rounds=3", "--duration=1s"}
 
@@ -84,6 +91,8 @@ func run() error {
 	usual := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(onRequest, name) })
 	only := flag.String("parts", strings.Join(usual, ","), "the parts to run; there are also "+strings.Join(onRequest, ", "))
 	b.fleetOptions.addFlags()
+	b.watcherOptions.addFlags()
+	b.timerOptions.addFlags()
 	workloads := flag.String("workloads", "W1,W2,W3,R1,C1,M1", "the workloads of the parts driver and http")
 	cases := flag.String("loads", "", "the cases of the part tenants, with commas between; by default all of "+caseNames(tenantCases()))
 	flag.IntVar(&b.tenantNodes, "tenant-nodes", 1, "the nodes of the part tenants: 1, or 3 to send the load to a replica too")
@@ -94,8 +103,8 @@ func run() error {
 	flag.StringVar(&b.against, "against", "", "another covey to compare with, in place of PostgreSQL")
 	flag.DurationVar(&b.day, "day", 5*time.Minute, "the real length of the virtual day of the part month")
 	flag.BoolVar(&b.alone, "alone", false, "leave PostgreSQL and etcd out")
-	flag.StringVar(&b.profiles, "profiles", "", "a directory for each node's CPU profile of each workload, and heap profile of each case of the part tenants")
-	flag.StringVar(&b.binary, "binary", "", "a covey to measure, in place of a fresh build")
+	flag.StringVar(&b.profiles, "profiles", "", "a directory for each node's CPU profile of each workload, and heap profile of each case of the parts tenants and watchers")
+	flag.StringVar(&b.binary, "binary", "", "a covey to measure, in place of a fresh build; the parts method and timers always build their own")
 	flag.Func("bucket-latency", "use an S3 bucket in this process, and delay each request by this `duration`", b.parseLatency)
 	flag.Parse()
 	if b.quick {
@@ -123,7 +132,7 @@ func run() error {
 	if b.tenantNodes != 1 && b.tenantNodes != 3 {
 		return errors.New("--tenant-nodes must be 1 or 3")
 	}
-	err := b.fleetOptions.check()
+	err := errors.Join(b.fleetOptions.check(), b.watcherOptions.check(), b.timerOptions.check())
 	if err != nil {
 		return err
 	}

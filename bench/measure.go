@@ -76,6 +76,10 @@ func median[T cmp.Ordered](values []T) T { return quantile(values, 0.5) }
 
 func ms(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1000) }
 
+func percentiles(values []time.Duration) string {
+	return fmt.Sprintf("p50 %s, p99 %s", ms(median(values)), ms(quantile(values, 0.99)))
+}
+
 func spread(values []time.Duration) string {
 	return fmt.Sprintf("%s (%s to %s)", ms(median(values)), ms(slices.Min(values)), ms(slices.Max(values)))
 }

@@ -56,16 +56,32 @@ func (all pairs) describe(system int) string {
 		perOperation(cpuTime.total), perOperation(func(c cpuTime) time.Duration { return c.servers }))
 }
 
+func printPairsHeader(first, second string) {
+	fmt.Printf("| workload | %s | CPU µs (servers') | %s | CPU µs (servers') | ratio of rates | calm pairs |\n| --- | --- | ---: | --- | ---: | --- | --- |\n", first, second)
+}
+
+// kept is the calm pairs, or all if none was.
+func (all pairs) kept() pairs {
+	if calm := all.calm(); len(calm) > 0 {
+		return calm
+	}
+	return all
+}
+
+func (all pairs) ratios() []float64 {
+	return figures(all, func(p pair) float64 { return p[0].rate / p[1].rate })
+}
+
 // row is the cells of a table's row after the first. With no calm pair it shows the others, and says so.
 func (all pairs) row() string {
-	kept := all.calm()
-	count := fmt.Sprintf("%d of %d", len(kept), len(all))
-	if len(kept) == 0 {
-		kept, count = all, count+": DO NOT TRUST"
+	kept, calm := all.kept(), len(all.calm())
+	count := fmt.Sprintf("%d of %d", calm, len(all))
+	if calm == 0 {
+		count += ": DO NOT TRUST"
 	}
 	if len(kept[0]) == 1 {
 		return fmt.Sprintf("%s | | | | %s", kept.describe(0), count)
 	}
-	ratios := figures(kept, func(p pair) float64 { return p[0].rate / p[1].rate })
+	ratios := kept.ratios()
 	return fmt.Sprintf("%s | %s | %.2f (%.2f to %.2f) | %s", kept.describe(0), kept.describe(1), median(ratios), slices.Min(ratios), slices.Max(ratios), count)
 }

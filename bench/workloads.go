@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
@@ -64,6 +65,10 @@ var workloads = []workload{
 	{"R1", "64 clients, point reads", manyClients, 1, reads},
 	{"C1", "a new database and its first row", 1, 0, creates},
 	{"M1", "64 clients, 10,000 databases, reads and transactions", manyClients, mixedObjects, mixes},
+}
+
+func workloadNamed(name string) workload {
+	return workloads[slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })]
 }
 
 func (w workload) driverOnly() bool { return w.kind == creates || w.kind == mixes }
