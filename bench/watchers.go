@@ -22,7 +22,7 @@ type watcherOptions struct {
 
 func (o *watcherOptions) addFlags() {
 	flag.IntVar(&o.count, "watchers", 10_000, "the watchers of the part watchers")
-	flag.DurationVar(&o.quiet, "watcher-quiet", quietTime, "how long the part watchers waits before each look at the memory")
+	flag.DurationVar(&o.quiet, "watcher-quiet", 30*time.Second, "how long the part watchers waits for memory to be returned, once SQLite's connections have closed")
 }
 
 func (o watcherOptions) check() error {
@@ -105,7 +105,8 @@ type restingCost struct{ resident, heap, stacks, connections, cores float64 }
 
 // atRest collects garbage before the wait, which lets the runtime return it, and after, to count the live heap.
 func (c *covey) atRest(ctx context.Context, quiet time.Duration) (cost restingCost, _ error) {
-	if err := c.collectGarbage(ctx); err != nil {
+	// Idle SQLite connections close after half a minute, and until then outweigh the watchers.
+	if err := errors.Join(c.awaitZero(ctx, "covey_sqlite_connections"), c.collectGarbage(ctx)); err != nil {
 		return cost, err
 	}
 	clock.Sleep(ctx, clock.Real, quiet/2)
