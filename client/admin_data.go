@@ -36,7 +36,7 @@ func (a Admin) Snapshot(ctx context.Context, name string, options ExportOptions)
 	if !options.At.IsZero() {
 		request.query.Set("at", stamp(options.At))
 	}
-	response, err := a.send(ctx, request)
+	response, err := a.send(ctx, request) //nolint:bodyclose // the caller closes it
 	if err != nil {
 		return Snapshot{}, err
 	}

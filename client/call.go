@@ -21,11 +21,14 @@ func (o *Object) Call(ctx context.Context, method string, argument, result any) 
 	if err := o.send(ctx, &x); err != nil {
 		return err
 	}
-	returned, err := resultAt(x.reply.GetResponse().GetResults(), 0).MethodOutcome()
-	if err != nil || result == nil {
-		return public(err)
+	answer := resultAt(x.reply.GetResponse().GetResults(), 0)
+	switch {
+	case answer.Failure != nil:
+		return public(answer.Failure)
+	case result == nil:
+		return nil
 	}
-	if err := json.Unmarshal(returned, result); err != nil {
+	if err := json.Unmarshal(answer.Returned, result); err != nil {
 		return fmt.Errorf("%s has run, but its result does not fit: %w", method, err)
 	}
 	return nil

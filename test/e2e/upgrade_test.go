@@ -112,9 +112,9 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	step(n1, s.Binary)
 	// A node of the release knows nothing of levels, and any node may answer first.
 	s.wantCommand(0, []string{"status", "--url", n1.URL}, "Format level 1.", "waits for the upgrade of n2, n3")
-	// The release passes over a method without a word, which must not count as a success.
+	// An owner of the release refuses a method, and does not pass over it.
 	for _, n := range s.Nodes {
-		if err := s.driverAt(n).Object("driven").Call(t.Context(), "m", nil, nil); client.ErrorCode(err) != client.CodeMethodNotFound {
+		if err := s.driverAt(n).Object("driven").Call(t.Context(), "m", nil, nil); client.ErrorCode(err) != client.CodeBadRequest {
 			t.Errorf("a method through %s: %v", n.Name, err)
 		}
 	}

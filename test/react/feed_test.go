@@ -88,7 +88,7 @@ func TestTheFeedOverHTTP(test *testing.T) {
 func TestAFollowerOutlivesSealsAndTakeovers(test *testing.T) {
 	t := newCluster(test)
 	t.exec("a", "CREATE TABLE t(v)")
-	next, watch := pull(t, t.object("a").Changes(t.ctx, client.ChangesOptions{})), t.watch("a", "SELECT count(*) FROM t")
+	next, watch := pull(t, t.object("a").Changes(t.ctx, client.ChangesOptions{})), t.watch("SELECT count(*) FROM t")
 	t.equal(brief(next())+" "+watch(), "schema 0")
 	insert := func(v int) {
 		t.Helper()

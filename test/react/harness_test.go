@@ -169,7 +169,8 @@ func (t *tenants) http(method, path, body string, headers ...string) string {
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response := must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	t.check(err)
 	defer response.Body.Close()
 	return fmt.Sprint(response.StatusCode, " ", strings.TrimSpace(string(must(io.ReadAll(response.Body)))))
 }

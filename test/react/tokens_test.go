@@ -32,7 +32,7 @@ func TestTokensApplyAsForSQL(test *testing.T) {
 	for _, c := range []struct{ token, want string }{
 		{"", "[UNAUTHORIZED UNAUTHORIZED UNAUTHORIZED UNAUTHORIZED UNAUTHORIZED UNAUTHORIZED]"},
 		{token("--object", "other"), "[FORBIDDEN FORBIDDEN FORBIDDEN FORBIDDEN FORBIDDEN FORBIDDEN]"},
-		{token("--object", name, "--read-only"), "[  SQLITE_READONLY SQLITE_READONLY FORBIDDEN FORBIDDEN]"},
+		{token("--object", name, "--read-only"), "[  FORBIDDEN FORBIDDEN FORBIDDEN FORBIDDEN]"},
 		{token("--prefix", t.prefix), "[    FORBIDDEN FORBIDDEN]"},
 	} {
 		var codes []string

@@ -9,9 +9,9 @@ import (
 	"github.com/coveydb/covey/client"
 )
 
-// watch gives the first column of each result.
-func (t *tenants) watch(name, sql string, args ...any) func() string {
-	next := pull(t, t.object(name).Watch(t.ctx, sql, args...))
+// watch gives the first column of each result on the object a.
+func (t *tenants) watch(sql string, args ...any) func() string {
+	next := pull(t, t.object("a").Watch(t.ctx, sql, args...))
 	return func() string {
 		t.Helper()
 		var values []string
@@ -28,7 +28,7 @@ func TestAWatcherIsShownEachChangeOfItsResult(test *testing.T) {
 	t := newTenants(test)
 	t.exec("a", "CREATE TABLE t(v); CREATE VIEW big AS SELECT v FROM t WHERE v > 10")
 	t.set("a", client.SettingValues{Capture: new(false)})
-	next := t.watch("a", "SELECT v FROM big WHERE v < ?", 100)
+	next := t.watch("SELECT v FROM big WHERE v < ?", 100)
 	t.equal(next(), "")
 	t.exec("a", "INSERT INTO t VALUES (1); BEGIN; INSERT INTO t VALUES (50); ROLLBACK; INSERT INTO t VALUES (11)")
 	t.equal(next(), "11")
@@ -57,7 +57,7 @@ func TestAQueryRunsOnceForAllAndOnlyWhenTouched(test *testing.T) {
 	oneNode := must(t.Client(t.Nodes[1]))
 	t.Cleanup(func() { oneNode.Close() })
 	t.site = &site{t.Cluster, oneNode}
-	first, second, others := t.watch("a", query), t.watch("a", query), t.watch("a", "SELECT count(*) FROM other")
+	first, second, others := t.watch(query), t.watch(query), t.watch("SELECT count(*) FROM other")
 	t.equal(second(), first())
 	t.equal(others(), "0")
 	for i := range 5 {

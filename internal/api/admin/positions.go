@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/tenant/follow"
 )
@@ -51,8 +52,11 @@ func (h *handler) positions(w http.ResponseWriter, r *http.Request, prefix strin
 		if told = now; len(moved) > 0 || time.Since(lines.last) > positionsHeartbeat {
 			lines.write(positionsLine{moved})
 		}
-		if !clock.Sleep(ctx, clock.Real, positionsInterval) || h.Cluster.Ready() != nil {
+		if !clock.Sleep(ctx, clock.Real, positionsInterval) {
 			return nil, nil
+		}
+		if err := h.Cluster.Ready(); err != nil {
+			return lines.end(nil, call.Fail(call.CodeUnavailable, "%v", err))
 		}
 	}
 }

@@ -76,7 +76,7 @@ func hasRealAffinity(declaredType string) bool {
 	has := func(parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToUpper(declaredType), part) })
 	}
-	return has("REAL", "FLOA", "DOUB") && !has("INT", "CHAR", "CLOB", "TEXT", "BLOB")
+	return has("REAL", "FLOA", "DOUB") && !has("INT", "CHAR", "CLOB", "TEXT", "BLOB") //nolint:misspell // SQLite's rule
 }
 
 // shadowed names the virtual table that keeps its data in a table, if one does.

@@ -67,7 +67,11 @@ func Returned(response *call.Response, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return response.GetResults()[0].MethodOutcome()
+	result := response.GetResults()[0]
+	if f := result.GetFailure(); f != nil {
+		return nil, f
+	}
+	return result.GetReturned(), nil
 }
 
 // onCalls returns the values of a statement's rows, one after the other.
