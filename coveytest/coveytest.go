@@ -42,7 +42,7 @@ func New(t testing.TB, methods ...covey.AnyMethod) *Cluster {
 		t.Fatal(err)
 	}
 	c := &Cluster{t: t, library: library, now: time.Now().Truncate(time.Second), senders: map[string]bool{}}
-	library.Now, library.Scheduled = c.Now, func(object string, _ time.Time) {
+	library.Now, library.Scheduled = c.Now, func(object, _ string, _ time.Time) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.senders[object] = true

@@ -37,7 +37,8 @@ func (s *shipper) setAlarm(sealed wal.Snapshot) error {
 		return err
 	}
 	defer view.Release()
-	if !o.packed() || !engine.MayHaveCalls(r.ctx, view) {
+	// Whatever the level: this node may not have heard of its rise.
+	if !engine.MayHaveCalls(r.ctx, view) {
 		return nil
 	}
 	content := o.OpenSQL(o.name, sealedHost{o, sealed})

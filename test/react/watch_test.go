@@ -38,6 +38,11 @@ func TestAWatcherIsShownEachChangeOfItsResult(test *testing.T) {
 	t.check(err)
 	t.equal(next(), "7")
 
+	pages := t.watch("SELECT page_count > 20 FROM pragma_page_count")
+	t.equal(pages(), "0")
+	t.exec("a", "INSERT INTO big VALUES (zeroblob(100000))")
+	t.equal(pages(), "1")
+
 	t.contains(t.http(http.MethodPost, "a/watch", `{"sql": "DELETE FROM big"}`), `400 {"message":"only a SELECT can be watched`)
 	t.contains(t.http(http.MethodPost, "a/watch", `{"sql": "SELECT * FROM absent"}`), `400 {"message":"no such table: absent`)
 	for _, err := range t.object("a").Watch(t.ctx, "SELECT v FROM big") {

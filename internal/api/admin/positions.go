@@ -6,6 +6,7 @@ import (
 
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
+	"github.com/coveydb/covey/internal/many/catalog"
 	"github.com/coveydb/covey/internal/tenant/follow"
 )
 
@@ -21,13 +22,26 @@ type positionsLine struct {
 	Positions map[string]string `json:"positions"`
 }
 
+// reach is how far an object's feed goes. If that is unsure, as of an orphan, it is no position that a reader can have.
+type reach struct {
+	mark   follow.Mark
+	unsure bool
+}
+
+func (r reach) String() string {
+	if r.unsure {
+		return r.mark.String() + "+"
+	}
+	return r.mark.String()
+}
+
 // positions is made from the catalog, and so costs no request for an object that has not changed.
 func (h *handler) positions(w http.ResponseWriter, r *http.Request, prefix string) (any, error) {
 	if err := readQuery(r).done(); err != nil {
 		return nil, err
 	}
 	ctx, lines := r.Context(), progressLines{w: w}
-	for told := (map[string]follow.Mark{}); ; {
+	for told := (map[string]reach{}); ; {
 		entries, err := h.Catalog.Entries(ctx, prefix)
 		if err == nil {
 			err = h.admit(r)
@@ -35,15 +49,15 @@ func (h *handler) positions(w http.ResponseWriter, r *http.Request, prefix strin
 		if err != nil {
 			return lines.end(nil, err)
 		}
-		now, moved := make(map[string]follow.Mark, len(told)), map[string]string{}
+		now, moved := make(map[string]reach, len(told)), map[string]string{}
 		for _, e := range entries {
 			if !h.Policy.Rules(e.Name).Capture {
 				continue
 			}
-			if mark, known := told[e.Name]; !known || mark != e.Released {
-				moved[e.Name] = e.Released.String()
+			now[e.Name] = reach{e.Released, e.State != catalog.Resident && e.State != catalog.Sealed}
+			if last, known := told[e.Name]; !known || last != now[e.Name] {
+				moved[e.Name] = now[e.Name].String()
 			}
-			now[e.Name] = e.Released
 			delete(told, e.Name)
 		}
 		for name := range told {

@@ -152,6 +152,10 @@ func (q *query) run() (result []byte, read []uint32, _ error) {
 	if f := answer.GetFailure(); f != nil {
 		return nil, nil, f
 	}
+	// It may show the counts of pages, whose changes are passed over.
+	if bytes.Contains(bytes.ToLower(q.statement.GetSql()), []byte("pragma_")) {
+		read = nil
+	}
 	// Its JSON is seldom larger than what it is made of.
 	if err := q.memory.Charge(response.MemoryBytes()); err != nil {
 		return nil, nil, err

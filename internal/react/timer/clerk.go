@@ -71,6 +71,15 @@ func (c *clerk) expect(due time.Time) {
 	c.expectLocked(due)
 }
 
+// expectFor spares a look while the target is being called, since one follows that anyway.
+func (c *clerk) expectFor(target string, due time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.busy[target] {
+		c.expectLocked(due)
+	}
+}
+
 func (c *clerk) expectLocked(due time.Time) {
 	if !due.IsZero() && (c.next.IsZero() || due.Before(c.next)) {
 		c.next = due.Round(0)

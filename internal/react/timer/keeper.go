@@ -83,6 +83,10 @@ func (k *keeper) run(ctx context.Context) {
 				})
 			})
 		} else {
+			// The new keeper may have listed before this node, or those that told it, knew of the change.
+			if len(k.held)+len(n.Added) > 0 || n.Missed || !k.owesListing {
+				k.s.teller.post(news{Missed: true})
+			}
 			k.held, k.horizon, k.owesListing = map[string]*heldAlarm{}, nil, true
 		}
 		if clock.Sleep(ctx, clock.Real, step) {

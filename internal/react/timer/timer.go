@@ -107,11 +107,11 @@ func (s *Service) Inherited(r *object.Residency) {
 	s.whenJoined(func() { s.clerkOf(r).expect(time.Now()) })
 }
 
-func (s *Service) scheduled(name string, due time.Time) {
+func (s *Service) scheduled(name, target string, due time.Time) {
 	s.whenJoined(func() {
 		// With none, the residency has ended: its seal, or its heir, finds the call.
 		if r := s.node.Objects().Residency(name); r != nil {
-			s.clerkOf(r).expect(due)
+			s.clerkOf(r).expectFor(target, due)
 		}
 	})
 }

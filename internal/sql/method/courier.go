@@ -58,7 +58,7 @@ func (c *Courier) Make(ctx context.Context, taken []Call) error {
 				unreachable = err
 			}
 		default:
-			if o.Error, o.Failures = errorText(err), made.Failures+1; o.Failures < c.Tries {
+			if o.Error, o.Failures = errorText(err), made.Failures+1; o.Failures < c.Tries && !call.HasCode(err, codeRestored) {
 				o.Due = now.Add(min(firstBackoff<<min(made.Failures, 20), lastBackoff))
 			}
 		}
@@ -81,7 +81,8 @@ func (c *Courier) try(ctx context.Context, made Call) (refused bool, _ error) {
 	}
 	d := delivery{Sender: c.Object, Attempt: made.Attempt, Floor: made.Floor, Method: made.Method, Argument: made.Argument}
 	recorded, err := deliver.call(ctx, c.Cluster, made.Target, d)
-	if err != nil && !Waits(err) {
+	// A missing method may be missing for long, and an attempt with no outcome keeps the target from forgetting later ones.
+	if err != nil && (!Waits(err) || call.HasCode(err, call.CodeNoMethod)) {
 		// Until the target has this, a late copy of the attempt could yet succeed.
 		d.Refusal, d.Argument = errorText(err), nil
 		var unrecorded error

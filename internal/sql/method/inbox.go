@@ -2,6 +2,12 @@ package method
 
 // A row of the inbox is the outcome of one attempt or, with floor, says that the sender has done with it and with all before.
 
+// codeRestored is that of a call which is set aside at once, since only an operator can tell whether it was made.
+const codeRestored = "RESTORED"
+
+// mayHaveBeenMade also answers an attempt below the floor. Only a restore can have brought back one that its sender still asks about.
+const mayHaveBeenMade = codeRestored + ": a restore has brought this call back, and cannot tell whether it was made"
+
 type delivery struct {
 	Sender   string  `json:"sender"`
 	Attempt  attempt `json:"attempt"`
@@ -14,8 +20,8 @@ type delivery struct {
 
 // deliver returns the attempt's one outcome: its error, or nothing.
 var deliver = own[delivery, string]{name: "deliver"}.runs(func(tx *Tx, d delivery) (string, error) {
-	known, err := tx.onInbox("SELECT iif(floor, 'INTERNAL: the attempt was over', error) FROM "+inbox+
-		" WHERE sender = ?1 AND (epoch, attempt) >= (?2, ?3) AND (floor OR (epoch, attempt) = (?2, ?3)) ORDER BY epoch, attempt LIMIT 1", d.Sender, d.Attempt.Epoch, d.Attempt.Number)
+	known, err := tx.onInbox("SELECT iif(floor, ?4, error) FROM "+inbox+
+		" WHERE sender = ?1 AND (epoch, attempt) >= (?2, ?3) AND (floor OR (epoch, attempt) = (?2, ?3)) ORDER BY epoch, attempt LIMIT 1", d.Sender, d.Attempt.Epoch, d.Attempt.Number, mayHaveBeenMade)
 	if err != nil {
 		return "", err
 	}

@@ -42,8 +42,8 @@ type Library struct {
 	// Level, Now and Scheduled may be set before the first call.
 	Level *format.Current
 	Now   func() time.Time
-	// Scheduled is told, within the transaction, that an object may have a call due at a time. It must not wait.
-	Scheduled func(object string, due time.Time)
+	// Scheduled is told, within the transaction, that an object may have a call due at a time. The target may be empty. It must not wait.
+	Scheduled func(object, target string, due time.Time)
 
 	methods map[string]Definition
 	// attempts numbers those of all objects. With an epoch, which only one process ever has, a number is unique.
@@ -52,7 +52,7 @@ type Library struct {
 
 // NewLibrary refuses a name that is not valid, or is given twice.
 func NewLibrary(methods ...Any) (*Library, error) {
-	l := &Library{Level: format.At(format.Newest), Now: time.Now, Scheduled: func(string, time.Time) {}, methods: map[string]Definition{}}
+	l := &Library{Level: format.At(format.Newest), Now: time.Now, Scheduled: func(string, string, time.Time) {}, methods: map[string]Definition{}}
 	for _, m := range methods {
 		d := m.definition()
 		if err := CheckName(d.Name); err != nil {

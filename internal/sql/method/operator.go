@@ -58,7 +58,7 @@ var obey = own[Order, int]{name: "order"}.runs(func(tx *Tx, o Order) (int, error
 	// Not before its time.
 	retried, err := tx.onCalls("UPDATE "+calls+" SET failures = 0, due = max(at, ?2)"+where, o.ID, tx.Now().UnixMicro())
 	if len(retried) > 0 {
-		tx.library.Scheduled(tx.Object(), tx.Now())
+		tx.library.Scheduled(tx.Object(), "", tx.Now())
 	}
 	return len(retried), err
 })

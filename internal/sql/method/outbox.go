@@ -11,7 +11,9 @@ import (
 // A row of the calls has no due once it is set aside, and an epoch and an attempt while the outcome of that is not known.
 
 const (
-	maxTakenCalls = 32
+	maxTakenCalls, maxTakenBytes = 32, 256 << 10
+	// backlogPause is when to look for other targets' calls behind a backlog, which takes a pass over it. A quick target has had its next turn by then.
+	backlogPause  = 100 * time.Millisecond
 	maxErrorBytes = 1 << 10
 )
 
@@ -43,7 +45,7 @@ type taking struct {
 // Due is what an object has to do.
 type Due struct {
 	Calls []Call `json:"calls"`
-	// Next is when the first call to any other target is due, or zero.
+	// Next is when to look for calls to any other target, or zero.
 	Next time.Time `json:"next,omitzero"`
 }
 
@@ -53,6 +55,7 @@ var take = own[taking, Due]{name: "take"}.runs(func(tx *Tx, q taking) (due Due, 
 	if err != nil {
 		return due, err
 	}
+	takenBytes := 0
 	for row := range slices.Chunk(values, 8) {
 		c := Call{
 			ID: row[0].Integer, Target: string(row[1].Bytes), Method: string(row[2].Bytes), At: time.UnixMicro(row[3].Integer), Failures: int(row[4].Integer),
@@ -64,6 +67,10 @@ var take = own[taking, Due]{name: "take"}.runs(func(tx *Tx, q taking) (due Due, 
 			}
 		}
 		due.Calls, q.Busy = append(due.Calls, c), append(q.Busy, c.Target)
+		if takenBytes += len(c.Argument); len(due.Calls) == maxTakenCalls || takenBytes >= maxTakenBytes {
+			due.Next = tx.Now().Add(backlogPause)
+			return due, nil
+		}
 	}
 	due.Next, err = tx.nextDue(q.Busy)
 	return due, err

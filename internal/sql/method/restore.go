@@ -63,7 +63,7 @@ func carryCalls(object string, past, present *sqlite3.Conn, absent Fate) error {
 	if absent == Made {
 		return past.Exec("DELETE FROM " + calls + " WHERE id IN " + unseen)
 	}
-	return past.Exec("UPDATE " + calls + " SET due = NULL, epoch = NULL, attempt = NULL, error = 'RESTORED: a restore has brought this call back, and cannot tell whether it was made' WHERE id IN " + unseen)
+	return past.Exec("UPDATE " + calls + " SET due = NULL, epoch = NULL, attempt = NULL, error = '" + mayHaveBeenMade + "' WHERE id IN " + unseen)
 }
 
 func carryInbox(past, present *sqlite3.Conn) error {

@@ -65,7 +65,7 @@ func (tx *Tx) Schedule(name, object string, at time.Time, argument []byte) error
 	_, err = tx.onCalls("INSERT INTO "+calls+" (id, target, method, at, due, argument) VALUES (max(?1, ifnull((SELECT max(id) + 1 FROM "+calls+"), 0)), ?2, ?3, ?4, ?4, ?5)",
 		now, object, name, due, argument)
 	if err == nil {
-		tx.library.Scheduled(tx.Object(), time.UnixMicro(due))
+		tx.library.Scheduled(tx.Object(), object, time.UnixMicro(due))
 	}
 	return err
 }
