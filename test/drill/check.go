@@ -26,6 +26,11 @@ const (
 	wrongMigrations  = "wrong migrations"
 	missingMigration = "missing migration"
 	missingRow       = "missing row"
+	callNotMade      = "call not made"
+	extraCall        = "extra call"
+	earlyCall        = "early call"
+	wrongFeed        = "wrong feed"
+	wrongLiveQuery   = "wrong live query"
 	unexpectedError  = "unexpected error"
 	damaged          = "damaged database"
 	restoreDiffers   = "restore differs"
@@ -52,6 +57,7 @@ var expectedCodes = []string{
 func (p problems) checkAnswers(operations []*operation) {
 	for _, op := range operations {
 		switch {
+		case op.Code == client.CodeMethodFailed && op.Kind == opPay && op.Payment.Abort:
 		case op.Outcome == refused && !slices.Contains(expectedCodes, op.Code):
 			p.add(unexpectedError, "%v", op)
 		case op.Outcome == done && op.Kind == opAudit && op.Saw != accounts*openingBalance:
@@ -64,6 +70,8 @@ func (p problems) checkAnswers(operations []*operation) {
 type state struct {
 	// Log has the id, token, payer, payee and amount of each row.
 	Log, Registers, Accounts table
+	// Debits and Credits have the token of each payment, and its time in microseconds.
+	Purse, Debits, Credits table
 }
 
 // checkLog compares the operations on one object with its final log.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -20,12 +21,15 @@ import (
 type drill struct {
 	options
 	site
-	dir     string
-	profile profile
-	menu    []fault
-	load    *workload
-	driver  driver
-	tenants roster
+	dir       string
+	profile   profile
+	menu      []fault
+	load      *workload
+	driver    driver
+	tenants   roster
+	followers followers
+	// faultsEnd is when the last round may begin.
+	faultsEnd time.Time
 	// offered is how many migrations there are so far. Only one command runs at a time.
 	offered int64
 	// tainted is the node, if any, whose disk has a flipped bit that may not have been found yet.
@@ -60,8 +64,11 @@ func (d *drill) run(ctx context.Context) *report {
 	r.count(d.load.operations)
 	r.problems.check(d.load.operations, final, d.dir)
 	// A history of errors alone would pass every other check.
-	if r.succeeded[opRead] == 0 || r.succeeded[opAppend] == 0 {
-		r.problems.add(noProgress, "no read, or no append, succeeded")
+	if r.succeeded[opRead] == 0 || r.succeeded[opAppend] == 0 || r.succeeded[opPay] == 0 {
+		r.problems.add(noProgress, "no read, no append, or no payment succeeded")
+	}
+	if len(final) == len(plainObjects) {
+		r.problems.checkPayments(d.load.operations, final)
 	}
 	r.checkMoves()
 	if len(r.problems) > 0 {
@@ -88,20 +95,31 @@ func (d *drill) exercise(ctx context.Context, final map[string]state) (err error
 		return err
 	}
 	defer d.driver.Close()
+	if err := d.capture(ctx); err != nil {
+		return err
+	}
 	if err := d.createObjects(ctx); err != nil {
 		return err
 	}
 	if err := d.createTenants(ctx); err != nil {
 		return err
 	}
+	if err := d.awaitMethods(ctx); err != nil {
+		return err
+	}
+	stopFollowers, err := d.startFollowers(ctx)
+	defer stopFollowers()
+	if err != nil {
+		return err
+	}
 	if err := d.stress(ctx); err != nil {
 		return err
 	}
-	return d.finish(ctx, final)
+	return d.finish(ctx, final, stopFollowers)
 }
 
 func (d *drill) createObjects(ctx context.Context) error {
-	for i, object := range allObjects {
+	for i, object := range plainObjects {
 		err := persist(ctx, "create "+object, func(ctx context.Context) error {
 			_, err := d.driver.Object(object).Exec(ctx, schema(i%2 == 1))
 			return err
@@ -128,9 +146,24 @@ func (d *drill) stress(ctx context.Context) error {
 	}
 	d.startTenants(ctx, stop)
 	begun := time.Now()
-	err := d.inflict(ctx, begun.Add(d.duration))
+	d.faultsEnd = begun.Add(d.duration)
+	d.startPayments(ctx, stop)
+	err := d.inflict(ctx, d.faultsEnd)
 	d.report.elapsed = time.Since(begun)
 	return err
+}
+
+// repeat makes one call after another until stop ends, with a pause of about so long before each.
+func (d *drill) repeat(ctx, stop context.Context, pause time.Duration, call func(context.Context)) {
+	d.load.running.Go(func() {
+		for sleep(stop, rand.N(2*pause)); stop.Err() == nil; sleep(stop, rand.N(2*pause)) {
+			if !d.load.resting.Load() {
+				ctx, cancel := context.WithTimeout(ctx, d.load.patience)
+				call(ctx)
+				cancel()
+			}
+		}
+	})
 }
 
 // counters are the metrics that show what the faults brought about.
@@ -140,6 +173,7 @@ var counters = map[string]string{
 	`covey_releases_total{by="bucket"}`:                               "releases by the bucket",
 	`covey_bucket_requests_by_purpose_total{op="put",purpose="pack"}`: "packs", "covey_lazy_chunks_total": "chunks of lazy bases",
 	"covey_passes_total": "objects passed on", "covey_scrubbed_bytes_total": "bytes scrubbed",
+	`covey_scheduled_calls_total{outcome="waited"}`: "scheduled calls that waited", `covey_scheduled_calls_total{outcome="failed"}`: "scheduled calls that failed",
 }
 
 // watchCounters sums a node's counters over its runs. It misses a run's last moments.

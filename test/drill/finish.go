@@ -14,7 +14,9 @@ import (
 )
 
 // finish reads every object from the healed cluster, and again from the bucket alone.
-func (d *drill) finish(ctx context.Context, final map[string]state) error {
+func (d *drill) finish(ctx context.Context, final map[string]state, stopFollowers func()) error {
+	d.note("the last scheduled calls")
+	d.awaitPayments(ctx)
 	d.note("the final reads")
 	// A write too, since an object that only reads has not recovered.
 	if err := d.writeToAll(ctx); err != nil {
@@ -25,13 +27,17 @@ func (d *drill) finish(ctx context.Context, final map[string]state) error {
 		return err
 	}
 	d.checkHealth(ctx)
-	for _, object := range allObjects {
+	for _, object := range plainObjects {
 		s, err := d.readFinal(ctx, object)
 		if err != nil {
 			return err
 		}
 		final[object] = s
+		d.tally(d.report.payments, paymentsCredited, len(s.Credits))
 	}
+	d.checkFeeds(ctx)
+	d.checkWatchers(ctx, final)
+	stopFollowers()
 	g, err := d.newGate()
 	if err != nil {
 		return err
@@ -43,7 +49,7 @@ func (d *drill) finish(ctx context.Context, final map[string]state) error {
 }
 
 func (d *drill) writeToAll(ctx context.Context) error {
-	for _, object := range allObjects {
+	for _, object := range plainObjects {
 		err := persist(ctx, "write to "+object, func(ctx context.Context) error {
 			op := &operation{Via: "driver", Object: object, Kind: opAppend}
 			return d.load.perform(ctx, d.driver, op)
@@ -124,6 +130,9 @@ func (d *drill) readState(ctx context.Context, from driver, object string) (s st
 			&s.Log:       "SELECT id, token, payer, payee, amount FROM log ORDER BY id",
 			&s.Registers: "SELECT key, value FROM registers ORDER BY key",
 			&s.Accounts:  "SELECT id, balance FROM accounts ORDER BY id",
+			&s.Purse:     "SELECT balance FROM purse",
+			&s.Debits:    "SELECT token, micros FROM debits ORDER BY id",
+			&s.Credits:   "SELECT token, micros FROM credits ORDER BY id",
 		} {
 			if *into, err = from.exec(ctx, &operation{Object: object}, sql); err != nil {
 				return err
@@ -166,14 +175,14 @@ func (d *drill) restore(ctx context.Context, g *gate, final map[string]state, te
 		return err
 	}
 	defer from.Close()
-	for _, object := range allObjects {
+	for _, object := range plainObjects {
 		s, err := d.readState(ctx, from, object)
 		if err != nil {
 			return fmt.Errorf("from the bucket alone: %w", err)
 		}
 		if want := final[object]; !reflect.DeepEqual(s, want) {
-			d.report.problems.add(restoreDiffers, "%s had %d rows, %v and %v; the bucket has %d, %v and %v",
-				object, len(want.Log), want.Registers, want.Accounts, len(s.Log), s.Registers, s.Accounts)
+			d.report.problems.add(restoreDiffers, "%s had %d rows, %v, %v and %v; the bucket has %d, %v, %v and %v",
+				object, len(want.Log), want.Registers, want.Accounts, want.Purse, len(s.Log), s.Registers, s.Accounts, s.Purse)
 		}
 	}
 	for name, want := range tenants {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/test/drill/payment"
 )
 
 // outcome is what a client may conclude from how an operation ended.
@@ -40,6 +41,7 @@ const (
 	opTransfer = "transfer" // Money moves, and the log gets the token Value, in Row.
 	opAudit    = "audit"    // Saw is the sum of all accounts.
 	opBulk     = "bulk"     // A table that is never checked grows, is dropped, or is vacuumed.
+	opPay      = "pay"      // The object is debited, and schedules the credit of Payment.
 
 	opTenantWrite = "tenant write" // A parent and a child get the token Value.
 	opTenantRead  = "tenant read"  // Tenant is what it holds.
@@ -48,18 +50,19 @@ const (
 
 // operation is one thing that a client did, and what it saw.
 type operation struct {
-	Start   time.Duration `json:"start"`
-	End     time.Duration `json:"end"`
-	Via     string        `json:"via"`
-	Object  string        `json:"object"`
-	Kind    string        `json:"kind"`
-	Key     int64         `json:"key"`
-	Value   int64         `json:"value,omitempty"`
-	Old     int64         `json:"old,omitempty"`
-	Saw     int64         `json:"saw"`
-	Row     int64         `json:"row,omitempty"`
-	Outcome outcome       `json:"outcome"`
-	Tenant  *tenantState  `json:"tenant,omitempty"`
+	Start   time.Duration  `json:"start"`
+	End     time.Duration  `json:"end"`
+	Via     string         `json:"via"`
+	Object  string         `json:"object"`
+	Kind    string         `json:"kind"`
+	Key     int64          `json:"key"`
+	Value   int64          `json:"value,omitempty"`
+	Old     int64          `json:"old,omitempty"`
+	Saw     int64          `json:"saw"`
+	Row     int64          `json:"row,omitempty"`
+	Outcome outcome        `json:"outcome"`
+	Tenant  *tenantState   `json:"tenant,omitempty"`
+	Payment *payment.Order `json:"payment,omitempty"`
 
 	Code     string `json:"code,omitempty"`
 	Error    string `json:"error,omitempty"`

@@ -20,6 +20,9 @@ import (
 	"github.com/coveydb/covey/test/cluster"
 )
 
+// nodePackage is covey with the methods that the drill calls.
+const nodePackage = "github.com/coveydb/covey/test/drill/node"
+
 type options struct {
 	seed, seeds    uint64
 	duration       time.Duration
@@ -40,7 +43,7 @@ func main() {
 	flag.IntVar(&o.nodes, "nodes", 0, "3, 5, or 6 in three zones; by default the seed picks 3 or 6")
 	flag.IntVar(&o.rate, "rate", 100, "operations a second, over all clients")
 	flag.StringVar(&o.faults, "faults", "", "only these, with commas between: "+strings.Join(faultNames(), ", "))
-	flag.StringVar(&o.binary, "binary", "", "a covey built with -tags faults; by default the drill builds one")
+	flag.StringVar(&o.binary, "binary", "", "./test/drill/node, built with -tags faults; by default the drill builds one")
 	flag.StringVar(&o.dir, "dir", "", "where a failing seed's history, logs and data are kept; by default a temporary directory")
 	flag.BoolVar(&o.loopback, "loopback", false, "use no network namespaces, and so no partitions, even as root")
 	flag.BoolVar(&o.race, "race", false, "build the nodes with the race detector, which needs a C compiler")
@@ -133,7 +136,7 @@ func (o options) build(ctx context.Context, dir string) error {
 			return err
 		}
 	}
-	_, err := cluster.Build(ctx, dir, flags...)
+	_, err := cluster.BuildPackage(ctx, nodePackage, dir, flags...)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -15,7 +16,7 @@ import (
 type mutant struct {
 	name                   string
 	file, sound, broken    string
-	faults                 string
+	faults, duration       string
 	mustReport, mustBeFree string
 }
 
@@ -35,6 +36,22 @@ var mutants = []mutant{
 		sound: "return j.lap.file.Sync()", broken: "return nil",
 		// Its objects may end up refusing every call, and then no final log shows what was lost.
 		faults: "power-cut", mustReport: notLinearizable,
+	},
+	{
+		name: "a feed skips what only the bucket has", file: "internal/tenant/follow/history.go",
+		sound:  "if err := t.read(ctx, end.Length, nil, segments); err != nil {",
+		broken: "if t.at.Epoch > 2 {\nt.at = end\n} else if err := t.read(ctx, end.Length, nil, segments); err != nil {",
+		faults: "isolate", mustReport: wrongFeed, mustBeFree: lostWrite,
+	},
+	{
+		name: "a call is taken before its time", file: "internal/sql/method/outbox.go",
+		sound: "tx.Now().UnixMicro(), spaced(q.Busy)", broken: "tx.Now().Add(time.Second).UnixMicro(), spaced(q.Busy)",
+		faults: "power-cut", mustReport: earlyCall, mustBeFree: wrongTotal,
+	},
+	{
+		name: "C1 seals with no alarm", file: "internal/react/timer/alarm.go",
+		sound: "if !due.IsZero() {", broken: "if false {",
+		faults: "isolate", duration: "50s", mustReport: callNotMade, mustBeFree: lostWrite,
 	},
 }
 
@@ -68,7 +85,7 @@ func (m mutant) build(t *testing.T) string {
 }
 
 func buildCovey(t *testing.T, flags ...string) string {
-	binary, err := cluster.Build(t.Context(), t.TempDir(), append(flags, "-tags", "faults")...)
+	binary, err := cluster.BuildPackage(t.Context(), nodePackage, t.TempDir(), append(flags, "-tags", "faults")...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -90,19 +107,19 @@ func TestDrillFailsOnBrokenBuilds(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	// Seed 1 keeps the bucket far behind, so that it hides nothing. Of three nodes, every victim has a copy.
-	run := func(t *testing.T, binary, faults string) (output string, passed bool) {
+	run := func(t *testing.T, binary, faults, duration string) (output string, passed bool) {
 		if os.Geteuid() != 0 && faults == "isolate" {
 			t.Skip("a partition needs root")
 		}
 		out, err := exec.CommandContext(t.Context(), drill,
-			"--seed", "1", "--nodes", "3", "--duration", "30s", "--binary", binary, "--faults", faults, "--dir", t.TempDir()).CombinedOutput()
+			"--seed", "1", "--nodes", "3", "--duration", cmp.Or(duration, "30s"), "--binary", binary, "--faults", faults, "--dir", t.TempDir()).CombinedOutput()
 		t.Logf("%s", out)
 		return string(out), err == nil
 	}
 	for _, faults := range []string{"isolate", "power-cut"} {
 		t.Run("the sound build passes "+faults, func(t *testing.T) {
 			t.Parallel()
-			if _, passed := run(t, buildCovey(t), faults); !passed {
+			if _, passed := run(t, buildCovey(t), faults, ""); !passed {
 				t.Error("the drill failed")
 			}
 		})
@@ -110,7 +127,7 @@ func TestDrillFailsOnBrokenBuilds(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			output, passed := run(t, m.build(t), m.faults)
+			output, passed := run(t, m.build(t), m.faults, m.duration)
 			if passed || !strings.Contains(output, "  "+m.mustReport+" (") {
 				t.Errorf("the drill did not report %q", m.mustReport)
 			}

@@ -18,7 +18,9 @@ type profile struct {
 	embedded, restless bool
 	rotateKB           int
 	gate               time.Duration
-	env                []string
+	// retention is zero if it outlasts any run.
+	retention time.Duration
+	env       []string
 }
 
 func newProfile(seed uint64, nodes int) profile {
@@ -31,14 +33,15 @@ func newProfile(seed uint64, nodes int) profile {
 	}
 	switch seed % 3 {
 	case 0:
-		p.name, p.rotateKB = "frequent rotations and seals", 24
+		p.name, p.rotateKB, p.retention = "frequent rotations and seals", 24, 14400*time.Millisecond
 		p.env = []string{
 			"OBJECT_SHIP_INTERVAL_MS=300", "OBJECT_MAX_SEGMENTS=8", "OBJECT_IDLE_SECS=1", "OBJECT_REPLICA_IDLE_SECS=2",
-			"OBJECT_RETENTION_HOURS=0.004", "OBJECT_GC_INTERVAL_SECS=5",
+			fmt.Sprint("OBJECT_RETENTION_HOURS=", p.retention.Hours()), "OBJECT_GC_INTERVAL_SECS=5",
 		}
 	case 1:
 		p.name = "a bucket far behind"
-		p.env = []string{"OBJECT_SHIP_INTERVAL_MS=600000", "OBJECT_REPLICA_IDLE_SECS=3"}
+		// The idle time is more than a cold object waits for its turn, and lets a sleeper be sealed.
+		p.env = []string{"OBJECT_SHIP_INTERVAL_MS=600000", "OBJECT_IDLE_SECS=9", "OBJECT_REPLICA_IDLE_SECS=3"}
 	case 2:
 		p.name, p.rotateKB = "candidates that stand aside", 256
 		p.env = []string{"OBJECT_CATCHUP_MAX_KB=1", "OBJECT_IDLE_SECS=4", "OBJECT_REPLICA_IDLE_SECS=4"}

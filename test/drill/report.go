@@ -38,12 +38,15 @@ type report struct {
 	seeds, failed []uint64
 	elapsed       time.Duration
 	// succeeded is by kind of operation, and errors by code.
-	faults, moves, migrations, succeeded, errors, events counts
-	problems                                             problems
+	faults, moves, migrations, payments, feeds, succeeded, errors, events counts
+	problems                                                              problems
 }
 
 func newReport() *report {
-	return &report{faults: counts{}, moves: counts{}, migrations: counts{}, succeeded: counts{}, errors: counts{}, events: counts{}, problems: problems{}}
+	return &report{
+		faults: counts{}, moves: counts{}, migrations: counts{}, payments: counts{}, feeds: counts{},
+		succeeded: counts{}, errors: counts{}, events: counts{}, problems: problems{},
+	}
 }
 
 func (r *report) count(operations []*operation) {
@@ -66,6 +69,8 @@ func (r *report) add(other *report) {
 	r.faults.add(other.faults)
 	r.moves.add(other.moves)
 	r.migrations.add(other.migrations)
+	r.payments.add(other.payments)
+	r.feeds.add(other.feeds)
 	r.succeeded.add(other.succeeded)
 	r.errors.add(other.errors)
 	r.events.add(other.events)
@@ -89,6 +94,8 @@ func (r *report) printTotal(w io.Writer) {
 	fmt.Fprintf(w, "moves      %d made of %d ordered; rebalances made %d of %d planned\n",
 		r.moves[movesMade], r.moves[movesOrdered], r.moves[rebalanceMade], r.moves[rebalancePlanned])
 	fmt.Fprintf(w, "migrations %v\n", r.migrations)
+	fmt.Fprintf(w, "payments   %v\n", r.payments)
+	fmt.Fprintf(w, "feeds      %v\n", r.feeds)
 	fmt.Fprintf(w, "succeeded  %d: %v\n", r.succeeded.sum(), r.succeeded)
 	fmt.Fprintf(w, "errors     %d: %v\n", r.errors.sum(), r.errors)
 	fmt.Fprintf(w, "seen       %v\n", r.events)

@@ -60,7 +60,7 @@ func (r *roster) names(onlyReady bool) []string {
 }
 
 // objects lists all that may exist.
-func (d *drill) objects() []string { return slices.Concat(allObjects, d.tenants.names(false)) }
+func (d *drill) objects() []string { return slices.Concat(plainObjects, d.tenants.names(false)) }
 
 // inspect takes a tenant that has not been made yet for a sealed one: neither counts on any disk.
 func (d *drill) inspect(ctx context.Context, object string) (client.ObjectInfo, error) {
@@ -99,17 +99,6 @@ func (d *drill) createTenants(ctx context.Context) error {
 
 // startTenants has a client for each busy tenant, one for the quiet ones, one that makes new ones, and an operator.
 func (d *drill) startTenants(ctx, stop context.Context) {
-	repeat := func(pause time.Duration, call func(context.Context)) {
-		d.load.running.Go(func() {
-			for sleep(stop, rand.N(2*pause)); stop.Err() == nil; sleep(stop, rand.N(2*pause)) {
-				if !d.load.resting.Load() {
-					ctx, cancel := context.WithTimeout(ctx, d.load.patience)
-					call(ctx)
-					cancel()
-				}
-			}
-		})
-	}
 	use := func(ctx context.Context, name string) {
 		if rand.N(2) == 0 {
 			_ = d.writeTenant(ctx, name)
@@ -118,11 +107,11 @@ func (d *drill) startTenants(ctx, stop context.Context) {
 		}
 	}
 	for i := range busyTenants {
-		repeat(250*time.Millisecond, func(ctx context.Context) { use(ctx, tenantName("busy", i)) })
+		d.repeat(ctx, stop, 250*time.Millisecond, func(ctx context.Context) { use(ctx, tenantName("busy", i)) })
 	}
-	repeat(time.Second, func(ctx context.Context) { use(ctx, tenantName("quiet", rand.N(quietTenants))) })
+	d.repeat(ctx, stop, time.Second, func(ctx context.Context) { use(ctx, tenantName("quiet", rand.N(quietTenants))) })
 	made := 0
-	repeat(max(d.duration/newTenants, time.Second), func(ctx context.Context) {
+	d.repeat(ctx, stop, max(d.duration/newTenants, time.Second), func(ctx context.Context) {
 		if made < newTenants && d.makeTenant(ctx, tenantName("new", made)) {
 			made++
 			d.tally(d.report.migrations, tenantsMade, 1)

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/coveydb/covey/test/drill/payment"
 )
 
 const (
@@ -26,6 +28,8 @@ var (
 	coldObjects = []string{"cold-0", "cold-1", "cold-2", "cold-3"}
 	banks       = []string{"bank-0", "bank-1"}
 	allObjects  = slices.Concat(hotObjects, coldObjects, banks)
+	// plainObjects are all that have the schema below, which is all but the tenants.
+	plainObjects = slices.Concat(allObjects, sleepers)
 )
 
 // schema is every object's. Nothing in it prevents a duplicate token.
@@ -38,7 +42,8 @@ func schema(autoVacuum bool) string {
 		WITH RECURSIVE n(i) AS (VALUES (0) UNION SELECT i + 1 FROM n WHERE i + 1 < %d) INSERT OR IGNORE INTO registers SELECT i, 0 FROM n;
 		WITH RECURSIVE n(i) AS (VALUES (0) UNION SELECT i + 1 FROM n WHERE i + 1 < %d) INSERT OR IGNORE INTO accounts SELECT i, %d FROM n;
 		INSERT OR IGNORE INTO log (id, token) VALUES (0, 0);
-		COMMIT;`, registers, accounts, openingBalance)
+		%s
+		COMMIT;`, registers, accounts, openingBalance, payment.Schema)
 	if autoVacuum {
 		script += "PRAGMA auto_vacuum = FULL; VACUUM;"
 	}
@@ -97,10 +102,16 @@ func (w *workload) pick(kind string) string {
 	case kind == opTransfer || kind == opAudit:
 		return banks[rand.N(len(banks))]
 	case rand.N(5) == 0:
-		return coldObjects[int(time.Since(w.begun)/coldTurn)%len(coldObjects)]
+		return w.coldAt(time.Now())
 	}
 	return hotObjects[rand.N(len(hotObjects))]
 }
+
+func (w *workload) coldAt(t time.Time) string {
+	return coldObjects[int(t.Sub(w.begun)/coldTurn)%len(coldObjects)]
+}
+
+const selectTail = "SELECT id, token FROM log ORDER BY id DESC LIMIT 1"
 
 func (w *workload) perform(ctx context.Context, c caller, op *operation) error {
 	patience := w.patience
@@ -118,7 +129,7 @@ func (w *workload) perform(ctx context.Context, c caller, op *operation) error {
 			op.Value = w.values.Add(1)
 			return exec.row("INSERT INTO log (token, padding) VALUES (?, randomblob(?)) RETURNING id", op.Value, rand.Int64N(600))(&op.Row)
 		case opTail:
-			return exec.row("SELECT id, token FROM log ORDER BY id DESC LIMIT 1")(&op.Row, &op.Saw)
+			return exec.row(selectTail)(&op.Row, &op.Saw)
 		case opTransfer:
 			op.Value = w.values.Add(1)
 			return c.transact(ctx, op, beginWrite, func(exec execute) error { return transfer(exec, op) })
