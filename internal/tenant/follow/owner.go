@@ -65,5 +65,9 @@ func (f *Follower) answer(ctx context.Context, q question) (piece, error) {
 		cancel()
 	}
 	data, released, err := r.ReadReleased(q.From.Length, pieceBytes)
+	// The asker may have read a swap that the owner has not yet heard of. It is then ahead of the watermark, but not of the head.
+	if released < q.From.Length && q.From.Length <= r.Status().Head.Length {
+		released = q.From.Length
+	}
 	return piece{data, Mark{r.Epoch(), released}}, err
 }
