@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -109,7 +111,7 @@ func (d *drill) awaitPayments(ctx context.Context) {
 	for _, payer := range slices.Concat(hotObjects, sleepers) {
 		err := persist(ctx, "see the calls of "+payer+" made", func(ctx context.Context) (err error) {
 			if calls, err = d.driver.Admin().Calls(ctx, payer, client.CallsOptions{Limit: 3}); err == nil && calls.Pending > 0 {
-				err = fmt.Errorf("%+v", calls)
+				err = errors.New(describeCalls(calls))
 			}
 			return err
 		})
@@ -118,7 +120,12 @@ func (d *drill) awaitPayments(ctx context.Context) {
 			return
 		}
 		if calls.SetAside > 0 {
-			d.report.problems.add(callNotMade, "%s has set calls aside: %+v", payer, calls)
+			d.report.problems.add(callNotMade, "%s has set calls aside: %s", payer, describeCalls(calls))
 		}
 	}
+}
+
+func describeCalls(calls client.ScheduledCalls) string {
+	text, _ := json.Marshal(calls)
+	return string(text)
 }
