@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -200,7 +201,11 @@ func (p plainValue) MarshalJSON() ([]byte, error) {
 		} else if math.IsInf(v, 0) {
 			return fmt.Appendf(nil, "%.0fe999", math.Copysign(1, v)), nil
 		}
-		return strconv.AppendFloat(nil, v, 'e', -1, 64), nil
+		text, err := json.Marshal(v)
+		if !bytes.ContainsAny(text, ".e") {
+			text = append(text, ".0"...)
+		}
+		return text, err
 	default:
 		return json.Marshal(v)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/method"
 )
 
@@ -64,7 +65,9 @@ func (c *Cluster) makeCalls(object string) {
 	courier := method.Courier{
 		Library: c.library, Object: object, Epoch: 1, Self: c.caller, Cluster: c.caller, Tries: method.DefaultTries,
 		Tried: func(made method.Call, err error, _ bool) {
-			if err != nil {
+			if call.HasCode(err, call.CodeNoMethod) {
+				c.t.Fatalf("%s has scheduled %s, which was not given to New", object, made.Method)
+			} else if err != nil {
 				c.t.Logf("%s on %s, scheduled by %s, failed: %v", made.Method, made.Target, object, err)
 			}
 		},

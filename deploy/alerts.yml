@@ -96,6 +96,10 @@ groups:
         expr: increase(covey_damaged_copies_total[1h]) > 0
         labels: {severity: warning}
         annotations: {summary: "A copy on {{ $labels.instance }} failed its checksum"}
+      - alert: CoveyCallSetAside
+        expr: increase(covey_scheduled_calls_total{outcome="set_aside"}[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A scheduled call on {{ $labels.instance }} kept failing, and waits for an operator"}
       - alert: CoveyDiskFilling
         expr: covey_data_dir_free_ratio < 0.15
         for: 10m

@@ -188,6 +188,14 @@ tests:
       - {eval_time: 0m, exp_samples: [], expr: *fired}
       - {eval_time: 1m, expr: *fired, exp_samples: &CoveyDamagedCopy [{labels: '{alertname="CoveyDamagedCopy", instance="bad"}', value: 1}]}
       - {eval_time: 1h, expr: *fired, exp_samples: *CoveyDamagedCopy}
+  - name: CoveyCallSetAside
+    interval: 1m
+    input_series:
+      - {series: 'covey_scheduled_calls_total{job="covey", instance="bad", outcome="set_aside"}', values: 0 1+0x90}
+      - {series: 'covey_scheduled_calls_total{job="covey", instance="good", outcome="failed"}', values: 0+1x90}
+    promql_expr_test:
+      - {eval_time: 0m, exp_samples: [], expr: *fired}
+      - {eval_time: 1m, expr: *fired, exp_samples: [{labels: '{alertname="CoveyCallSetAside", instance="bad"}', value: 1}]}
   - name: CoveyDiskFilling
     interval: 1m
     input_series:

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
 	"strings"
 
+	"github.com/gofrs/flock"
 	"github.com/spf13/cobra"
 
 	"github.com/coveydb/covey/client"
@@ -66,6 +68,19 @@ be read is named on standard error, and the others go on.`,
 func (c *adminCommand) printChanges(cluster *client.Client, f changesFlags, args []string) error {
 	ctx, stop := interruptible(c.Context())
 	defer stop()
+	if f.cursor != "" {
+		// Beside the cursor, which each save replaces.
+		lock := flock.New(f.cursor + ".lock")
+		defer lock.Close()
+		if locked, err := lock.TryLock(); !locked {
+			return fmt.Errorf("--cursor: %w", cmp.Or(err, fmt.Errorf("%s is in use by another run", f.cursor)))
+		}
+	}
+	if f.prefix != "" {
+		if settings, err := cluster.Admin().PrefixSettings(ctx, f.prefix); err == nil && !settings.Capture {
+			fmt.Fprintf(c.ErrOrStderr(), "Note: the prefix %s does not have capture=true, so only those of its objects that do are followed.\n", f.prefix)
+		}
+	}
 	out, err := openFeedOutput(c.OutOrStdout(), f.cursor, stop)
 	if err != nil {
 		return err

@@ -124,6 +124,9 @@ Its settings go with it. Its tokens do not, and would open the next object of th
 		} else if isTerminal(c.InOrStdin()) {
 			deed += " (without --revoke, its tokens can open a new object of that name)"
 		}
+		if info, err := admin.Inspect(ctx, args[0]); err == nil && info.Calls != nil {
+			c.warn(fmt.Sprintf("%s has scheduled calls (%s), which a deleted object does not make", info.Name, callCounts(*info.Calls)))
+		}
 		if err := c.confirm(deed, args[0]); err != nil {
 			return err
 		}

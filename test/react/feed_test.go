@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gofrs/flock"
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/coveydb/covey/client"
@@ -127,6 +128,12 @@ func TestALargeTransactionComesInParts(test *testing.T) {
 	t.equal(brief(t.changes("a", client.ChangesOptions{After: parts[5].Position})...), brief(parts[6:]...))
 }
 
+func TestAFilterShowsATableThatTakesItsName(test *testing.T) {
+	t := newTenants(test)
+	t.exec("a", `CREATE TABLE "x,y"(v); CREATE TABLE next(v); INSERT INTO "x,y" VALUES (1); INSERT INTO next VALUES (2); ALTER TABLE main.next RENAME TO "T"; INSERT INTO t VALUES (3)`)
+	t.equal(brief(t.changes("a", client.ChangesOptions{Tables: []string{"x,y", " t"}})...), "schema 1 schema 3")
+}
+
 func TestAConsumerStartsFromAnExport(test *testing.T) {
 	t := newTenants(test)
 	t.exec("a", "CREATE TABLE t(v); INSERT INTO t VALUES (1), (2)")
@@ -171,8 +178,8 @@ func TestWhatNoCommitDescribesIsAReset(test *testing.T) {
 
 	t.set("a", client.SettingValues{Capture: new(false)})
 	t.exec("a", "INSERT INTO t VALUES (4); INSERT INTO t VALUES (5)")
-	_, err = t.tryChanges("a", client.ChangesOptions{After: t.lastPosition("a")})
-	t.contains(err, "covey set a capture=true")
+	events, err := t.tryChanges("a", client.ChangesOptions{})
+	t.contains(brief(events...)+" "+text(err), "3 uncaptured BAD_REQUEST: the changes of a are not recorded: turn that on with `covey set a capture=true`")
 	t.set("a", client.SettingValues{Capture: new(true)})
 	t.exec("a", "INSERT INTO t VALUES (6)")
 	t.equal(brief(t.changes("a", client.ChangesOptions{})...), "schema 1 2 restore import 3 uncaptured 6")
@@ -228,6 +235,10 @@ func TestACursorResumesAPrefix(test *testing.T) {
 	t.equal(run(), "b:1 c:delete d:delete e:schema")
 	t.equal(run(), "")
 
+	running := flock.New(cursor + ".lock")
+	t.check(running.Lock())
+	t.contains(t.covey("changes", "@a", "--cursor", cursor), "is in use by another run")
+	t.check(running.Close())
 	t.check(os.WriteFile(cursor, []byte("my notes"), 0o600))
 	t.contains(t.covey("changes", "@a", "--cursor", cursor), "is not a cursor, and is left as it is")
 	t.equal(string(must(os.ReadFile(cursor))), "my notes")

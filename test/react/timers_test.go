@@ -128,7 +128,7 @@ func TestADeletedObjectsCallsComeBackWithIt(test *testing.T) {
 	t.pay("a", "b", 1, time.Time{})
 	t.await("the call has had to wait", func() bool { return t.calls("a").Calls[0].Error != "" })
 	since := time.Now()
-	t.check(t.admin.Delete(t.ctx, t.prefix+"a", client.DeleteOptions{}))
+	t.contains(t.covey("delete", "@a", "--yes"), "warning: a has scheduled calls (1 pending, 0 set aside)")
 	t.set("b", client.SettingValues{Block: new("none")})
 	_, err := t.admin.UndeletePrefix(t.ctx, t.prefix, since, client.Selection{})
 	t.check(err)

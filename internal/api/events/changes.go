@@ -9,6 +9,7 @@ import (
 
 	"github.com/coveydb/covey/internal/api/hrana"
 	"github.com/coveydb/covey/internal/api/httpx"
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/react/feed"
 	"github.com/coveydb/covey/internal/sql/capture"
@@ -37,6 +38,8 @@ func readChangesRequest(a httpx.Admitted) (r changesRequest, _ error) {
 	for key, values := range query {
 		switch {
 		case key == "tables":
+			// A table's name may have a comma, too.
+			r.tables = append(r.tables, values...)
 			for table := range strings.SplitSeq(strings.Join(values, ","), ",") {
 				if r.tables = append(r.tables, strings.TrimSpace(table)); r.tables[len(r.tables)-1] == "" {
 					return r, call.Fail(call.CodeBadRequest, "tables has an empty name: give names with commas between, or leave it out")
@@ -68,7 +71,7 @@ func (s *Service) changes(a httpx.Admitted) error {
 		rows := s.Memory.Lease(a.Object, a.Memory)
 		defer rows.Release()
 		var held int64
-		shown := false
+		var last feed.Event
 		trail := s.Follower.Trail(a.Object, request.after.Mark, feed.Visitor(feed.Options{
 			After: request.after, Tables: request.tables, Append: appendChange,
 			Hold: func(bytes int64) error {
@@ -77,12 +80,18 @@ func (s *Service) changes(a httpx.Admitted) error {
 				return rows.Grow(ctx, lacking)
 			},
 			Emit: func(e feed.Event) error {
-				shown = true
+				last = feed.Event{Position: e.Position, Cause: e.Cause}
 				return sendEvent(out, e)
 			},
 			Pause: func(at feed.Position) error {
 				rows.Release()
-				if held = 0; !s.Captures(a.Object) && (request.follow || !shown) {
+				// What was recorded can be read to its end.
+				drained := !request.follow && last.Position != feed.Position{} && last.Cause != feed.CauseUncaptured
+				switch held = 0; {
+				case drained || s.Captures(a.Object):
+				case last.Cause == archive.CauseDelete:
+					return call.Fail(call.CodeNotFound, "%s has been deleted", a.Object)
+				default:
 					return call.Fail(call.CodeBadRequest, "the changes of %[1]s are not recorded: turn that on with `covey set %[1]s capture=true`", a.Object)
 				}
 				out.advance(at.String())

@@ -91,7 +91,7 @@ func (f *feed) note(start follow.Mark, committed time.Time, note follow.Note) er
 		case at.Within <= f.sent.Within:
 		case c.Op == capture.OpEnd:
 			f.held.More = false
-		case f.shows(c.Table):
+		case f.shows(c.Table), c.Op == capture.OpSchema && f.shows(c.RenamedTo()):
 			if err := f.add(&c, at); err != nil {
 				return err
 			}

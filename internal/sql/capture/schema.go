@@ -34,6 +34,20 @@ func definitionOf(sql string) (d definition) {
 	return d
 }
 
+// RenamedTo is the new name that a change gives its table, if it does.
+func (c *Change) RenamedTo() string {
+	l := sqltext.NewLexer(c.SQL)
+	if l.Accept("ALTER") && l.Accept("TABLE") {
+		if l.Next(); l.Accept(".") {
+			l.Next()
+		}
+		if l.Accept("RENAME") && l.Accept("TO") {
+			return l.Next().Name()
+		}
+	}
+	return ""
+}
+
 // Define runs a CREATE, an ALTER or a DROP, and notes it if it has changed the main schema.
 func (r *Recorder) Define(verb, sql string, run func() error) error {
 	d := definitionOf(sql)
