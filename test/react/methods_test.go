@@ -29,13 +29,17 @@ type payment struct {
 	Then string
 }
 
-var pay = covey.NewMethod("pay", func(tx *covey.Tx, p payment) (string, error) {
+func (p payment) make(tx *covey.Tx) error {
 	if p.To != tx.Object() {
 		if _, err := tx.Exec("UPDATE account SET cents = cents - ?", p.Cents); err != nil {
-			return "", err
+			return err
 		}
 	}
-	err := deposit.Schedule(tx, p.To, p.At, p.Cents)
+	return deposit.Schedule(tx, p.To, p.At, p.Cents)
+}
+
+var pay = covey.NewMethod("pay", func(tx *covey.Tx, p payment) (string, error) {
+	err := p.make(tx)
 	switch p.Then {
 	case "error":
 		err = errors.New("no, thanks")
@@ -45,7 +49,14 @@ var pay = covey.NewMethod("pay", func(tx *covey.Tx, p payment) (string, error) {
 	return tx.Object(), err
 })
 
-var methods = []covey.AnyMethod{deposit, pay}
+var payAll = covey.NewMethod("payAll", func(tx *covey.Tx, payments []payment) (_ any, err error) {
+	for _, p := range payments {
+		err = errors.Join(err, p.make(tx))
+	}
+	return nil, err
+})
+
+var methods = []covey.AnyMethod{deposit, pay, payAll}
 
 func (t *tenants) accounts(names ...string) {
 	t.Helper()

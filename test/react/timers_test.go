@@ -102,14 +102,9 @@ func TestACopyHasNoCalls(test *testing.T) {
 func TestARestorePaysNobodyTwice(test *testing.T) {
 	t := newTenants(test)
 	t.accounts("a", "b")
-	soon := time.Now().Add(3 * time.Second)
-	t.pay("a", "b", 1, soon)
-	t.pay("a", "a", 20, soon)
-	t.pay("a", "b", 2, time.Now().Add(time.Hour))
-	moment := t.changes("a", client.ChangesOptions{})[3].Time
-	if !moment.Before(soon) {
-		t.Skip("the machine is too slow to stop between scheduling a call and making it")
-	}
+	payments := []payment{{To: t.prefix + "b", Cents: 1}, {To: t.prefix + "a", Cents: 20}, {To: t.prefix + "b", Cents: 2, At: time.Now().Add(time.Hour)}}
+	t.check(t.object("a").Call(t.ctx, "payAll", payments, nil))
+	moment := t.changes("a", client.ChangesOptions{})[2].Time
 	t.pay("a", "b", 4, time.Now().Add(time.Hour))
 	t.await("the first two are made", func() bool { return t.calls("a").Pending == 2 })
 	t.equal([]string{t.cents("a"), t.cents("b")}, "[113 101]")
