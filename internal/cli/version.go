@@ -10,7 +10,7 @@ import (
 
 const modulePath = "github.com/coveydb/covey"
 
-// release is empty but in one. Other builds take the version that Go derives from git.
+// release is the version that scripts/release gives. Other builds take the one that Go derives from git.
 var release string
 
 // version is Covey's, also in a user's binary.

@@ -69,7 +69,7 @@ func (f *pageFile) receipts(ctx context.Context) (receipt.Sheet, error) {
 	buffers.current = slices.Grow(buffers.current[:0], size)[:size]
 	for page := range slices.Chunk(buffers.current, wal.PageSize) {
 		last++
-		if err := f.readPageUntil(ctx, last, page); err != nil {
+		if err := wal.ReadPageUntil(ctx, f.view, last, page); err != nil {
 			f.fault = err
 			return nil, err
 		}

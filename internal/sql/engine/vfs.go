@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -182,11 +181,7 @@ func (f *pageFile) stepIn(began time.Duration) {
 }
 
 func (f *pageFile) readPage(n uint32, page []byte) error {
-	return f.readPageUntil(f.conn.watch.Context, n, page)
-}
-
-func (f *pageFile) readPageUntil(ctx context.Context, n uint32, page []byte) error {
-	return wal.ReadPageUntil(ctx, f.view, n, page)
+	return wal.ReadPageUntil(f.conn.watch.Context, f.view, n, page)
 }
 
 // storedBytes is the size of the database without the open transaction.
