@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -23,27 +24,18 @@ import (
 )
 
 const (
-	// release is the commit of the last release, whose format level is the first.
-	release         = "0d60548"
 	upgradeVariable = "COVEY_TEST_UPGRADE"
 	holdLevel       = "COVEY_MAX_FORMAT_LEVEL=1"
 	// A rise waits for this long too.
 	upgradeLease = "NODE_TTL_SECS=10"
 )
 
-var buildRelease = sync.OnceValues(func() (string, error) {
-	dir := filepath.Join(buildDir, release)
-	build := exec.Command("sh", "-ec", `mkdir "$1"; git -C ../.. archive -o "$1.tar" "$0"; cd "$1"; tar xf "$1.tar"; go build -buildvcs=false -o covey ./cmd/covey`, release, dir)
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build %s: %w\n%s", release, err, out)
-	}
-	return filepath.Join(dir, "covey"), nil
-})
+var buildRelease = sync.OnceValues(func() (string, error) { return cluster.BuildRelease(context.Background(), buildDir) })
 
 // startReleased runs three nodes of the last release. The site's commands are that release's too.
 func startReleased(t *testing.T, embedded bool, env ...string) *site {
 	if os.Getenv(upgradeVariable) == "" {
-		t.Skipf("set %s=1 to build %s from the repository's history", upgradeVariable, release)
+		t.Skipf("set %s=1 to build %s from the repository's history", upgradeVariable, cluster.Release)
 	}
 	t.Parallel()
 	released, err := buildRelease()
