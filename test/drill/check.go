@@ -31,6 +31,10 @@ const (
 	earlyCall        = "early call"
 	wrongFeed        = "wrong feed"
 	wrongLiveQuery   = "wrong live query"
+	wrongHistory     = "wrong history"
+	wrongContent     = "wrong content"
+	purgedDataIsBack = "purged data is back"
+	notRefused       = "token not refused"
 	unexpectedError  = "unexpected error"
 	damaged          = "damaged database"
 	restoreDiffers   = "restore differs"
@@ -58,6 +62,7 @@ func (p problems) checkAnswers(operations []*operation) {
 	for _, op := range operations {
 		switch {
 		case op.Code == client.CodeMethodFailed && op.Kind == opPay && op.Payment.Abort:
+		case op.ofALife(), op.Guest && slices.Contains(refusalCodes, op.Code):
 		case op.Outcome == refused && !slices.Contains(expectedCodes, op.Code):
 			p.add(unexpectedError, "%v", op)
 		case op.Outcome == done && op.Kind == opAudit && op.Saw != accounts*openingBalance:
@@ -143,7 +148,7 @@ func (p problems) checkBalances(object string, final state) {
 	}
 }
 
-// checkTimeout is for one register. Past it the check fails as inconclusive.
+// checkTimeout is for one register or life. Past it the check fails as inconclusive.
 const checkTimeout = 2 * time.Minute
 
 // holding is the value of a register, and how many operations have yet to find it there.
@@ -194,7 +199,10 @@ func registerModel(operations []porcupine.Operation) porcupine.Model {
 // checkRegister checks one register's operations, and draws a failure in dir.
 func (p problems) checkRegister(name string, operations []*operation, dir string) {
 	settled := p.settle(operations)
-	model := registerModel(settled)
+	p.checkModel(notLinearizable, name, registerModel(settled), settled, dir)
+}
+
+func (p problems) checkModel(kind, name string, model porcupine.Model, settled []porcupine.Operation, dir string) {
 	switch porcupine.CheckOperationsTimeout(model, settled, checkTimeout) {
 	case porcupine.Unknown:
 		p.add(inconclusive, "%s was not decided in %s", name, checkTimeout)
@@ -204,7 +212,7 @@ func (p problems) checkRegister(name string, operations []*operation, dir string
 		if err := porcupine.VisualizePath(model, info, path); err != nil {
 			path = err.Error()
 		}
-		p.add(notLinearizable, "%s: see %s", name, path)
+		p.add(kind, "%s: see %s", name, path)
 	}
 }
 
@@ -246,6 +254,8 @@ func (p problems) check(operations []*operation, final map[string]state, dir str
 		}
 	}
 	p.checkTenants(byObject)
+	p.checkLives(slices.DeleteFunc(slices.Clone(operations), func(op *operation) bool { return !op.ofALife() }), dir)
+	p.checkGuests(byObject[guestObject], final[guestObject])
 	for object, s := range final {
 		p.checkLog(object, byObject[object], s)
 		p.checkBalances(object, s)

@@ -9,7 +9,8 @@ type booking struct {
 }
 
 // checkPayments needs the final state of every object, with no call pending.
-func (p problems) checkPayments(operations []*operation, final map[string]state) {
+// earliness is what wrong clocks can account for.
+func (p problems) checkPayments(operations []*operation, final map[string]state, earliness func(*operation) time.Duration) {
 	debits, credits := map[int64][]booking{}, map[int64][]booking{}
 	var total int64
 	for object, s := range final {
@@ -29,7 +30,7 @@ func (p problems) checkPayments(operations []*operation, final map[string]state)
 	for _, op := range operations {
 		if op.Kind == opPay {
 			token := op.Payment.Token
-			p.checkPayment(op, debits[token], credits[token])
+			p.checkPayment(op, debits[token], credits[token], earliness(op))
 			delete(debits, token)
 			delete(credits, token)
 		}
@@ -39,7 +40,7 @@ func (p problems) checkPayments(operations []*operation, final map[string]state)
 	}
 }
 
-func (p problems) checkPayment(op *operation, debits, credits []booking) {
+func (p problems) checkPayment(op *operation, debits, credits []booking, earliness time.Duration) {
 	switch order := op.Payment; {
 	case len(debits) > 1:
 		p.add(duplicateWrite, "%v has the debits %v", op, debits)
@@ -54,7 +55,7 @@ func (p problems) checkPayment(op *operation, debits, credits []booking) {
 	case len(debits) == 0:
 	case debits[0].object != op.Object || credits[0].object != order.Payee:
 		p.add(phantomWrite, "%v went from %s to %s", op, debits[0].object, credits[0].object)
-	case credits[0].at.UnixMicro() < order.Due.UnixMicro():
+	case credits[0].at.UnixMicro() < order.Due.Add(-earliness).UnixMicro():
 		p.add(earlyCall, "%v was credited %s early", op, order.Due.Sub(credits[0].at))
 	}
 }

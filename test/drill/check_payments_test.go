@@ -37,7 +37,8 @@ func TestPaymentChecks(t *testing.T) {
 		"half of a credit":                 {outcome: done, a: paid, b: state{Credits: credit}, want: []string{wrongTotal}},
 	} {
 		order, found := &payment.Order{Token: 1, Payee: "b", Amount: 5, Due: time.UnixMicro(100), Abort: c.abort}, problems{}
-		found.checkPayments([]*operation{{Object: "a", Kind: opPay, Payment: order, Outcome: c.outcome}}, map[string]state{"a": c.a, "b": c.b})
+		found.checkPayments([]*operation{{Object: "a", Kind: opPay, Payment: order, Outcome: c.outcome}}, map[string]state{"a": c.a, "b": c.b},
+			func(*operation) time.Duration { return 0 })
 		if !slices.Equal(slices.Sorted(maps.Keys(found)), c.want) {
 			t.Errorf("%s: found %v, want %q", name, found, c.want)
 		}

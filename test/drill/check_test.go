@@ -91,9 +91,8 @@ func TestNoRoundLosesTwoDisks(t *testing.T) {
 	deck := slices.Clone(faults)
 	slices.SortStableFunc(deck, func(a, b fault) int { return map[bool]int{true: -1}[a.losesData && !b.losesData] })
 	dealt := 0
-	for len(deck) > 0 {
-		var round []fault
-		round, deck = deal(deck, 3)
+	for d := (&dealer{deck: deck}); len(d.deck) > 0; {
+		round := d.deal(3)
 		dealt += len(round)
 		if losses := slices.DeleteFunc(round, func(f fault) bool { return !f.losesData }); len(losses) > 1 {
 			t.Errorf("one round has %s and %s", losses[0].name, losses[1].name)

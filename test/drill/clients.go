@@ -1,15 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"net"
+	"math/rand/v2"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/coveydb/covey/client"
@@ -37,107 +32,52 @@ const (
 	codeUncommitted = "no answer before COMMIT"
 )
 
-// hrana speaks Hrana over HTTP to one node, and repeats nothing.
-type hrana struct {
-	url  string
-	http *http.Client
+// socketSuffix ends the name of a door that is a WebSocket.
+const socketSuffix = " socket"
+
+// door is a caller that reaches one node.
+type door struct {
+	caller
+	name string
+	host *host
 }
 
-type hranaValue struct {
-	Type  string `json:"type"`
-	Value string `json:"value"`
+// doors are the ways to one node, with one token.
+type doors struct {
+	http, socket door
+	driver       driver
+	close        func()
 }
 
-type hranaAnswer struct {
-	client.Error
-	Baton   *string
-	Results []struct {
-		Error    *client.Error
-		Response struct{ Result struct{ Rows [][]hranaValue } }
-	}
-}
-
-func (h hrana) exec(ctx context.Context, op *operation, sql string, args ...int64) (table, error) {
-	rows, _, err := h.pipeline(ctx, op, nil, true, sql, args)
-	return rows, err
-}
-
-func (h hrana) transact(ctx context.Context, op *operation, begin string, body func(execute) error) error {
-	var baton *string
-	exec := func(sql string, args ...int64) (table, error) {
-		rows, next, err := h.pipeline(ctx, op, baton, false, sql, args)
-		if next != nil {
-			baton = next
-		}
-		return rows, err
-	}
-	_, err := exec(begin)
-	if err == nil {
-		err = body(exec)
-	}
-	if err == nil {
-		_, _, err = h.pipeline(ctx, op, baton, true, "COMMIT", nil)
-		return err
-	}
-	if baton != nil {
-		_, _, _ = h.pipeline(ctx, op, baton, true, "ROLLBACK", nil)
-	}
-	if outcomeOf(err) == unknown {
-		return &client.Error{Code: codeUncommitted, Message: err.Error()}
-	}
-	return err
-}
-
-func (h hrana) pipeline(ctx context.Context, op *operation, baton *string, last bool, sql string, args []int64) (rows table, next *string, err error) {
-	values := []hranaValue{}
-	for _, arg := range args {
-		values = append(values, hranaValue{"integer", strconv.FormatInt(arg, 10)})
-	}
-	requests := []map[string]any{{"type": "execute", "stmt": map[string]any{"sql": sql, "args": values}}}
-	if last {
-		requests = append(requests, map[string]any{"type": "close"})
-	}
-	answer, err := h.post(ctx, op, map[string]any{"baton": baton, "requests": requests})
-	switch {
-	case err != nil:
-		return nil, nil, err
-	case answer.Code != "":
-		return nil, nil, &answer.Error
-	case len(answer.Results) != len(requests):
-		return nil, nil, malformed("%d results for %d requests", len(answer.Results), len(requests))
-	case answer.Results[0].Error != nil:
-		return nil, answer.Baton, answer.Results[0].Error
-	}
-	for _, values := range answer.Results[0].Response.Result.Rows {
-		row := make([]int64, len(values))
-		for i, v := range values {
-			if row[i], err = strconv.ParseInt(v.Value, 10, 64); err != nil {
-				return nil, nil, malformed("%s gave %v", sql, v)
-			}
-		}
-		rows = append(rows, row)
-	}
-	return rows, answer.Baton, nil
-}
-
-func (h hrana) post(ctx context.Context, op *operation, message any) (answer hranaAnswer, err error) {
-	body, err := json.Marshal(message)
+func (s *site) openDoors(ctx context.Context, h *host, token string) (doors, error) {
+	d, err := s.newDriver(token, h.URL)
 	if err != nil {
-		return answer, err
+		return doors{}, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url+"/db/"+op.Object+"/v3/pipeline", bytes.NewReader(body))
-	if err != nil {
-		return answer, err
-	}
-	response, err := h.http.Do(request)
-	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
-		return answer, &client.Error{Code: codeNotSent, Message: err.Error()}
-	} else if err != nil {
-		return answer, err
-	}
-	defer response.Body.Close()
-	op.ServedBy, op.Role, _ = strings.Cut(response.Header.Get("Covey-Served-By"), "; role=")
-	return answer, json.NewDecoder(response.Body).Decode(&answer)
+	life, end := context.WithCancel(ctx)
+	web := s.newHTTPClient()
+	return doors{
+		http:   door{hranaHTTP{h.URL, token, web}, h.Name, h},
+		socket: door{&hranaSockets{url: h.URL, token: token, http: web, life: life, sockets: map[string]*socket{}}, h.Name + socketSuffix, h},
+		driver: d,
+		close: func() {
+			end()
+			web.CloseIdleConnections()
+			d.Close()
+		},
+	}, nil
+}
+
+func (s *site) anyHost() *host { return s.hosts[rand.N(len(s.hosts))] }
+
+// anyHrana returns a door that repeats nothing.
+func (s *site) anyHrana() door {
+	h := s.anyHost()
+	return []door{h.http, h.socket}[rand.N(2)]
+}
+
+func (s *site) newHTTPClient() *http.Client {
+	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: maxInFlight, TLSClientConfig: s.clientTLS.Clone()}}
 }
 
 func malformed(format string, args ...any) error {
@@ -147,8 +87,8 @@ func malformed(format string, args ...any) error {
 // driver is the Go driver, which repeats writes under idempotency keys.
 type driver struct{ *client.Client }
 
-func newDriver(urls []string) (driver, error) {
-	c, err := client.New(client.Config{URLs: urls, RetryFor: 8 * time.Second})
+func (s *site) newDriver(token string, urls ...string) (driver, error) {
+	c, err := client.New(client.Config{URLs: urls, Token: token, TLS: s.clientTLS, RetryFor: 8 * time.Second})
 	return driver{c}, err
 }
 

@@ -60,8 +60,8 @@ func (c *consumer) receive(ctx context.Context, e client.Event, err error) (goOn
 	case code == client.CodeUnavailable:
 		c.tally(c.report.feeds, "errors", 1)
 	case code == client.CodePositionGone:
-		_ = c.step(func(m *mirror) error { return m.excuseGone(err, c.profile.retention) })
-		c.startAgain(ctx)
+		_ = c.step(func(m *mirror) error { return m.excuseGone(err, c.profile.retention, c.jumps.ageing()) })
+		_ = c.startAgain(ctx)
 		return false
 	default:
 		_ = c.step(func(*mirror) error { return err })
@@ -69,26 +69,27 @@ func (c *consumer) receive(ctx context.Context, e client.Event, err error) (goOn
 	return true
 }
 
-// excuseGone allows a consumer to lose its place only once that is older than the retention.
-func (m *mirror) excuseGone(gone error, retention time.Duration) error {
-	if age := time.Since(m.asOf); retention == 0 || age < retention {
+// excuseGone allows a consumer to lose its place only once that is older than the retention, by some clock.
+func (m *mirror) excuseGone(gone error, retention, ageing time.Duration) error {
+	if age := time.Since(m.asOf); retention == 0 || age+ageing < retention {
 		return fmt.Errorf("%s after the last event: %w", age, gone)
 	}
 	return nil
 }
 
 // startAgain leaves the mirror as it is if there is no snapshot for now.
-func (c *consumer) startAgain(ctx context.Context) {
+func (c *consumer) startAgain(ctx context.Context) error {
 	began := time.Now()
 	fresh, err := c.snapshot(ctx, fmt.Sprint("mirror-", began.UnixMilli()))
 	if c.note("the feed of %s starts again from a snapshot: %v", c.object, err); err != nil {
-		return
+		return err
 	}
 	c.tally(c.report.feeds, "new starts from a snapshot", 1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.mirror.conn.Close()
 	c.mirror, fresh.asOf = fresh, began
+	return nil
 }
 
 func (c *consumer) snapshot(ctx context.Context, kind string) (*mirror, error) {

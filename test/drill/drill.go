@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,14 +20,19 @@ import (
 type drill struct {
 	options
 	site
-	dir       string
-	profile   profile
-	menu      []fault
-	load      *workload
-	driver    driver
-	tenants   roster
-	followers followers
-	// faultsEnd is when the last round may begin.
+	dir           string
+	profile       profile
+	menu          []fault
+	load          *workload
+	driver        driver
+	tenants       roster
+	followers     followers
+	offspring     offspring
+	jumps         jumps
+	revokedGuests []*guest
+	// luck picks the rounds.
+	luck *rand.Rand
+	// faultsEnd is when the last round may begin, unless an upgrade is slow.
 	faultsEnd time.Time
 	// offered is how many migrations there are so far. Only one command runs at a time.
 	offered int64
@@ -42,7 +46,8 @@ type drill struct {
 
 func newDrill(o options, seed uint64, dir string, net network, menu []fault) *drill {
 	o.seed = seed
-	d := &drill{options: o, site: site{net: net}, dir: dir, profile: newProfile(seed, o.nodes), menu: menu, report: newReport()}
+	d := &drill{options: o, site: site{net: net}, dir: dir, profile: newProfile(seed, o.nodes, o.featuresOf(seed)), menu: menu, report: newReport()}
+	d.luck = rand.New(rand.NewPCG(seed, 0))
 	if !d.profile.zoned() {
 		d.menu = slices.DeleteFunc(slices.Clone(menu), fault.needsZones)
 	}
@@ -68,9 +73,12 @@ func (d *drill) run(ctx context.Context) *report {
 		r.problems.add(noProgress, "no read, no append, or no payment succeeded")
 	}
 	if len(final) == len(plainObjects) {
-		r.problems.checkPayments(d.load.operations, final)
+		r.problems.checkPayments(d.load.operations, final, func(op *operation) time.Duration {
+			return d.jumps.earliness(d.load.begun.Add(op.Start), op.Payment.Due)
+		})
 	}
 	r.checkMoves()
+	r.checkCoverage(d.profile)
 	if len(r.problems) > 0 {
 		if err := d.keepEvidence(final); err != nil {
 			r.problems.add(drillFailed, "%v", err)
@@ -84,38 +92,45 @@ func (d *drill) exercise(ctx context.Context, final map[string]state) (err error
 	if err := os.Mkdir(d.dir, 0o700); err != nil {
 		return err
 	}
-	if err := d.start(ctx, d.binary, d.dir, d.profile); err != nil {
+	// Its end closes the guests' connections.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if err := d.start(ctx, d.binary, d.release, d.dir, d.profile); err != nil {
 		return err
 	}
 	var urls []string
 	for _, h := range d.hosts {
 		urls = append(urls, h.URL)
 	}
-	if d.driver, err = newDriver(urls); err != nil {
+	if d.driver, err = d.newDriver(d.adminToken, urls...); err != nil {
 		return err
 	}
 	defer d.driver.Close()
-	if err := d.capture(ctx); err != nil {
+	defer d.followers.stop()
+	steps := []step{d.capture, d.createObjects, d.createLarge, d.prepareNewest}
+	if d.profile.has(withUpgrade) {
+		steps = []step{d.createObjects, d.createLarge}
+	}
+	if err := inTurn(ctx, append(steps, d.stress)...); err != nil {
 		return err
 	}
-	if err := d.createObjects(ctx); err != nil {
-		return err
+	return d.finish(ctx, final)
+}
+
+type step func(context.Context) error
+
+func inTurn(ctx context.Context, steps ...step) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
-	if err := d.createTenants(ctx); err != nil {
-		return err
-	}
-	if err := d.awaitMethods(ctx); err != nil {
-		return err
-	}
-	stopFollowers, err := d.startFollowers(ctx)
-	defer stopFollowers()
-	if err != nil {
-		return err
-	}
-	if err := d.stress(ctx); err != nil {
-		return err
-	}
-	return d.finish(ctx, final, stopFollowers)
+	return nil
+}
+
+// prepareNewest sets up what the last release does not have.
+func (d *drill) prepareNewest(ctx context.Context) error {
+	return inTurn(ctx, d.tryClocks, d.createTenants, d.awaitMethods, d.startFollowers)
 }
 
 func (d *drill) createObjects(ctx context.Context) error {
@@ -131,26 +146,37 @@ func (d *drill) createObjects(ctx context.Context) error {
 	return nil
 }
 
-// stress runs the clients and the faults. A quarter of the load is the driver's.
+// stress runs the clients and the faults. A quarter of the load is the driver's, and a quarter is on WebSockets.
 func (d *drill) stress(ctx context.Context) error {
-	transport := &http.Transport{MaxIdleConnsPerHost: maxInFlight}
-	defer transport.CloseIdleConnections()
 	stop, cancel := context.WithCancel(ctx)
 	defer d.load.running.Wait()
 	defer cancel()
-	rate := float64(d.rate)
-	d.load.start(ctx, stop, "driver", d.driver, rate/4)
-	for _, h := range d.hosts {
-		d.load.start(ctx, stop, h.Name, hrana{h.URL, &http.Client{Transport: transport}}, rate*3/4/float64(len(d.hosts)))
-		d.load.running.Go(func() { d.watchCounters(stop, h) })
-	}
-	d.startTenants(ctx, stop)
 	begun := time.Now()
 	d.faultsEnd = begun.Add(d.duration)
-	d.startPayments(ctx, stop)
-	err := d.inflict(ctx, d.faultsEnd)
-	d.report.elapsed = time.Since(begun)
-	return err
+	defer func() { d.report.elapsed = time.Since(begun) }()
+	rate, nodes := float64(d.rate), float64(len(d.hosts))
+	d.load.start(ctx, stop, "driver", d.driver, rate/4)
+	for _, h := range d.hosts {
+		d.load.start(ctx, stop, h.http.name, h.http, rate/2/nodes)
+		d.load.start(ctx, stop, h.socket.name, h.socket, rate/4/nodes)
+		d.load.running.Go(func() { d.watchCounters(stop, h) })
+	}
+	d.startLives(ctx, stop)
+	d.startLarge(ctx, stop)
+	if err := d.startTrespassers(ctx, stop); err != nil {
+		return err
+	}
+	if d.profile.has(withUpgrade) {
+		if err := inTurn(ctx, d.rollForward, d.capture, d.prepareNewest); err != nil {
+			return err
+		}
+	}
+	// However long an upgrade has taken, half of the run is left for this build.
+	remaining := max(time.Until(d.faultsEnd), d.duration/2)
+	d.startRevoking(ctx, stop)
+	d.startTenants(ctx, stop)
+	d.startPayments(ctx, stop, time.Now().Add(remaining))
+	return d.inflict(ctx, d.newDealer(d.menu), time.Now().Add(remaining))
 }
 
 // repeat makes one call after another until stop ends, with a pause of about so long before each.
@@ -203,6 +229,13 @@ func (d *drill) tally(c counts, name string, n int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	c[name] += n
+}
+
+// problem adds to the report's problems, from any goroutine.
+func (d *drill) problem(kind, format string, args ...any) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.report.problems.add(kind, format, args...)
 }
 
 // alarms are what a sound node never logs, whatever the faults.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"flag"
 	"io"
@@ -44,8 +45,8 @@ func serveEtcd(args []string) error {
 }
 
 // etcdLeader returns the index of the endpoint whose member leads.
-func etcdLeader(ctx context.Context, endpoints []string) (int, error) {
-	etcd, err := clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()})
+func etcdLeader(ctx context.Context, endpoints []string, secure *tls.Config) (int, error) {
+	etcd, err := clientv3.New(clientv3.Config{Endpoints: endpoints, TLS: secure, Logger: zap.NewNop()})
 	if err != nil {
 		return 0, err
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -74,6 +75,9 @@ func (s *strike) within(limit time.Duration, holds func(context.Context) bool) b
 // fillDisk makes an object rotate, and fills the victim's disk as that begins.
 func (s *strike) fillDisk() error {
 	op := &operation{Via: "driver", Object: s.object, Kind: opBulk}
+	if !slices.Contains(allObjects, op.Object) {
+		op.Object = hotObjects[0]
+	}
 	ctx, cancel := context.WithTimeout(s.ctx, 2*time.Second)
 	defer cancel()
 	s.load.running.Go(func() {

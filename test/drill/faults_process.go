@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"os"
 	"syscall"
 	"time"
@@ -76,7 +77,11 @@ func (s *strike) killTwoOwners() error {
 
 // pauseEtcdLeader pauses a whole node if etcd is embedded.
 func (s *strike) pauseEtcdLeader() error {
-	leader, err := etcdLeader(s.ctx, s.endpoints)
+	var secure *tls.Config
+	if s.profile.embedded {
+		secure = s.peerTLS
+	}
+	leader, err := etcdLeader(s.ctx, s.endpoints, secure)
 	if err != nil {
 		return errMissed
 	}

@@ -25,9 +25,23 @@ type followers struct {
 	consumers map[string]*consumer
 	watchers  []*watcher
 	running   sync.WaitGroup
+	// cancel is nil unless they run.
+	cancel context.CancelFunc
 }
 
-// capture comes before the objects are made, so that their feeds begin with an empty database.
+func (f *followers) stop() {
+	if f.cancel == nil {
+		return
+	}
+	f.cancel()
+	f.cancel = nil
+	f.running.Wait()
+	for _, c := range f.consumers {
+		c.mirror.conn.Close()
+	}
+}
+
+// capture comes before the objects are made, so that their feeds begin with an empty database. After an upgrade it cannot.
 func (d *drill) capture(ctx context.Context) error {
 	for _, prefix := range append(slices.Clone(followedObjects), followedPrefix) {
 		err := persist(ctx, "capture "+prefix, func(ctx context.Context) error {
@@ -44,17 +58,9 @@ func (d *drill) capture(ctx context.Context) error {
 	return nil
 }
 
-// startFollowers returns a function that stops them, also with an error.
-func (d *drill) startFollowers(ctx context.Context) (stop func(), _ error) {
+func (d *drill) startFollowers(ctx context.Context) error {
 	f := &d.followers
-	ctx, cancel := context.WithCancel(ctx)
-	stop = sync.OnceFunc(func() {
-		cancel()
-		f.running.Wait()
-		for _, c := range f.consumers {
-			c.mirror.conn.Close()
-		}
-	})
+	ctx, f.cancel = context.WithCancel(ctx)
 	var tenants []string
 	for i := range quietTenants {
 		tenants = append(tenants, tenantName("quiet", i))
@@ -63,9 +69,15 @@ func (d *drill) startFollowers(ctx context.Context) (stop func(), _ error) {
 	for _, object := range slices.Concat(followedObjects, tenants) {
 		c, err := d.newConsumer(object)
 		if err != nil {
-			return stop, err
+			return err
 		}
 		f.consumers[object] = c
+		if d.profile.has(withUpgrade) && slices.Contains(followedObjects, object) {
+			// Its commits so far have no notes.
+			if err := persist(ctx, "take a snapshot of "+object, c.startAgain); err != nil {
+				return err
+			}
+		}
 	}
 	keep := func(follow func(context.Context)) {
 		f.running.Go(func() {
@@ -84,7 +96,7 @@ func (d *drill) startFollowers(ctx context.Context) (stop func(), _ error) {
 		keep(w.watch)
 	}
 	// A feed with no position begins at the oldest that is kept, which must still be the first.
-	return stop, persist(ctx, "see every feed begin", func(context.Context) error {
+	return persist(ctx, "see every feed begin", func(context.Context) error {
 		for _, c := range f.consumers {
 			if c.position() == "0" && c.step(func(*mirror) error { return nil }) == nil {
 				return fmt.Errorf("that of %s has not", c.object)

@@ -14,7 +14,9 @@ import (
 )
 
 // finish reads every object from the healed cluster, and again from the bucket alone.
-func (d *drill) finish(ctx context.Context, final map[string]state, stopFollowers func()) error {
+func (d *drill) finish(ctx context.Context, final map[string]state) error {
+	d.checkRevocations(ctx)
+	d.reachHorizon()
 	d.note("the last scheduled calls")
 	d.awaitPayments(ctx)
 	d.note("the final reads")
@@ -37,7 +39,10 @@ func (d *drill) finish(ctx context.Context, final map[string]state, stopFollower
 	}
 	d.checkFeeds(ctx)
 	d.checkWatchers(ctx, final)
-	stopFollowers()
+	d.followers.stop()
+	if err := d.readOthers(ctx, d.driver); err != nil {
+		return err
+	}
 	g, err := d.newGate()
 	if err != nil {
 		return err
@@ -46,6 +51,25 @@ func (d *drill) finish(ctx context.Context, final map[string]state, stopFollower
 		return err
 	}
 	return d.restore(ctx, g, final, tenants)
+}
+
+// readOthers reads the objects whose last reads are checked as part of the history.
+func (d *drill) readOthers(ctx context.Context, from driver) error {
+	if err := d.readLives(ctx, from); err != nil {
+		return err
+	}
+	return d.readLarge(ctx, from)
+}
+
+func (d *drill) checkIntegrity(ctx context.Context, from driver, object string) error {
+	var verdict string
+	err := persist(ctx, "check "+object, func(ctx context.Context) error {
+		return from.Object(object).QueryRow(ctx, "PRAGMA integrity_check").Scan(&verdict)
+	})
+	if err == nil && verdict != "ok" {
+		d.problem(damaged, "integrity_check of %s: %s", object, verdict)
+	}
+	return err
 }
 
 func (d *drill) writeToAll(ctx context.Context) error {
@@ -121,11 +145,10 @@ func (d *drill) readFinal(ctx context.Context, object string) (state, error) {
 }
 
 func (d *drill) readState(ctx context.Context, from driver, object string) (s state, err error) {
-	var verdict string
+	if err := d.checkIntegrity(ctx, from, object); err != nil {
+		return s, err
+	}
 	err = persist(ctx, "read "+object, func(ctx context.Context) error {
-		if err := from.Object(object).QueryRow(ctx, "PRAGMA integrity_check").Scan(&verdict); err != nil {
-			return err
-		}
 		for into, sql := range map[*table]string{
 			&s.Log:       "SELECT id, token, payer, payee, amount FROM log ORDER BY id",
 			&s.Registers: "SELECT key, value FROM registers ORDER BY key",
@@ -140,12 +163,8 @@ func (d *drill) readState(ctx context.Context, from driver, object string) (s st
 		}
 		return nil
 	})
-	switch {
-	case err != nil:
-	case len(s.Registers) != registers || len(s.Accounts) != accounts:
+	if err == nil && (len(s.Registers) != registers || len(s.Accounts) != accounts) {
 		err = fmt.Errorf("%s has %d registers and %d accounts", object, len(s.Registers), len(s.Accounts))
-	case verdict != "ok":
-		d.report.problems.add(damaged, "integrity_check of %s: %s", object, verdict)
 	}
 	return s, err
 }
@@ -164,13 +183,16 @@ func (d *drill) restore(ctx context.Context, g *gate, final map[string]state, te
 		return err
 	}
 	defer etcd.Close()
-	node, _ := d.describe("restored", "127.0.0.1", g)
+	node, err := d.describe("restored", "127.0.0.1", g)
+	if err != nil {
+		return err
+	}
 	node.Flags = append(node.Flags, "--placement", etcd.Endpoint, "--object-replicas", "1")
 	defer node.Kill()
 	if err := node.Start(ctx); err != nil {
 		return err
 	}
-	from, err := newDriver([]string{node.URL})
+	from, err := d.newDriver(d.adminToken, node.URL)
 	if err != nil {
 		return err
 	}
@@ -198,5 +220,5 @@ func (d *drill) restore(ctx context.Context, g *gate, final map[string]state, te
 			d.report.problems.add(restoreDiffers, "%s had %v; the bucket has %v", name, want, s)
 		}
 	}
-	return nil
+	return d.readOthers(ctx, from)
 }

@@ -10,7 +10,7 @@ import (
 
 // CI runs seed 1.
 func TestAZoneOfSeedOneIsLostOnlyWithOneCopyInEach(t *testing.T) {
-	p, s := newProfile(1, 0), new(site)
+	p, s := newProfile(1, 0, nil), new(site)
 	for i := range p.nodes {
 		s.hosts = append(s.hosts, &host{Node: &cluster.Node{Name: fmt.Sprint("n", i+1)}, zone: p.zoneOf(i)})
 	}

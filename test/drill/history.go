@@ -46,7 +46,27 @@ const (
 	opTenantWrite = "tenant write" // A parent and a child get the token Value.
 	opTenantRead  = "tenant read"  // Tenant is what it holds.
 	opMigrate     = "migrate"      // Every tenant gets the first Value migrations.
+
+	opEntry    = "entry"            // A life gets the token Value, after Saw.
+	opEntries  = "entries"          // Tokens are all that it has, and Saw is the last.
+	opImport   = "import"           // It is made with Tokens, of which Value is the last.
+	opReplace  = "replace"          // The same, whatever it had.
+	opRestore  = "restore"          // It goes back to Past, when its last token was Value. Key names the order.
+	opUndo     = "undo"             // A restore to the undo_at of the order whose key was Old.
+	opDelete   = "delete"           // It is empty.
+	opPurge    = "purge"            // It is empty, and has no past.
+	opFork     = "fork"             // It is made as a copy of Source.
+	opForkPast = "fork of the past" // The same as of Past, when the last token was Value.
 )
+
+// past is the time that an order goes back to.
+type past struct {
+	At time.Time `json:"at"`
+	// Taken is no later than At, by the history's clock.
+	Taken time.Duration `json:"taken"`
+	// Expired is set if it may have been older than the retention.
+	Expired bool `json:"expired,omitempty"`
+}
 
 // operation is one thing that a client did, and what it saw.
 type operation struct {
@@ -63,6 +83,12 @@ type operation struct {
 	Outcome outcome        `json:"outcome"`
 	Tenant  *tenantState   `json:"tenant,omitempty"`
 	Payment *payment.Order `json:"payment,omitempty"`
+	Tokens  []int64        `json:"tokens,omitempty"`
+	Source  string         `json:"source,omitempty"`
+	Past    *past          `json:"past,omitempty"`
+	// Guest is set if the token may be refused, and Barred says why it must be.
+	Guest  bool   `json:"guest,omitempty"`
+	Barred string `json:"barred,omitempty"`
 
 	Code     string `json:"code,omitempty"`
 	Error    string `json:"error,omitempty"`

@@ -20,9 +20,6 @@ import (
 	"github.com/coveydb/covey/test/cluster"
 )
 
-// nodePackage is covey with the methods that the drill calls.
-const nodePackage = "github.com/coveydb/covey/test/drill/node"
-
 type options struct {
 	seed, seeds    uint64
 	duration       time.Duration
@@ -30,6 +27,9 @@ type options struct {
 	faults         string
 	binary, dir    string
 	loopback, race bool
+	with, without  featureList
+	// release is the last release's binary, if a seed upgrades from it.
+	release string
 }
 
 func main() {
@@ -43,6 +43,8 @@ func main() {
 	flag.IntVar(&o.nodes, "nodes", 0, "3, 5, or 6 in three zones; by default the seed picks 3 or 6")
 	flag.IntVar(&o.rate, "rate", 100, "operations a second, over all clients")
 	flag.StringVar(&o.faults, "faults", "", "only these, with commas between: "+strings.Join(faultNames(), ", "))
+	flag.Var(&o.with, "with", "in every seed, with commas between: "+strings.Join(featureNames(), ", "))
+	flag.Var(&o.without, "without", "in no seed; the same names as --with")
 	flag.StringVar(&o.binary, "binary", "", "./test/drill/node, built with -tags faults; by default the drill builds one")
 	flag.StringVar(&o.dir, "dir", "", "where a failing seed's history, logs and data are kept; by default a temporary directory")
 	flag.BoolVar(&o.loopback, "loopback", false, "use no network namespaces, and so no partitions, even as root")
@@ -73,6 +75,8 @@ func (o options) check() error {
 		return errors.New("--seeds and --duration must be above zero")
 	case o.race && o.binary != "":
 		return errors.New("--race builds its own binary, so it cannot go with --binary")
+	case slices.ContainsFunc(o.with, o.without.has):
+		return errors.New("--with and --without name the same feature")
 	case o.rate < 1 || o.rate > 10000:
 		return errors.New("--rate must be from 1 to 10000")
 	}
@@ -99,17 +103,16 @@ func run(ctx context.Context, o options) (err error) {
 			return err
 		}
 	}
-	built := filepath.Join(work, "covey")
+	built := filepath.Join(work, "build")
 	// The directory stays only if a seed has left evidence in it.
 	defer os.Remove(work)
-	defer os.Remove(built)
-	if o.binary == "" {
-		if o.binary = built; !inside {
-			if err := o.build(ctx, work); err != nil {
-				return err
-			}
+	defer os.RemoveAll(built)
+	if !inside {
+		if err := o.build(ctx, built); err != nil {
+			return err
 		}
 	}
+	o.binary, o.release = cmp.Or(o.binary, filepath.Join(built, "covey")), filepath.Join(built, cluster.Release, "covey")
 	var net network
 	switch {
 	case !isolated:
@@ -122,22 +125,6 @@ func run(ctx context.Context, o options) (err error) {
 		}
 	}
 	return runSeeds(ctx, o, work, net, menu)
-}
-
-// raceFlags leave out SQLite itself, which is much slower under the race
-// detector. Its data is outside Go's heap, where the detector does not look anyway.
-var raceFlags = []string{"-race", "-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false"}
-
-func (o options) build(ctx context.Context, dir string) error {
-	flags := []string{"-tags", "faults"}
-	if o.race {
-		flags = append(flags, raceFlags...)
-		if err := os.Setenv("CGO_ENABLED", "1"); err != nil {
-			return err
-		}
-	}
-	_, err := cluster.BuildPackage(ctx, nodePackage, dir, flags...)
-	return err
 }
 
 func newWorkDir(parent string) (string, error) {

@@ -61,7 +61,7 @@ func mirrorOf(snapshot client.Snapshot, path string) (*mirror, error) {
 	return m, err
 }
 
-// take refuses every reset, since the drill restores, imports and deletes nothing, and accepts no loss.
+// take refuses every reset, since the drill restores, imports and deletes nothing that it follows, and accepts no loss.
 func (m *mirror) take(e client.Event) error {
 	if e.Reset != "" {
 		return fmt.Errorf("a reset (%s) at %s, after %v", e.Reset, e.Position, m.position)

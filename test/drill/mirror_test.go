@@ -70,7 +70,7 @@ func TestFeedChecks(t *testing.T) {
 func TestAPositionMayGoOnlyPastTheRetention(t *testing.T) {
 	m := &mirror{asOf: time.Now().Add(-time.Hour)}
 	for retention, excused := range map[time.Duration]bool{0: false, time.Minute: true, 2 * time.Hour: false} {
-		if err := m.excuseGone(errors.New("gone"), retention); excused != (err == nil) {
+		if err := m.excuseGone(errors.New("gone"), retention, 0); excused != (err == nil) {
 			t.Errorf("with a retention of %s: %v", retention, err)
 		}
 	}

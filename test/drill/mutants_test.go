@@ -2,21 +2,19 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
-
-	"github.com/coveydb/covey/test/cluster"
 )
 
 // mutant is a build with one safeguard taken out.
 type mutant struct {
 	name                   string
 	file, sound, broken    string
-	faults, duration       string
+	faults, duration, with string
 	mustReport, mustBeFree string
 }
 
@@ -55,46 +53,24 @@ var mutants = []mutant{
 	},
 }
 
-// source returns the mutant's version of its file.
-func (m mutant) source(t *testing.T) (path, text string) {
+func (m mutant) overlay(t *testing.T) overlay {
+	sources := overlay{}
 	path, err := filepath.Abs(filepath.Join("..", "..", m.file))
+	if err == nil && m.file != "" {
+		err = sources.edit(path, m.sound, m.broken)
+	}
+	if err == nil && m.with == withClocks {
+		err = sources.offsetClock(t.Context())
+	}
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%s: %v", m.name, err)
 	}
-	original, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if n := strings.Count(string(original), m.sound); n != 1 {
-		t.Fatalf("the mutation %q no longer applies: %s has %q %d times", m.name, m.file, m.sound, n)
-	}
-	return path, strings.Replace(string(original), m.sound, m.broken, 1)
-}
-
-func (m mutant) build(t *testing.T) string {
-	dir := t.TempDir()
-	path, text := m.source(t)
-	mutated, overlay := filepath.Join(dir, "mutated.go"), filepath.Join(dir, "overlay.json")
-	replace, _ := json.Marshal(map[string]any{"Replace": map[string]string{path: mutated}})
-	for name, content := range map[string][]byte{mutated: []byte(text), overlay: replace} {
-		if err := os.WriteFile(name, content, 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return buildCovey(t, "-overlay", overlay)
-}
-
-func buildCovey(t *testing.T, flags ...string) string {
-	binary, err := cluster.BuildPackage(t.Context(), nodePackage, t.TempDir(), append(flags, "-tags", "faults")...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return binary
+	return sources
 }
 
 func TestMutationsStillApply(t *testing.T) {
 	for _, m := range mutants {
-		m.source(t)
+		m.overlay(t)
 	}
 }
 
@@ -107,19 +83,28 @@ func TestDrillFailsOnBrokenBuilds(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	// Seed 1 keeps the bucket far behind, so that it hides nothing. Of three nodes, every victim has a copy.
-	run := func(t *testing.T, binary, faults, duration string) (output string, passed bool) {
-		if os.Geteuid() != 0 && faults == "isolate" {
+	run := func(t *testing.T, m mutant) (output string, passed bool) {
+		if os.Geteuid() != 0 && strings.Contains(m.faults, "isolate") {
 			t.Skip("a partition needs root")
 		}
-		out, err := exec.CommandContext(t.Context(), drill,
-			"--seed", "1", "--nodes", "3", "--duration", cmp.Or(duration, "30s"), "--binary", binary, "--faults", faults, "--dir", t.TempDir()).CombinedOutput()
+		binary, err := m.overlay(t).buildNode(t.Context(), t.TempDir())
+		if err != nil {
+			t.Fatal(err)
+		}
+		others := slices.DeleteFunc(featureNames(), func(name string) bool { return name == m.with })
+		args := []string{"--seed", "1", "--nodes", "3", "--duration", cmp.Or(m.duration, "30s"), "--binary", binary,
+			"--faults", m.faults, "--without", strings.Join(others, ","), "--dir", t.TempDir()}
+		if m.with != "" {
+			args = append(args, "--with", m.with)
+		}
+		out, err := exec.CommandContext(t.Context(), drill, args...).CombinedOutput()
 		t.Logf("%s", out)
 		return string(out), err == nil
 	}
 	for _, faults := range []string{"isolate", "power-cut"} {
 		t.Run("the sound build passes "+faults, func(t *testing.T) {
 			t.Parallel()
-			if _, passed := run(t, buildCovey(t), faults, ""); !passed {
+			if _, passed := run(t, mutant{faults: faults}); !passed {
 				t.Error("the drill failed")
 			}
 		})
@@ -127,7 +112,7 @@ func TestDrillFailsOnBrokenBuilds(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			output, passed := run(t, m.build(t), m.faults, m.duration)
+			output, passed := run(t, m)
 			if passed || !strings.Contains(output, "  "+m.mustReport+" (") {
 				t.Errorf("the drill did not report %q", m.mustReport)
 			}

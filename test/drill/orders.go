@@ -26,9 +26,7 @@ var expectedOrderCodes = []string{client.CodeUnavailable, client.CodeNotFound, c
 
 func (d *drill) checkOrder(what string, err error) {
 	if outcomeOf(err) == refused && !slices.Contains(expectedOrderCodes, client.ErrorCode(err)) {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.report.problems.add(unexpectedError, "%s: %v", what, err)
+		d.problem(unexpectedError, "%s: %v", what, err)
 	}
 }
 
@@ -41,7 +39,7 @@ func (s *strike) keepMoving(stop context.Context) {
 		if sleep(stop, s.between(20*time.Millisecond, 800*time.Millisecond)); stop.Err() != nil {
 			return
 		}
-		object, heir, patience := allObjects[s.rand.IntN(len(allObjects))], s.others(nil)[0], s.profile.gate
+		object, heir, patience := s.anyTarget(s.rand), s.others(nil)[0], s.profile.gate
 		if s.rand.IntN(3) == 0 {
 			object = s.object
 		}

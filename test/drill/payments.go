@@ -50,18 +50,18 @@ func (d *drill) awaitMethods(ctx context.Context) (lacking error) {
 }
 
 // startPayments has two clients for each hot object, and as many sleepers as can be due before the faults end.
-func (d *drill) startPayments(ctx, stop context.Context) {
+func (d *drill) startPayments(ctx, stop context.Context, faultsEnd time.Time) {
 	for _, payer := range slices.Repeat(hotObjects, 2) {
 		d.repeat(ctx, stop, paymentPause, func(ctx context.Context) {
 			delay := time.Duration(rand.N(2)) * rand.N(4*time.Second)
 			_ = d.pay(ctx, payer, delay, rand.N(10) == 0)
 		})
 	}
-	if window := d.duration - sleeperDelay; window >= 0 {
+	if window := time.Until(faultsEnd).Round(time.Second) - sleeperDelay; window >= 0 {
 		for i, sleeper := range sleepers {
 			d.load.running.Go(func() {
 				sleep(stop, window*time.Duration(i)/time.Duration(len(sleepers)))
-				d.payAndSleep(ctx, stop, sleeper)
+				d.payAndSleep(ctx, stop, sleeper, faultsEnd)
 			})
 		}
 	}
@@ -77,9 +77,9 @@ func (d *drill) pay(ctx context.Context, payer string, delay time.Duration, abor
 	})
 }
 
-func (d *drill) payAndSleep(ctx, stop context.Context, sleeper string) {
+func (d *drill) payAndSleep(ctx, stop context.Context, sleeper string, faultsEnd time.Time) {
 	// A later payment would hold up the end of the run.
-	lastChance, cancel := context.WithDeadline(stop, d.faultsEnd.Add(-sleeperDelay+5*time.Second))
+	lastChance, cancel := context.WithDeadline(stop, faultsEnd.Add(-sleeperDelay+5*time.Second))
 	defer cancel()
 	for ; lastChance.Err() == nil; sleep(lastChance, time.Second) {
 		paying, cancel := context.WithTimeout(ctx, d.load.patience)

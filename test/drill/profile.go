@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -13,6 +14,7 @@ var zones = []string{"a", "b", "c"}
 // profile is the settings of one seed. Each choice has its own period, so a run
 // of consecutive seeds goes through their combinations.
 type profile struct {
+	featureList
 	name               string
 	nodes, replicas    int
 	embedded, restless bool
@@ -23,11 +25,11 @@ type profile struct {
 	env       []string
 }
 
-func newProfile(seed uint64, nodes int) profile {
+func newProfile(seed uint64, nodes int, features featureList) profile {
 	if nodes == 0 {
 		nodes = []int{3, zonedNodes, 3, 3, zonedNodes, 3, zonedNodes}[seed%7]
 	}
-	p := profile{nodes: nodes, replicas: 3, embedded: seed%4 == 0, rotateKB: 4096, gate: 5 * time.Second}
+	p := profile{featureList: features, nodes: nodes, replicas: 3, embedded: seed%4 == 0, rotateKB: 4096, gate: 5 * time.Second}
 	if nodes == 5 && seed%2 == 1 {
 		p.replicas = 5
 	}
@@ -51,6 +53,10 @@ func newProfile(seed uint64, nodes int) profile {
 	}
 	if p.restless = (seed-1)%8 < 4; p.restless {
 		p.env = append(p.env, "NODE_SCRUB_SECS=1", "NODE_SCRUB_MB=16", "NODE_SPREAD_OBJECTS=1")
+	}
+	if p.has(withLarge) {
+		// So that it rotates every few MB. The other objects are too small for this to count.
+		p.env = append(p.env, "OBJECT_WAL_ROTATE_FRACTION=0.1")
 	}
 	p.env = append(p.env, "NODE_TTL_SECS=4", "LIMIT_TRANSACTION_IDLE_SECS=2",
 		fmt.Sprint("OBJECT_REPLICAS=", p.replicas), fmt.Sprint("OBJECT_WAL_ROTATE_KB=", p.rotateKB),
@@ -79,6 +85,9 @@ func (p profile) String() string {
 	}
 	if p.restless {
 		name += ", a fast scrub and an eager spread"
+	}
+	if len(p.featureList) > 0 {
+		name += "; with " + strings.Join(p.featureList, ", ")
 	}
 	return fmt.Sprintf("%s, %d replicas, %s etcd, %s", nodes, p.replicas, etcd, name)
 }

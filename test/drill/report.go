@@ -38,16 +38,18 @@ type report struct {
 	seeds, failed []uint64
 	elapsed       time.Duration
 	// succeeded is by kind of operation, and errors by code.
-	faults, moves, migrations, payments, feeds, succeeded, errors, events counts
-	problems                                                              problems
+	faults, moves, migrations, payments, feeds, guests, succeeded, errors, events counts
+	problems                                                                      problems
 }
 
 func newReport() *report {
 	return &report{
-		faults: counts{}, moves: counts{}, migrations: counts{}, payments: counts{}, feeds: counts{},
+		faults: counts{}, moves: counts{}, migrations: counts{}, payments: counts{}, feeds: counts{}, guests: counts{},
 		succeeded: counts{}, errors: counts{}, events: counts{}, problems: problems{},
 	}
 }
+
+const socketCalls = "calls over WebSockets"
 
 func (r *report) count(operations []*operation) {
 	for _, op := range operations {
@@ -57,6 +59,9 @@ func (r *report) count(operations []*operation) {
 		}
 		if r.succeeded[op.Kind]++; op.Role == "replica" {
 			r.events["replica reads"]++
+		}
+		if strings.HasSuffix(op.Via, socketSuffix) {
+			r.events[socketCalls]++
 		}
 	}
 }
@@ -71,6 +76,7 @@ func (r *report) add(other *report) {
 	r.migrations.add(other.migrations)
 	r.payments.add(other.payments)
 	r.feeds.add(other.feeds)
+	r.guests.add(other.guests)
 	r.succeeded.add(other.succeeded)
 	r.errors.add(other.errors)
 	r.events.add(other.events)
@@ -96,7 +102,35 @@ func (r *report) printTotal(w io.Writer) {
 	fmt.Fprintf(w, "migrations %v\n", r.migrations)
 	fmt.Fprintf(w, "payments   %v\n", r.payments)
 	fmt.Fprintf(w, "feeds      %v\n", r.feeds)
+	fmt.Fprintf(w, "tokens     %v\n", r.guests)
 	fmt.Fprintf(w, "succeeded  %d: %v\n", r.succeeded.sum(), r.succeeded)
 	fmt.Fprintf(w, "errors     %d: %v\n", r.errors.sum(), r.errors)
 	fmt.Fprintf(w, "seen       %v\n", r.events)
+}
+
+// timeForEverything is how long a run must be for each kind of operation to have met no fault at some time.
+const timeForEverything = 90 * time.Second
+
+// checkCoverage fails a run in which something that it is to drill never happened, since its checks would pass.
+func (r *report) checkCoverage(p profile) {
+	if r.elapsed < timeForEverything {
+		return
+	}
+	seen := counts{socketCalls: r.events[socketCalls]}
+	for _, kind := range []string{opEntry, opRestore, opUndo, opReplace, opDelete, opPurge, opFork} {
+		seen[kind] = r.succeeded[kind]
+	}
+	if p.has(withTLS) {
+		for _, name := range []string{guestsAdmitted, guestsTurnedAway, tokensRevoked} {
+			seen[name] = r.guests[name]
+		}
+	}
+	if p.has(withClocks) {
+		seen["jumps of a clock"] = r.faults[clockAhead] + r.faults[clockBehind]
+	}
+	for name, n := range seen {
+		if n == 0 {
+			r.problems.add(noProgress, "the count of %q is 0", name)
+		}
+	}
 }

@@ -29,6 +29,8 @@ type fault struct {
 	inflict func(*strike) error
 	// needsRoot is for nftables. losesData needs every set to be whole beforehand.
 	needsRoot, losesData bool
+	// needsUpgrade is for what the last release cannot do.
+	needsUpgrade bool
 }
 
 // The faults that the schedule treats apart.
@@ -58,13 +60,13 @@ var faults = []fault{
 	{name: "torn-journal", reach: itsVictim, inflict: (*strike).tearJournal},
 	{name: "bit-flip", reach: itsVictim, inflict: (*strike).flipBit, losesData: true},
 	{name: "disk-full", reach: itsVictim, inflict: (*strike).fillDisk},
-	{name: "disk-hung", reach: itsVictim, inflict: (*strike).hangDisk},
-	{name: "disk-slow", reach: itsVictim, inflict: (*strike).slowDisk},
+	{name: "disk-hung", reach: itsVictim, inflict: (*strike).hangDisk, needsUpgrade: true},
+	{name: "disk-slow", reach: itsVictim, inflict: (*strike).slowDisk, needsUpgrade: true},
 	{name: "fsync-failure", reach: itsVictim, inflict: (*strike).failSync},
-	{name: moveFault, inflict: (*strike).move},
-	{name: "rebalance", inflict: (*strike).rebalance},
-	{name: "drain", reach: itsVictim, inflict: (*strike).drain},
-	{name: zoneLossFault, reach: anyProcess, inflict: (*strike).loseZone, losesData: true},
+	{name: moveFault, inflict: (*strike).move, needsUpgrade: true},
+	{name: "rebalance", inflict: (*strike).rebalance, needsUpgrade: true},
+	{name: "drain", reach: itsVictim, inflict: (*strike).drain, needsUpgrade: true},
+	{name: zoneLossFault, reach: anyProcess, inflict: (*strike).loseZone, losesData: true, needsUpgrade: true},
 }
 
 // errMissed is the error of a fault that found nothing to strike. It is not counted.
@@ -113,43 +115,58 @@ func (s *strike) between(least, most time.Duration) time.Duration {
 func (s *strike) hold() { sleep(s.ctx, s.between(300*time.Millisecond, 6*time.Second)) }
 
 // inflict runs rounds of faults, with a spell of calm before each.
-func (d *drill) inflict(ctx context.Context, until time.Time) error {
-	luck := rand.New(rand.NewPCG(d.seed, 0))
-	var deck []fault
+func (d *drill) inflict(ctx context.Context, faults *dealer, until time.Time) error {
 	for time.Now().Before(until) && ctx.Err() == nil {
-		sleep(ctx, 500*time.Millisecond+time.Duration(luck.Int64N(int64(2*time.Second))))
-		// Dealing from a deck gives every fault its turn before any has a second.
-		if len(deck) == 0 {
-			deck = slices.Clone(d.menu)
-			luck.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-		}
-		var round []fault
-		round, deck = deal(deck, 1+luck.IntN(3))
-		if err := d.runRound(ctx, round, luck); err != nil {
+		sleep(ctx, 500*time.Millisecond+time.Duration(d.luck.Int64N(int64(2*time.Second))))
+		if err := d.runRound(ctx, faults.deal(1+d.luck.IntN(3))); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-// deal takes up to so many faults that can be mixed.
-func deal(deck []fault, most int) (round, rest []fault) {
-	for _, f := range deck {
+// dealer gives every fault of a menu its turn before any has a second.
+type dealer struct {
+	menu, deck []fault
+	luck       *rand.Rand
+}
+
+func (d *drill) newDealer(menu []fault) *dealer { return &dealer{menu: menu, luck: d.luck} }
+
+// deal fills a round up to so many faults that can be mixed.
+func (d *dealer) deal(most int, round ...fault) []fault {
+	if len(d.deck) == 0 {
+		d.deck = slices.Clone(d.menu)
+		d.luck.Shuffle(len(d.deck), func(i, j int) { d.deck[i], d.deck[j] = d.deck[j], d.deck[i] })
+	}
+	var rest []fault
+	for _, f := range d.deck {
 		if len(round) < most && !slices.ContainsFunc(round, f.clashes) {
 			round = append(round, f)
 		} else {
 			rest = append(rest, f)
 		}
 	}
-	return round, rest
+	d.deck = rest
+	return round
 }
 
 func (f fault) clashes(other fault) bool {
 	return f.losesData && other.losesData || min(f.reach, other.reach) > noProcess && max(f.reach, other.reach) == anyProcess
 }
 
-func (d *drill) runRound(ctx context.Context, round []fault, luck *rand.Rand) error {
-	object := allObjects[luck.IntN(len(allObjects))]
+// anyTarget picks an object to aim a round or a move at.
+func (d *drill) anyTarget(luck *rand.Rand) string {
+	targets := slices.Concat(allObjects, lives[:2])
+	if d.profile.has(withLarge) {
+		targets = append(targets, largeObjects[0], largeObjects[0])
+	}
+	return targets[luck.IntN(len(targets))]
+}
+
+func (d *drill) runRound(ctx context.Context, round []fault) error {
+	luck := d.luck
+	object := d.anyTarget(luck)
 	if slices.Contains(coldObjects, object) {
 		object = hotObjects[0]
 	}
@@ -170,14 +187,21 @@ func (d *drill) runRound(ctx context.Context, round []fault, luck *rand.Rand) er
 			victims[i], victims[j] = victims[j], victims[i]
 		}
 	}
-	if luck.IntN(2) == 0 && slices.ContainsFunc(d.menu, func(f fault) bool { return f.name == moveFault }) {
+	// These go on top of the round's faults, and through the recovery from them.
+	stop, cancel := context.WithCancel(ctx)
+	var extras sync.WaitGroup
+	defer extras.Wait()
+	defer cancel()
+	add := func(extra func(*strike, context.Context)) {
 		s := &strike{drill: d, ctx: ctx, rand: rand.New(rand.NewPCG(luck.Uint64(), 0)), victim: victims[0], object: object}
-		stop, cancel := context.WithCancel(ctx)
-		var moving sync.WaitGroup
-		defer moving.Wait()
-		defer cancel()
-		// On top of the round's faults, and through the recovery from them.
-		moving.Go(func() { s.keepMoving(stop) })
+		extras.Go(func() { extra(s, stop) })
+	}
+	upgraded := !slices.ContainsFunc(d.hosts, (*host).released)
+	if luck.IntN(2) == 0 && upgraded && slices.ContainsFunc(d.menu, func(f fault) bool { return f.name == moveFault }) {
+		add((*strike).keepMoving)
+	}
+	if d.profile.has(withClocks) && luck.IntN(3) > 0 && upgraded {
+		add((*strike).keepJumping)
 	}
 	var strikes errgroup.Group
 	for i, f := range round {
@@ -193,6 +217,7 @@ func (d *drill) runRound(ctx context.Context, round []fault, luck *rand.Rand) er
 	if err := strikes.Wait(); err != nil {
 		return err
 	}
+	d.upgradeStragglers(ctx)
 	return d.reviveAll(ctx)
 }
 

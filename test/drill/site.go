@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,6 +23,7 @@ const servingMark = "msg=serving"
 // site is the processes of one seed, and their bucket.
 type site struct {
 	*cluster.Cluster
+	credentials
 	net   network
 	hosts []*host
 	s3    http.Handler
@@ -40,22 +42,34 @@ type host struct {
 	index int
 	zone  string
 	gate  *gate
+	// doors have the admin's token.
+	doors
+	// clock is nil unless clocks jump.
+	clock *wallClock
+	// upgrade is nil unless the node is of the last release, and then changes it to this build.
+	upgrade  atomic.Pointer[func()]
+	launched atomic.Pointer[time.Time]
 	// logged is the size of the log at the last launch.
 	logged int
 	// stopped is set if the drill has ended the process since then.
 	stopped bool
 }
 
-func (s *site) start(ctx context.Context, binary, dir string, p profile) (err error) {
+func (s *site) start(ctx context.Context, binary, release, dir string, p profile) (err error) {
+	if p.has(withTLS) {
+		if s.credentials, err = newCredentials(filepath.Join(dir, "credentials")); err != nil {
+			return err
+		}
+	}
 	// With no nodes, this only reserves ports.
-	if s.Cluster, err = cluster.Start(ctx, cluster.Options{Binary: binary, Dir: dir, Embedded: true}); err != nil {
+	if s.Cluster, err = cluster.Start(ctx, cluster.Options{Binary: binary, Dir: dir, Embedded: true, Token: s.adminToken, TLS: s.clientTLS}); err != nil {
 		return err
 	}
 	if s.s3, err = newS3(); err != nil {
 		return err
 	}
 	for i := range p.nodes {
-		if err := s.addHost(i, p); err != nil {
+		if err := s.addHost(ctx, i, release, p); err != nil {
 			return err
 		}
 	}
@@ -89,31 +103,50 @@ func (s *site) newGate() (*gate, error) {
 }
 
 // describe returns a node that listens on a host, and is not yet told of etcd.
-func (s *site) describe(name, host string, g *gate) (n *cluster.Node, peerAddr string) {
-	listen, peerAddr := s.address(host), s.address(host)
-	n = &cluster.Node{
-		Name: name, URL: "http://" + listen, Dir: filepath.Join(s.Dir, name), LogPath: filepath.Join(s.Dir, name+".log"),
-		Command: []string{s.Binary}, Env: g.Env(),
-		Flags: []string{"--insecure", "--listen", listen, "--peer-listen", peerAddr, "--bucket", g.URL(bucketPrefix)},
+func (s *site) describe(name, host string, g *gate) (*cluster.Node, error) {
+	scheme, flags, err := s.protect(name, host)
+	if err != nil {
+		return nil, err
+	}
+	listen := s.address(host)
+	n := &cluster.Node{
+		Name: name, URL: scheme + "://" + listen, Dir: filepath.Join(s.Dir, name), LogPath: filepath.Join(s.Dir, name+".log"),
+		Command: []string{s.Binary}, Env: g.Env(), Token: s.adminToken, HTTP: s.newHTTPClient(),
+		Flags: append(flags, "--listen", listen, "--peer-listen", s.address(host), "--bucket", g.URL(bucketPrefix)),
 	}
 	s.described = append(s.described, n)
-	return n, peerAddr
+	return n, nil
 }
 
-func (s *site) addHost(i int, p profile) error {
-	g, err := s.newGate()
-	if err != nil {
+func (s *site) addHost(ctx context.Context, i int, release string, p profile) (err error) {
+	h := &host{index: i, zone: p.zoneOf(i)}
+	if h.gate, err = s.newGate(); err != nil {
 		return err
 	}
-	n, peerAddr := s.describe(fmt.Sprintf("n%d", i+1), s.net.host(i), g)
-	n.Command = s.net.wrap(i, s.Binary)
-	n.Env = slices.Concat(n.Env, p.env, []string{faulty.EnvDir + "=" + n.Dir})
-	s.Nodes, s.peerAddrs = append(s.Nodes, n), append(s.peerAddrs, peerAddr)
-	if p.zoned() {
-		n.Flags = append(n.Flags, "--zone", p.zoneOf(i))
+	if h.Node, err = s.describe(fmt.Sprintf("n%d", i+1), s.net.host(i), h.gate); err != nil {
+		return err
 	}
-	s.hosts = append(s.hosts, &host{Node: n, index: i, zone: p.zoneOf(i), gate: g})
-	return nil
+	if h.doors, err = s.openDoors(ctx, h, s.adminToken); err != nil {
+		return err
+	}
+	s.hosts, s.Nodes, s.peerAddrs = append(s.hosts, h), append(s.Nodes, h.Node), append(s.peerAddrs, h.Flag("--peer-listen"))
+	h.Env = slices.Concat(h.Env, p.env, []string{faulty.EnvDir + "=" + h.Dir})
+	// The release knows no zones.
+	thisBuild := func() {
+		if h.Command = s.net.wrap(i, s.Binary); p.zoned() {
+			h.Flags = append(h.Flags, "--zone", h.zone)
+		}
+	}
+	h.Command = s.net.wrap(i, release)
+	if h.upgrade.Store(&thisBuild); !p.has(withUpgrade) {
+		h.install()
+	}
+	if p.has(withClocks) {
+		path := h.Dir + ".clock"
+		h.Env = append(h.Env, envClock+"="+path)
+		h.clock, err = openWallClock(path)
+	}
+	return err
 }
 
 func (s *site) embedEtcd() {
@@ -158,6 +191,12 @@ func (s *site) close() {
 	for _, member := range s.etcd {
 		member.Kill()
 	}
+	for _, h := range s.hosts {
+		h.doors.close()
+		if h.clock != nil {
+			h.clock.close()
+		}
+	}
 	for _, g := range s.gates {
 		g.server.Close()
 	}
@@ -168,6 +207,7 @@ func (s *site) close() {
 
 func (h *host) launch() error {
 	h.logged, h.stopped = len(h.Log()), false
+	h.launched.Store(new(time.Now()))
 	return h.Launch()
 }
 
@@ -194,6 +234,11 @@ func (h *host) terminate(ctx context.Context) error {
 func (h *host) revive(ctx context.Context) (err error) {
 	h.Signal(syscall.SIGCONT)
 	waitErr := cluster.Await(ctx, h.Name+" is ready", func() bool {
+		if h.outdated() {
+			h.kill()
+			h.stopped = true
+			h.install()
+		}
 		if h.crashed() {
 			err = fmt.Errorf("%s exited by itself", h.Name)
 		} else if !h.Running() {

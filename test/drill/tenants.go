@@ -60,11 +60,13 @@ func (r *roster) names(onlyReady bool) []string {
 }
 
 // objects lists all that may exist.
-func (d *drill) objects() []string { return slices.Concat(plainObjects, d.tenants.names(false)) }
+func (d *drill) objects() []string {
+	return slices.Concat(plainObjects, d.tenants.names(false), d.largeObjects(), lives, d.offspring.all())
+}
 
-// inspect takes a tenant that has not been made yet for a sealed one: neither counts on any disk.
+// inspect takes a tenant that has not been made yet, or a life that is deleted, for a sealed one: neither counts on any disk.
 func (d *drill) inspect(ctx context.Context, object string) (client.ObjectInfo, error) {
-	unmade := strings.HasPrefix(object, tenantPrefix) && !slices.Contains(d.tenants.names(true), object)
+	unmade := strings.HasPrefix(object, lifePrefix) || strings.HasPrefix(object, tenantPrefix) && !slices.Contains(d.tenants.names(true), object)
 	info, err := d.driver.Admin().Inspect(ctx, object)
 	if unmade && client.ErrorCode(err) == client.CodeNotFound {
 		return client.ObjectInfo{Sealed: true}, nil

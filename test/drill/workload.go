@@ -113,12 +113,13 @@ func (w *workload) coldAt(t time.Time) string {
 
 const selectTail = "SELECT id, token FROM log ORDER BY id DESC LIMIT 1"
 
+// impatient gives half of the calls only a second.
+func (w *workload) impatient(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, []time.Duration{w.patience, time.Second}[rand.N(2)])
+}
+
 func (w *workload) perform(ctx context.Context, c caller, op *operation) error {
-	patience := w.patience
-	if rand.N(2) == 0 {
-		patience = time.Second
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := w.impatient(ctx)
 	defer cancel()
 	exec := execute(func(sql string, args ...int64) (table, error) { return c.exec(ctx, op, sql, args...) })
 	return w.record(op, func() error {
