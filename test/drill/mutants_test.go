@@ -51,6 +51,54 @@ var mutants = []mutant{
 		sound: "if !due.IsZero() {", broken: "if false {",
 		faults: "isolate", duration: "50s", mustReport: callNotMade, mustBeFree: lostWrite,
 	},
+	{
+		name: "a fork does not wait for the owner to ship", file: "internal/maintain/history/moment.go",
+		sound:  "m, err := s.Cluster.Flush(ctx, name)",
+		broken: "m, err := s.Archive.Manifest(ctx, name)\nif !at.IsZero() {\nm, err = s.Cluster.Flush(ctx, name)\n}",
+		faults: "kill", mustReport: wrongHistory, mustBeFree: lostWrite,
+	},
+	{
+		name: "a restore keeps a later commit", file: "internal/maintain/history/moment.go",
+		sound: "!committed.After(m.at)", broken: "!committed.After(m.at.Add(5 * time.Millisecond))",
+		faults: "kill", mustReport: wrongHistory, mustBeFree: lostWrite,
+	},
+	{
+		name: "B3 takes a lost answer for a failure", file: "internal/archive/publish.go",
+		sound:  "if !errors.Is(first, bucket.ErrOutcomeUnknown) {",
+		broken: "if errors.Is(first, bucket.ErrOutcomeUnknown) {\no.inDoubt = true\nreturn errors.New(\"no answer\")\n} else if true {",
+		faults: "bucket-failing", duration: "60s", mustReport: wrongHistory, mustBeFree: lostWrite,
+	},
+	{
+		name: "a purge keeps the history", file: "internal/archive/publish.go",
+		sound: "if r.Purge {\n", broken: "if false {\n",
+		faults: "kill", mustReport: purgedDataIsBack, mustBeFree: lostWrite,
+	},
+	{
+		name: "a WebSocket lets a read-only token write", file: "internal/api/hrana/socket_stream.go",
+		sound: "ReadOnly: readOnly,", broken: "ReadOnly: readOnly && false,",
+		faults: "kill", with: withTLS, mustReport: notRefused, mustBeFree: lostWrite,
+	},
+	{
+		name: "a revoked token works now and then", file: "internal/api/auth/revoke.go",
+		sound: "r.TokenRevoked(g.fingerprint)", broken: "r.TokenRevoked(g.fingerprint) && time.Now().Unix()%3 > 0",
+		faults: "kill", with: withTLS, mustReport: notRefused, mustBeFree: lostWrite,
+	},
+	{
+		name: "a restore trusts its node's clock", file: "internal/archive/publish.go",
+		sound: "latest(now(), settled.Image.LastCommit().Add(time.Microsecond))", broken: "now()",
+		faults: "kill", duration: "60s", with: withClocks, mustReport: wrongHistory, mustBeFree: lostWrite,
+	},
+	{
+		name: "a page of a late chunk is misread", file: "internal/sql/engine/vfs.go",
+		sound:  "return wal.ReadPageUntil(",
+		broken: "if n > 3000 {\ndefer func() { page[wal.PageSize-1] = 0 }()\n}\nreturn wal.ReadPageUntil(",
+		faults: "kill", with: withLarge, mustReport: wrongContent, mustBeFree: lostWrite,
+	},
+	{
+		name: "U2 writes the new formats before the rise", file: "internal/archive/encoding.go",
+		sound: "return max(a.level.Level(), a.newestRead.Level())", broken: "return format.Newest",
+		faults: "kill", with: withUpgrade, mustReport: unexpectedError,
+	},
 }
 
 func (m mutant) overlay(t *testing.T) overlay {
