@@ -72,6 +72,25 @@ func (s *snapshot) replaced(k Known) bool {
 	return slices.ContainsFunc(s.nodes, successor) || slices.ContainsFunc(s.known, func(o Known) bool { return successor(o.Node) })
 }
 
+// startTime is now, or else just after the start of the last node at the same address.
+// That order tells a node from the one that it replaces, so a clock that is or was wrong must not turn it round.
+func (s *Store) startTime(ctx context.Context, node Node) (time.Time, error) {
+	resp, err := s.txn(ctx, together(s.getNodes(), clientv3.OpGet(s.knownPrefix(), clientv3.WithPrefix())))
+	if err != nil {
+		return time.Time{}, err
+	}
+	started := time.Now()
+	// A node of the first release is only registered, and not known.
+	for _, listing := range resp.Responses {
+		for _, k := range parseKnown(listing.GetResponseRange().Kvs) {
+			if k.PeerAddr == node.PeerAddr && !started.After(k.Started) {
+				started = k.Started.Add(time.Microsecond)
+			}
+		}
+	}
+	return started, nil
+}
+
 // tendKnown notes when nodes went, and forgets those that nobody waits for. Any node may be the
 // first to. What fails is tried again at the next refresh.
 func (s *Store) tendKnown() {

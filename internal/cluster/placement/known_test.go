@@ -77,3 +77,16 @@ func TestAForsakenLeaseIsFreeAndIsSwept(t *testing.T) {
 	}
 	wantClaim(t, b, "x", Lease{}, "b")
 }
+
+func TestAWipedNodeSucceedsOneWhoseClockWasAhead(t *testing.T) {
+	etcd, ctx := startLocal(t, "127.0.0.1:0"), t.Context()
+	old, wiped := dial(t, etcd.Endpoint), dial(t, etcd.Endpoint)
+	check(t, old.Register(ctx, Node{ID: "old", Name: "a", PeerAddr: "a:1", Started: time.Now().Add(time.Hour)}, testTTL))
+	old.Close()
+	check(t, wiped.Register(ctx, Node{ID: "wiped", Name: "a", PeerAddr: "a:1"}, testTTL))
+	if !wiped.Self().Started.After(old.Self().Started) {
+		t.Error("the dead node passes for the newer one at the address")
+	}
+	check(t, wiped.Expel(ctx, old.Self()))
+	wantMissing(t, wiped)
+}

@@ -35,7 +35,11 @@ func (s *Store) Register(ctx context.Context, node Node, ttl time.Duration) erro
 	}
 	defer s.registering.Release(1)
 	if node.Started.IsZero() {
-		node.Started = time.Now()
+		started, err := s.startTime(ctx, node)
+		if err != nil {
+			return err
+		}
+		node.Started = started
 	}
 	if err := s.register(ctx, registration{node, ttl, true}); err != nil {
 		return err
