@@ -9,12 +9,14 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 )
 
@@ -28,7 +30,9 @@ func newS3() (http.Handler, error) {
 // gate is one node's way to the bucket. Each count is of the faults now in force.
 type gate struct {
 	buckettest.Endpoint
-	cut, slow, failing atomic.Int32
+	cut, slow, failing, failingSwaps atomic.Int32
+	// trap, unless nil, is asked before each write of a life's keys. It may land the write, and says whether to leave it unanswered.
+	trap atomic.Pointer[func(land func()) (sprung bool)]
 
 	s3     http.Handler
 	server *http.Server
@@ -67,7 +71,11 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(rand.N(time.Second))
 		defer time.Sleep(rand.N(time.Second))
 	}
-	if g.failing.Load() > 0 {
+	writes := r.Method == http.MethodPut
+	if trap := g.trap.Load(); trap != nil && writes && strings.Contains(r.URL.Path, "/"+lifePrefix) && (*trap)(land) {
+		panic(http.ErrAbortHandler)
+	}
+	if g.failing.Load() > 0 || g.failingSwaps.Load() > 0 && writes && strings.Contains(r.URL.Path, "/"+archive.ManifestKey("")) {
 		switch rand.N(5) {
 		case 0:
 			http.Error(w, "<Error><Code>SlowDown</Code></Error>", http.StatusServiceUnavailable)

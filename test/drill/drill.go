@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coveydb/covey/test/cluster"
@@ -30,6 +31,8 @@ type drill struct {
 	offspring     offspring
 	jumps         jumps
 	revokedGuests []*guest
+	// favoured is the node, if any, whose fault needs orders to go through it.
+	favoured atomic.Pointer[host]
 	// luck picks the rounds.
 	luck *rand.Rand
 	// faultsEnd is when the last round may begin, unless an upgrade is slow.

@@ -34,6 +34,7 @@ func (s *strike) keepJumping(stop context.Context) {
 		}
 		s.note("the clock of %s jumps by %s", h.Name, offset.Round(time.Millisecond))
 		undo := s.jumps.make(h.clock, offset)
+		s.favoured.Store(h)
 		lasting, cancel := context.WithTimeout(stop, s.between(time.Second, 12*time.Second))
 		if s.seesJump(lasting, h, offset) {
 			s.tally(s.report.faults, name, 1)
@@ -41,6 +42,7 @@ func (s *strike) keepJumping(stop context.Context) {
 		<-lasting.Done()
 		cancel()
 		undo()
+		s.favoured.Store(nil)
 		s.note("the clock of %s is right again", h.Name)
 	}
 }

@@ -106,6 +106,11 @@ func (s *strike) failBucket() error {
 	return s.spoilBucket(func(g *gate) *atomic.Int32 { return &g.failing })
 }
 
+// failSwaps spares all but the writes of manifests, so that an order gets as far as its last step.
+func (s *strike) failSwaps() error {
+	return s.spoilBucket(func(g *gate) *atomic.Int32 { return &g.failingSwaps })
+}
+
 // spoilBucket affects the victim alone, or every node.
 func (s *strike) spoilBucket(count func(*gate) *atomic.Int32) error {
 	hosts := []*host{s.victim}

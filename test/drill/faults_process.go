@@ -5,8 +5,11 @@ import (
 	"context"
 	"crypto/tls"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/coveydb/covey/internal/clock"
 )
 
 func (s *strike) kill() error {
@@ -51,6 +54,38 @@ func (s *strike) rollingRestart() error {
 		}
 	}
 	return nil
+}
+
+// killMidOrder kills a node at one of its next few writes to the bucket for a life, which lands or not.
+// A kill at a random moment would seldom fall between the steps of an order.
+func (s *strike) killMidOrder() error {
+	h, lands := s.victim, s.rand.IntN(2) == 0
+	var countdown atomic.Int32
+	countdown.Store(1 + s.rand.Int32N(8))
+	sprung, killed := make(chan struct{}), make(chan struct{})
+	h.gate.trap.Store(new(func(land func()) bool {
+		if countdown.Add(-1) != 0 {
+			return false
+		}
+		if lands {
+			land()
+		}
+		close(sprung)
+		<-killed
+		return true
+	}))
+	s.favoured.Store(h)
+	struck := clock.Real.WaitFor(s.ctx, 5*time.Second, sprung)
+	if struck {
+		h.kill()
+	}
+	s.favoured.Store(nil)
+	h.gate.trap.Store(nil)
+	if close(killed); !struck {
+		return errMissed
+	}
+	s.hold()
+	return s.restart(h)
 }
 
 // killTwoOwners kills an object's owner, and then another node while the takeover is young or unfinished.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -39,6 +40,9 @@ func (d *drill) finish(ctx context.Context, final map[string]state) error {
 	}
 	d.checkFeeds(ctx)
 	d.checkWatchers(ctx, final)
+	if len(d.report.problems) > 0 {
+		d.keepStacks(ctx)
+	}
 	d.followers.stop()
 	if err := d.readOthers(ctx, d.driver); err != nil {
 		return err
@@ -51,6 +55,17 @@ func (d *drill) finish(ctx context.Context, final map[string]state) error {
 		return err
 	}
 	return d.restore(ctx, g, final, tenants)
+}
+
+// keepStacks shows where whatever the drill has waited for in vain is stuck.
+func (d *drill) keepStacks(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, d.load.patience)
+	defer cancel()
+	for _, h := range d.hosts {
+		if stacks, err := h.Get(ctx, "/debug/pprof/goroutine?debug=2"); err == nil {
+			_ = os.WriteFile(h.Dir+".stacks", []byte(stacks), 0o600)
+		}
+	}
 }
 
 // readOthers reads the objects whose last reads are checked as part of the history.

@@ -43,7 +43,7 @@ func (o *offspring) all() []string {
 
 func (d *drill) startLives(ctx, stop context.Context) {
 	for i, life := range lives {
-		o, pause := &operator{drill: d, life: life}, 2*time.Second
+		o, pause := &operator{drill: d, life: life, purges: i > 0}, 2*time.Second
 		if i < len(lives)-1 {
 			pause = 600 * time.Millisecond
 			d.repeat(ctx, stop, 200*time.Millisecond, func(ctx context.Context) { d.addEntry(ctx, d.anyHrana(), life) })

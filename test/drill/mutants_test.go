@@ -66,7 +66,7 @@ var mutants = []mutant{
 		name: "B3 takes a lost answer for a failure", file: "internal/archive/publish.go",
 		sound:  "if !errors.Is(first, bucket.ErrOutcomeUnknown) {",
 		broken: "if errors.Is(first, bucket.ErrOutcomeUnknown) {\no.inDoubt = true\nreturn errors.New(\"no answer\")\n} else if true {",
-		faults: "bucket-failing", duration: "60s", mustReport: wrongHistory, mustBeFree: lostWrite,
+		faults: "swaps-failing", duration: "60s", mustReport: wrongHistory, mustBeFree: lostWrite,
 	},
 	{
 		name: "a purge keeps the history", file: "internal/archive/publish.go",
@@ -86,7 +86,7 @@ var mutants = []mutant{
 	{
 		name: "a restore trusts its node's clock", file: "internal/archive/publish.go",
 		sound: "latest(now(), settled.Image.LastCommit().Add(time.Microsecond))", broken: "now()",
-		faults: "kill", duration: "60s", with: withClocks, mustReport: wrongHistory, mustBeFree: lostWrite,
+		faults: "move", duration: "60s", with: withClocks, mustReport: wrongHistory, mustBeFree: lostWrite,
 	},
 	{
 		name: "a page of a late chunk is misread", file: "internal/sql/engine/vfs.go",

@@ -24,7 +24,9 @@ const (
 type operator struct {
 	*drill
 	life string
-	// moments are the newest times to go back to, those before a deletion or a purge too.
+	// purges is unset for one life, so that its history grows long and is verified at the end.
+	purges bool
+	// moments are the times to go back to, those before a deletion or a purge too.
 	moments []moment
 	made    int
 }
@@ -43,8 +45,10 @@ func (o *operator) act(ctx context.Context) {
 		o.restore(ctx)
 	case n < 9:
 		o.importInto(ctx, o.life, opReplace)
+	case n < 11 && o.purges:
+		o.delete(ctx, opPurge)
 	case n < 13:
-		o.delete(ctx, []string{opDelete, opPurge}[n%2])
+		o.delete(ctx, opDelete)
 	// Spread over the run.
 	case o.made <= int(maxOffspring*(o.duration-time.Until(o.faultsEnd))/o.duration):
 		o.beget(ctx)
@@ -65,10 +69,20 @@ func (o *operator) mark(ctx context.Context) {
 			if !o.jumps.trueSince(began) {
 				m.last = anyContent
 			}
-			o.moments = append(o.moments[max(0, len(o.moments)-5):], m)
+			// The older ones would only be refused.
+			if o.moments = append(o.moments, m); o.purges || o.profile.retention > 0 {
+				o.moments = o.moments[max(0, len(o.moments)-6):]
+			}
 			return
 		}
 	}
+}
+
+func (o *operator) pickNode() *host {
+	if h := o.favoured.Load(); h != nil && rand.N(2) == 0 {
+		return h
+	}
+	return o.anyHost()
 }
 
 // order gives up on one in ten within moments, and so leaves it to end by itself.
@@ -107,7 +121,7 @@ func (o *operator) restore(ctx context.Context) {
 	}
 	for range 3 {
 		var restored client.Restored
-		h := o.anyHost()
+		h := o.pickNode()
 		// The release guesses at undo_at.
 		exact := !h.released()
 		op.Key = o.load.values.Add(1)
@@ -125,7 +139,7 @@ func (o *operator) restore(ctx context.Context) {
 
 // delete may go on to import a new object under the name, before a client's call makes one.
 func (o *operator) delete(ctx context.Context, kind string) {
-	o.order(ctx, o.anyHost(), &operation{Object: o.life, Kind: kind}, func(ctx context.Context, admin client.Admin) error {
+	o.order(ctx, o.pickNode(), &operation{Object: o.life, Kind: kind}, func(ctx context.Context, admin client.Admin) error {
 		return admin.Delete(ctx, o.life, client.DeleteOptions{Purge: kind == opPurge})
 	})
 	switch rand.N(4) {
@@ -148,7 +162,7 @@ func (o *operator) beget(ctx context.Context) {
 		if n == 1 && o.backTo(op) {
 			op.Kind, options.At = opForkPast, op.Past.At
 		}
-		o.order(ctx, o.anyHost(), op, func(ctx context.Context, admin client.Admin) error { return admin.Fork(ctx, o.life, name, options) })
+		o.order(ctx, o.pickNode(), op, func(ctx context.Context, admin client.Admin) error { return admin.Fork(ctx, o.life, name, options) })
 	}
 	// Its first read shows what it was made with, so no write comes before one.
 	if via := o.anyHrana(); o.prepare(ctx, via, name) == nil && o.readEntries(ctx, via, name) == nil {
@@ -168,7 +182,7 @@ func (o *operator) importInto(ctx context.Context, object, kind string) {
 		return
 	}
 	defer file.Close()
-	o.order(ctx, o.anyHost(), op, func(ctx context.Context, admin client.Admin) error {
+	o.order(ctx, o.pickNode(), op, func(ctx context.Context, admin client.Admin) error {
 		_, err := admin.Import(ctx, object, file, client.ImportOptions{Replace: kind == opReplace})
 		return err
 	})
