@@ -128,6 +128,10 @@ func resolveForks(byEnd []*operation) (resolved []*operation) {
 		if read.Object, read.Start, read.Past = op.Source, op.Start, op.Past; op.Outcome == done {
 			read.End = op.End
 		}
+		// A fork reads the bucket, which may have a write before its owner has released it.
+		if i := slices.IndexFunc(byEnd, func(w *operation) bool { return w.Kind == opEntry && w.Value == read.Saw }); i >= 0 && byEnd[i].Start < read.End {
+			read.End = max(read.End, byEnd[i].End)
+		}
 		if op.Kind == opFork {
 			fork.Value = read.Saw
 		}

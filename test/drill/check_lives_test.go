@@ -95,3 +95,17 @@ func TestLifeChecks(t *testing.T) {
 		})
 	}
 }
+
+func TestAForkMayHaveAWriteThatIsNotYetReleased(t *testing.T) {
+	const life, child = lifePrefix + "a", lifePrefix + "a-child"
+	found := problems{}
+	found.checkLives([]*operation{
+		{Start: 0, End: 9, Object: life, Kind: opEntry, Value: 1, Outcome: done},
+		{Start: 1, End: 2, Object: child, Source: life, Kind: opFork, Outcome: done},
+		{Start: 3, End: 4, Object: life, Kind: opEntries, Outcome: done},
+		{Start: 5, End: 6, Object: child, Kind: opEntries, Tokens: []int64{1}, Saw: 1, Outcome: done},
+	}, t.TempDir())
+	if len(found) > 0 {
+		t.Errorf("found %v", found)
+	}
+}

@@ -46,7 +46,7 @@ type door struct {
 type doors struct {
 	http, socket door
 	driver       driver
-	close        func()
+	closeDoors   func()
 }
 
 func (s *site) openDoors(ctx context.Context, h *host, token string) (doors, error) {
@@ -60,7 +60,7 @@ func (s *site) openDoors(ctx context.Context, h *host, token string) (doors, err
 		http:   door{hranaHTTP{h.URL, token, web}, h.Name, h},
 		socket: door{&hranaSockets{url: h.URL, token: token, http: web, life: life, sockets: map[string]*socket{}}, h.Name + socketSuffix, h},
 		driver: d,
-		close: func() {
+		closeDoors: func() {
 			end()
 			web.CloseIdleConnections()
 			d.Close()

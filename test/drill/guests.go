@@ -46,7 +46,7 @@ func (d *drill) newGuest(ctx context.Context, scope auth.Scope) (g *guest, err e
 		if err != nil {
 			return nil, err
 		}
-		context.AfterFunc(ctx, own.close)
+		context.AfterFunc(ctx, own.closeDoors)
 		g.doors = append(g.doors, own.http, own.socket, door{own.driver, h.Name + " driver", h})
 	}
 	return g, nil

@@ -192,7 +192,7 @@ func (s *site) close() {
 		member.Kill()
 	}
 	for _, h := range s.hosts {
-		h.doors.close()
+		h.closeDoors()
 		if h.clock != nil {
 			h.clock.close()
 		}
