@@ -33,6 +33,8 @@ type drill struct {
 	revokedGuests []*guest
 	// favoured is the node, if any, whose fault needs orders to go through it.
 	favoured atomic.Pointer[host]
+	// beforeRise is the last time at which an upgrade's bucket was seen at the first level.
+	beforeRise time.Duration
 	// luck picks the rounds.
 	luck *rand.Rand
 	// faultsEnd is when the last round may begin, unless an upgrade is slow.
@@ -69,6 +71,9 @@ func (d *drill) run(ctx context.Context) *report {
 		return r
 	}
 	d.checkLogs()
+	if d.profile.has(withUpgrade) {
+		excuseOutdated(d.load.operations, d.beforeRise)
+	}
 	r.count(d.load.operations)
 	r.problems.check(d.load.operations, final, d.dir)
 	// A history of errors alone would pass every other check.
@@ -247,6 +252,10 @@ var alarms = []string{"panic", "fatal error:", "DATA RACE", "a released write", 
 func (d *drill) checkLogs() {
 	for _, n := range d.described {
 		for line := range strings.Lines(n.Log()) {
+			// Its clients' errors show whether that came too soon.
+			if d.profile.has(withUpgrade) && strings.Contains(line, tooNewMark) {
+				continue
+			}
 			if slices.ContainsFunc(alarms, func(alarm string) bool { return strings.Contains(line, alarm) }) {
 				d.report.problems.add(nodeFailed, "%s logged %.400s", n.Name, strings.TrimSpace(line))
 			}

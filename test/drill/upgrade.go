@@ -2,16 +2,23 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"time"
 
+	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/format"
 )
 
 // outdatedMark is in what a node of the release logs once the level has risen without it.
 const outdatedMark = "upgrade it"
+
+// tooNewMark is in that node's error for a record of the new level.
+const tooNewMark = "written by a newer Covey"
 
 // The counts of an upgrade.
 const (
@@ -23,6 +30,11 @@ const (
 // rollForward takes the first half of the run. It has faults on the release, replaces one
 // node after another in the midst of more, and goes on with them until the level has risen.
 func (d *drill) rollForward(ctx context.Context) error {
+	stopWatching, err := d.watchLevel(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopWatching()
 	begun, turn := time.Now(), d.duration/2/time.Duration(len(d.hosts)+1)
 	menu := slices.DeleteFunc(slices.Clone(d.menu), func(f fault) bool { return f.needsUpgrade })
 	dealer := d.newDealer(menu)
@@ -42,7 +54,7 @@ func (d *drill) rollForward(ctx context.Context) error {
 	if err := d.runRound(ctx, dealer.deal(1+d.luck.IntN(3))); err != nil {
 		return err
 	}
-	err := persist(ctx, "see the format level rise", func(ctx context.Context) error {
+	err = persist(ctx, "see the format level rise", func(ctx context.Context) error {
 		for _, h := range d.hosts {
 			if !h.atNewestLevel(ctx) {
 				return fmt.Errorf("%s is not at level %d", h.Name, format.Newest)
@@ -59,8 +71,13 @@ func (d *drill) rollForward(ctx context.Context) error {
 
 // upgrade ends a node cleanly or not, and starts this build on what it has left.
 func (s *strike) upgrade(h *host) error {
+	others := s.others([]*host{h})
+	oversleeps := s.seed%2 == 1 && !slices.ContainsFunc(others, (*host).released)
+	if oversleeps {
+		s.sleepThroughRise(h, others[0])
+	}
 	s.note("%s is upgraded", h.Name)
-	if s.rand.IntN(3) == 0 {
+	if oversleeps || s.rand.IntN(3) == 0 {
 		h.kill()
 	} else if err := h.terminate(s.ctx); err != nil {
 		return err
@@ -68,6 +85,49 @@ func (s *strike) upgrade(h *host) error {
 	h.install()
 	sleep(s.ctx, s.between(0, 2*time.Second))
 	return s.restart(h)
+}
+
+// sleepThroughRise freezes the last node of the release until the level has risen, and then lets its clients have it.
+func (s *strike) sleepThroughRise(h, upgraded *host) {
+	h.Signal(syscall.SIGSTOP)
+	risen := s.within(25*time.Second, upgraded.atNewestLevel)
+	if h.Signal(syscall.SIGCONT); risen {
+		s.note("%s wakes after the rise", h.Name)
+		s.tally(s.report.events, earlyRises, 1)
+		sleep(s.ctx, s.between(2*time.Second, 5*time.Second))
+	}
+}
+
+// watchLevel keeps beforeRise up to date, from the bucket itself.
+func (d *drill) watchLevel(ctx context.Context) (stop func(), _ error) {
+	g, err := d.newGate()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for bucket := g.Open(bucketPrefix); ctx.Err() == nil; sleep(ctx, 100*time.Millisecond) {
+			asked := time.Since(d.load.begun)
+			var record struct{ Version format.Level }
+			if data, _, err := bucket.Get(ctx, "cluster"); err == nil && json.Unmarshal(data, &record) == nil && record.Version == format.First {
+				d.beforeRise = asked
+			}
+		}
+	})
+	return func() {
+		cancel()
+		watching.Wait()
+	}, nil
+}
+
+// excuseOutdated takes for UNAVAILABLE what a node of the release answers once the level has risen without it.
+func excuseOutdated(operations []*operation, beforeRise time.Duration) {
+	for _, op := range operations {
+		if op.Outcome == refused && op.End > beforeRise && strings.Contains(op.Error, tooNewMark) {
+			op.Code = client.CodeUnavailable
+		}
+	}
 }
 
 func (h *host) released() bool { return h.upgrade.Load() != nil }
