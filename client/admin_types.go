@@ -4,6 +4,8 @@ import "time"
 
 // ClusterStatus describes a cluster, as the node that answered sees it.
 type ClusterStatus struct {
+	// Self is that node's id. The first release leaves it empty.
+	Self string `json:"self"`
 	// Nodes are the live ones.
 	Nodes []NodeInfo `json:"nodes"`
 	// Missing are those that have gone, and were neither drained by [Admin.Drain] nor removed.
@@ -104,6 +106,10 @@ type ObjectInfo struct {
 	Loss     *Loss    `json:"loss"`
 	Settings Settings `json:"settings"`
 	Usage    Usage    `json:"usage"`
+	// LastOperation changes when the content is replaced whole: by a create, an import, a fork, a restore or a deletion.
+	LastOperation uint64 `json:"last_operation"`
+	// TokensRevokedBefore is zero unless the tokens that name the object have been revoked.
+	TokensRevokedBefore time.Time `json:"tokens_revoked_before,omitzero"`
 	// Created is zero if it is not known.
 	Created time.Time `json:"created,omitzero"`
 	// Parent is the object that this one was forked from, if any.

@@ -121,7 +121,7 @@ func (h *handler) routes() map[string]methods {
 		"prefixes":               {http.MethodGet: h.prefixes},
 		"prefixes/{name}":        {http.MethodGet: checked(call.NamePrefix, h.prefix), http.MethodPatch: checked(call.NamePrefix, h.setPrefix)},
 		revokeRoute:              {http.MethodPost: h.revoke},
-		"catalog":                {http.MethodPost: h.catalog},
+		catalogRoute:             {http.MethodPost: h.catalog},
 		"collect":                {http.MethodPost: h.collect},
 		"recover":                {http.MethodPost: h.recoverAll},
 		"verify":                 {http.MethodPost: h.verify},
@@ -154,10 +154,17 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request, actions metho
 		return nil, call.Fail(httpx.CodeMethodNotAllowed, "this route takes %s", allowed)
 	}
 	answer, err := actions[r.Method](w, r)
-	if r.Method != http.MethodGet || strings.HasSuffix(r.Pattern, "/export") {
+	if audited(r, err) {
 		h.audit(r, err)
 	}
 	return answer, err
+}
+
+func audited(r *http.Request, err error) bool {
+	if r.Pattern == Path+catalogRoute {
+		return err != nil // It only reads, and the console polls it.
+	}
+	return r.Method != http.MethodGet || strings.HasSuffix(r.Pattern, "/export")
 }
 
 // audit leaves a trace of every order and export, whether or not it was carried out.

@@ -5,6 +5,8 @@ import (
 	"time"
 )
 
+const catalogRoute = "catalog"
+
 func (h *handler) catalog(w http.ResponseWriter, r *http.Request) (any, error) {
 	var body sqlBody
 	if err := readBodyUpTo(r, maxSQLBodyBytes, &body); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/api/admin"
 	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/maintain/balance"
@@ -95,6 +96,11 @@ func (f *face) want(line string, status int, part string) {
 	if body := string(must(io.ReadAll(response.Body))); response.StatusCode != status || !strings.Contains(body, part) {
 		f.t.Errorf("%.100s: %d %.400s; want %d with %s", line, response.StatusCode, body, status, part)
 	}
+}
+
+func seal(t *testing.T, n *nodetest.Node, name string) {
+	t.Helper()
+	check(t, n.WhileSealed(t.Context(), name, func(*archive.Manifest) error { return nil }))
 }
 
 func wantCode(t *testing.T, err error, code string) {

@@ -76,6 +76,9 @@ func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (
 	}
 	info := h.describe(status)
 	info.Restorable, info.Settings = restorable, h.Policy.Settings(name)
+	if before := h.Policy.IssuedBefore(name); before != 0 {
+		info.TokensRevokedBefore = time.Unix(before, 0).UTC()
+	}
 	info.Usage = client.Usage{
 		Calls: status.Usage.Calls, RowsWritten: status.Usage.RowsWritten, PagesRead: status.Usage.PagesRead, RunSeconds: status.Usage.Run.Seconds(),
 	}
@@ -121,7 +124,7 @@ func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
 		}
 	}
 	info := client.ObjectInfo{
-		Name: m.Name, Epoch: uint64(head.Epoch), Generation: uint64(head.Generation), Sealed: m.Sealed,
+		Name: m.Name, Epoch: uint64(head.Epoch), Generation: uint64(head.Generation), Sealed: m.Sealed, LastOperation: m.Operation,
 		Set: []string{}, Members: h.members(status), Quorum: m.Set.Quorum,
 		Position: position(head), Released: position(released), Loss: rescue.LastLoss(m),
 		Bucket: client.BucketCopy{Position: position(stored), LagBytes: lag(head, stored), LastCommit: lastCommit.UTC()},

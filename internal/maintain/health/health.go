@@ -40,7 +40,9 @@ func New(n *node.Node) *Service {
 
 // Status lists the live nodes and the missing ones. It makes no request, unless it is to ask each node for its load.
 func (s *Service) Status(ctx context.Context, load bool) client.ClusterStatus {
-	status := client.ClusterStatus{Nodes: []client.NodeInfo{}, Missing: []client.MissingNode{}, FormatLevel: int(s.node.Objects().Level.Level())}
+	status := client.ClusterStatus{
+		Self: string(s.node.ID()), Nodes: []client.NodeInfo{}, Missing: []client.MissingNode{}, FormatLevel: int(s.node.Objects().Level.Level()),
+	}
 	for _, n := range s.node.Nodes() {
 		status.Nodes = append(status.Nodes, client.NodeInfo{
 			Name: n.Name, ID: string(n.ID), URL: n.ClientURL, PeerAddr: n.PeerAddr, Zone: n.Zone, Version: n.Version,
