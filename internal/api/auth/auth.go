@@ -107,18 +107,19 @@ func (v *Verifier) Verify(text string) (Grant, error) {
 // grantOf checks a token's form and its signature.
 func (v *Verifier) grantOf(text string) (Grant, error) {
 	if len(text) > maxTokenBytes {
-		return Grant{}, call.Fail(call.CodeUnauthorized, "the token is longer than %d bytes", maxTokenBytes)
+		return Grant{}, refuse("the token is longer than %d bytes: check that only the token was sent, or make one with fewer claims", maxTokenBytes)
 	}
 	if grant, known := v.verified.Get(text); known {
 		return grant, nil
 	}
 	t, err := parseToken(text)
 	if err != nil {
-		return Grant{}, call.Fail(call.CodeUnauthorized, "the token is not valid: %v", err)
+		return Grant{}, err
 	}
-	signer := v.currentKeys(time.Now()).signerOf(t, v.checkSignature)
+	keys := v.currentKeys(time.Now())
+	signer := keys.signerOf(t, v.checkSignature)
 	if signer == nil {
-		return Grant{}, call.Fail(call.CodeUnauthorized, "the token was not signed with EdDSA by a key that this node trusts")
+		return Grant{}, errUnsigned(t, keys)
 	}
 	grant := Grant{verifier: v, keyID: signer.id, readings: t.readings, fingerprint: t.fingerprint(), issuedAt: t.issuedAt}
 	// The text may be a slice of a large message.
@@ -166,9 +167,9 @@ func (g Grant) Admin() error {
 		switch {
 		case c.isAdmin():
 		case c.Admin:
-			return call.Fail(call.CodeForbidden, `this needs an admin token, and "admin" counts only with no "id", "p" or "a": "ro"`)
+			return call.Fail(call.CodeForbidden, `this needs an admin token, and "admin" counts only with no "id", "p" or "a": "ro": make one with `+"`covey token --admin`")
 		default:
-			return call.Fail(call.CodeForbidden, "this needs an admin token")
+			return call.Fail(call.CodeForbidden, "this needs an admin token, and the one given is not: make one with `covey token --admin`")
 		}
 	}
 	return nil
@@ -206,13 +207,9 @@ func (g Grant) check() error {
 		}
 	}
 	if g.verifier.currentKeys(now).byID[g.keyID] == nil {
-		return call.Fail(call.CodeUnauthorized, "the key that signed the token has been withdrawn")
+		return refuse("the key that signed the token has been withdrawn: get a new token, signed by a key that is in the node's --auth-keys")
 	}
 	return g.checkNotRevoked()
-}
-
-func errNoToken() error {
-	return call.Fail(call.CodeUnauthorized, "this node needs a token, and the request has none")
 }
 
 // Bearer returns the token in a request's Authorization header, or "".

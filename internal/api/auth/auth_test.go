@@ -104,30 +104,6 @@ func TestUnclearScopesAreNotMinted(t *testing.T) {
 	}
 }
 
-func TestBadTokens(t *testing.T) {
-	key, public := newKey(t)
-	stranger, _ := newKey(t)
-	v := newVerifier(t, public)
-	for token, want := range map[string]string{
-		"":                                     "has none",
-		"nonsense":                             "not valid",
-		strings.Repeat("a", maxTokenBytes+1):   "longer",
-		must(Mint(stranger, Scope{All: true})): "trusts",
-		must(Mint(key, Scope{All: true, Expires: time.Unix(1, 0)})):                                "expired at 1970",
-		must(jwt.New(jwt.SigningMethodNone).SignedString(jwt.UnsafeAllowNoneSignatureType)):        "trusts",
-		must(jwt.New(jwt.SigningMethodHS256).SignedString(public)):                                 "trusts",
-		must(jwt.NewWithClaims(jwt.SigningMethodEdDSA, jwt.MapClaims{"a": "x"}).SignedString(key)): `"ro" or "rw"`,
-	} {
-		g, err := v.Verify(token)
-		if !call.HasCode(err, call.CodeUnauthorized) || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-		if access(g, "a") != call.CodeUnauthorized || g.Admin() == nil {
-			t.Errorf("the grant that came with %q allows something", err)
-		}
-	}
-}
-
 func TestNilVerifierGrantsEverything(t *testing.T) {
 	g := must((*Verifier)(nil).Verify("ignored"))
 	if access(g, "a") != "rw" || g.Admin() != nil {

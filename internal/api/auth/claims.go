@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
-
-	"github.com/coveydb/covey/internal/call"
 )
 
 // claims are libSQL's, with "prefix", "manage" and "admin" added:
@@ -82,10 +80,10 @@ func (c *claims) allow(object string) (readOnly, ok bool) {
 
 func (c *claims) checkTime(now time.Time) error {
 	if c.ExpiresAt != nil && !now.Before(c.ExpiresAt.Time) {
-		return call.Fail(call.CodeUnauthorized, "the token expired at %s", c.ExpiresAt.UTC().Format(time.RFC3339))
+		return refuse("the token expired at %s: get a new one", c.ExpiresAt.UTC().Format(time.RFC3339))
 	}
 	if c.NotBefore != nil && now.Before(c.NotBefore.Time) {
-		return call.Fail(call.CodeUnauthorized, "the token is not valid before %s", c.NotBefore.UTC().Format(time.RFC3339))
+		return refuse("the token is not valid before %s: wait until then, or check the clocks of its issuer and of this node", c.NotBefore.UTC().Format(time.RFC3339))
 	}
 	return nil
 }

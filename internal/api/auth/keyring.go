@@ -62,7 +62,7 @@ func readKeyring(path string, last *keyring) (*keyring, error) {
 
 // signerOf returns the key that signed a token, or nil.
 func (r *keyring) signerOf(t *token, check signatureCheck) *publicKey {
-	if !t.isEdDSA || r.unsigned.Contains(t.digest) {
+	if r.unsigned.Contains(t.digest) {
 		return nil
 	}
 	signed := func(k *publicKey) bool { return k != nil && check(k.key, t.signed, t.signature) }

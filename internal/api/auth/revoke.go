@@ -62,7 +62,7 @@ func (t *token) fingerprint() string {
 
 func (g Grant) checkNotRevoked() error {
 	if r := g.verifier.revocations; r != nil && r.TokenRevoked(g.fingerprint) {
-		return call.Fail(call.CodeUnauthorized, "the token has been revoked")
+		return refuse("the token has been revoked: get a new one")
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (g Grant) checkNotRevokedFor(object string) error {
 	if g.issuedAt >= float64(before) && g.issuedAt <= float64(time.Now().Add(maxIssuedAhead).Unix()) {
 		return nil
 	}
-	return call.Fail(call.CodeUnauthorized, `the token has been revoked for object %q: it needs one whose "iat" is from %s to now`,
+	return refuse(`the token has been revoked for object %q: get a new one, whose "iat" is from %s to now`,
 		object, time.Unix(before, 0).UTC().Format(time.RFC3339))
 }
 

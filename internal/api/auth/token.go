@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -11,12 +12,13 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 )
 
+var errClaimsNoObject = errors.New("they are not a JSON object")
+
 type digest = [sha256.Size]byte
 
 // token is a JWT that has been parsed, and whose signature is yet to be checked.
 type token struct {
 	digest            digest
-	isEdDSA           bool
 	keyID             string
 	signed, signature []byte
 	// hint is the same for tokens of one issuer for the same objects, which tend to share a key.
@@ -31,32 +33,38 @@ type token struct {
 // token that its issuer narrowed with "ID" or "A" does not open every object.
 type readings [2]*claims
 
+// parseToken takes only a token that says it is EdDSA. Its error is a refusal.
 func parseToken(text string) (*token, error) {
 	parser := jwt.NewParser()
 	var p payload
 	parsed, parts, err := parser.ParseUnverified(text, &p)
-	if err != nil {
-		return nil, err
+	switch {
+	case errors.Is(err, errClaimsNoObject):
+		return nil, errBadClaims(errClaimsNoObject)
+	case errors.Is(err, jwt.ErrTokenUnverifiable), err == nil && parsed.Method != jwt.SigningMethodEdDSA:
+		return nil, errAlgorithm(parsed.Method)
+	case err != nil:
+		return nil, errUnreadable(text)
 	}
 	signature, err := parser.DecodeSegment(parts[2])
-	if err != nil {
-		return nil, fmt.Errorf("its signature is not base64: %w", err)
+	if err != nil || len(signature) != ed25519.SignatureSize {
+		return nil, errAltered()
 	}
 	if p.members == nil {
-		return nil, errors.New("its claims are not a JSON object")
+		return nil, errBadClaims(errClaimsNoObject)
 	}
 	exact, err := p.members.claims()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = p.anyCase.checkBeside(exact)
 	}
-	if err := p.anyCase.checkBeside(exact); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, errBadClaims(err)
 	}
 	keyID, _ := parsed.Header["kid"].(string)
 	var issuedAt float64
 	_ = json.Unmarshal(p.members["iat"], &issuedAt)
 	return &token{
-		digest: sha256.Sum256([]byte(text)), isEdDSA: parsed.Method == jwt.SigningMethodEdDSA, keyID: keyID,
+		digest: sha256.Sum256([]byte(text)), keyID: keyID,
 		signed: []byte(text[:strings.LastIndexByte(text, '.')]), signature: signature,
 		hint:     sha256.Sum256(fmt.Appendf(nil, "%q %s %s %s", keyID, p.members["iss"], p.members["id"], p.members["p"])),
 		readings: &readings{exact, p.anyCase.claims()}, issuedAt: issuedAt,
@@ -73,7 +81,7 @@ type payload struct {
 
 func (p *payload) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, &p.members); err != nil {
-		return errors.New("they are not a JSON object")
+		return errClaimsNoObject
 	}
 	return json.Unmarshal(text, &p.anyCase)
 }
