@@ -23,6 +23,7 @@ const (
 // ChangesOptions adjusts [Object.Changes].
 type ChangesOptions struct {
 	// After is the position of the last event that was handled, or of a [Snapshot]. Empty is the oldest that is kept.
+	// "now" is the present, whose position Passed is told at once.
 	After string
 	// Tables, unless empty, leaves out the changes of all others.
 	Tables []string

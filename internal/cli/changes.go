@@ -41,7 +41,7 @@ be read is named on standard error, and the others go on.`,
 	var f changesFlags
 	c.addNameFlag(&f.prefix, "prefix", "in place of NAME: every object whose name starts with this `PREFIX`", call.NamePrefix)
 	c.Flags().StringVar(&f.cursor, "cursor", "", "`FILE` that keeps the position of each object")
-	c.Flags().StringVar(&f.after, "after", "", "begin after this `POSITION`, of an event or an export, unless the cursor has one (default the oldest)")
+	c.Flags().StringVar(&f.after, "after", "", "begin after this `POSITION`, of an event or an export, or now, unless the cursor has one (default the oldest)")
 	c.Flags().StringSliceVar(&f.tables, "tables", nil, "only the changes of these `TABLES`, with commas")
 	c.Flags().BoolVar(&f.follow, "follow", true, "wait for more; --follow=false ends at the present")
 	c.Flags().Lookup("json").Hidden = true

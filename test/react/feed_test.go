@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/ncruces/go-sqlite3"
@@ -84,6 +85,31 @@ func TestTheFeedOverHTTP(test *testing.T) {
 	t.contains(t.http(http.MethodGet, "absent/changes", ""), "404 ")
 	_, err := t.admin.Inspect(t.ctx, t.prefix+"absent")
 	t.equal(client.ErrorCode(err), client.CodeNotFound)
+}
+
+func TestAFeedBeginsAtThePresent(test *testing.T) {
+	t := newTenants(test)
+	t.exec("a", "CREATE TABLE t(v)")
+	for v, ready := range []func(){func() {}, func() { t.awaitSealed("a") }} {
+		t.exec("a", "INSERT INTO t VALUES ('before')")
+		present := t.lastPosition("a")
+		ready()
+		t.equal(t.http(http.MethodGet, "a/changes?after=now&follow=false", ""), "200 : position "+present)
+
+		// The write comes only once the stream has said where it is, which is long before a heartbeat.
+		began := time.Now()
+		next := pull(t, t.object("a").Changes(t.ctx, client.ChangesOptions{After: "now", Passed: func(position string) {
+			t.equal(position, present)
+			t.equal(time.Since(began) < 14*time.Second, "true")
+			t.exec("a", fmt.Sprintf("INSERT INTO t VALUES (%d)", v))
+		}}))
+		t.equal(brief(next()), text(v))
+	}
+	t.equal(t.covey("changes", "@a", "--after", "now", "--follow=false"), "")
+	t.contains(t.http(http.MethodGet, "a/changes?after=now&follow=false", "", "Last-Event-ID", "0"), `"before"`)
+	t.contains(t.http(http.MethodGet, "absent/changes?after=now", ""), "404 ")
+	t.set("a", client.SettingValues{Capture: new(false)})
+	t.contains(t.http(http.MethodGet, "a/changes?after=now", ""), `400 {"message":"the changes of a are not recorded`)
 }
 
 func TestAFollowerOutlivesSealsAndTakeovers(test *testing.T) {

@@ -24,9 +24,11 @@ const (
 )
 
 type changesRequest struct {
-	after  feed.Position
-	follow bool
-	tables []string
+	after feed.Position
+	// fromNow is set in place of after.
+	fromNow bool
+	follow  bool
+	tables  []string
 }
 
 func readChangesRequest(a httpx.Admitted) (r changesRequest, _ error) {
@@ -54,12 +56,32 @@ func readChangesRequest(a httpx.Admitted) (r changesRequest, _ error) {
 				return r, call.Fail(call.CodeBadRequest, "follow is true or false, not %.40q", values[0])
 			}
 		case values[0] == "":
-			return r, call.Fail(call.CodeBadRequest, "after is empty: give 0 for the oldest change that is kept")
+			return r, call.Fail(call.CodeBadRequest, "after is empty: give 0 for the oldest change that is kept, or now")
 		}
 	}
 	// A browser that reconnects sends its first URL again.
-	r.after, err = feed.ParsePosition(cmp.Or(strings.TrimSpace(a.R.Header.Get("Last-Event-ID")), query.Get("after"), "0"))
+	after := cmp.Or(strings.TrimSpace(a.R.Header.Get("Last-Event-ID")), query.Get("after"), "0")
+	if r.fromNow = after == "now"; !r.fromNow {
+		r.after, err = feed.ParsePosition(after)
+	}
 	return r, err
+}
+
+// attach finds the present, and tells the client of it.
+func (s *Service) attach(ctx context.Context, out *stream) (feed.Position, error) {
+	mark, err := s.Follower.Present(ctx, out.Object)
+	if err != nil {
+		return feed.Position{}, err
+	}
+	if !s.Captures(out.Object) {
+		return feed.Position{}, notRecorded(out.Object)
+	}
+	present := feed.Position{Mark: mark}
+	return present, out.announce(present.String())
+}
+
+func notRecorded(object string) error {
+	return call.Fail(call.CodeBadRequest, "the changes of %[1]s are not recorded: turn that on with `covey set %[1]s capture=true`", object)
 }
 
 func (s *Service) changes(a httpx.Admitted) error {
@@ -67,7 +89,12 @@ func (s *Service) changes(a httpx.Admitted) error {
 	if err != nil {
 		return err
 	}
-	return s.stream(a, func(ctx context.Context, out *stream) error {
+	return s.stream(a, func(ctx context.Context, out *stream) (err error) {
+		if request.fromNow {
+			if request.after, err = s.attach(ctx, out); err != nil {
+				return err
+			}
+		}
 		rows := s.Memory.Lease(a.Object, a.Memory)
 		defer rows.Release()
 		var held int64
@@ -92,7 +119,7 @@ func (s *Service) changes(a httpx.Admitted) error {
 				case last.Cause == archive.CauseDelete:
 					return call.Fail(call.CodeNotFound, "%s has been deleted", a.Object)
 				default:
-					return call.Fail(call.CodeBadRequest, "the changes of %[1]s are not recorded: turn that on with `covey set %[1]s capture=true`", a.Object)
+					return notRecorded(a.Object)
 				}
 				out.advance(at.String())
 				return cmp.Or(out.allowed(), out.flush())

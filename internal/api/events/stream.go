@@ -107,6 +107,15 @@ func (s *stream) advance(position string) {
 	s.position = position
 }
 
+// announce is advance, and tells the client at once.
+func (s *stream) announce(position string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.beginLocked()
+	s.position = position
+	return cmp.Or(s.commentLocked(), s.flushLocked())
+}
+
 func (s *stream) flush() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

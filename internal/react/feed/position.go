@@ -36,7 +36,7 @@ func ParsePosition(text string) (Position, error) {
 	}
 	p := Position{follow.Mark{Epoch: protocol.Epoch(numbers[0]), Length: numbers[1]}, numbers[2]}
 	if p.String() != text || p.Epoch == 0 && text != "0" {
-		return Position{}, call.Fail(call.CodeBadRequest, "%.60q is no position: give 0, the id of an event, or the position of an export, such as 3-4096", text)
+		return Position{}, call.Fail(call.CodeBadRequest, "%.60q is no position: give 0, now, the id of an event, or the position of an export, such as 3-4096", text)
 	}
 	return p, nil
 }

@@ -89,6 +89,23 @@ func (f *Follower) Look(ctx context.Context, object string) Mark {
 	return Mark{}
 }
 
+// Present is Look for a caller that needs a mark. Where a look cannot tell, it has the owner ship its writes.
+func (f *Follower) Present(ctx context.Context, object string) (Mark, error) {
+	if mark := f.Look(ctx, object); mark != (Mark{}) {
+		return mark, nil
+	}
+	m, err := f.node.Flush(bucket.For(ctx, bucket.Following), object)
+	switch _, worded := errors.AsType[*call.Failure](err); {
+	case worded:
+		return Mark{}, err
+	case err != nil:
+		return Mark{}, call.Fail(call.CodeUnavailable, "the changes of %s cannot be read for now: %v", object, err)
+	case !m.Exists():
+		return Mark{}, call.Fail(call.CodeNotFound, "there is no object named %q", object)
+	}
+	return MarkOf(m.Position()), nil
+}
+
 var errMovedOn = errors.New("the object has changed")
 
 // Wait returns once the object may have moved on from a mark, or ctx has ended. Only a Look can tell whether it has.
