@@ -52,7 +52,7 @@ func (a *Archive) CheckImage(ctx context.Context, m *Manifest) []error {
 func (a *Archive) CheckHistory(ctx context.Context, m *Manifest, floor protocol.Generation) (records int, problems []error) {
 	for newer := m.Record(); len(newer.Earlier) > 0 && newer.Earlier[0].Generation >= floor; records++ {
 		link := newer.Earlier[0]
-		record, err := a.getHistory(ctx, link)
+		record, err := a.ReadHistory(ctx, link)
 		if err != nil {
 			return records, append(problems, err)
 		}

@@ -68,7 +68,7 @@ func (a *Archive) survey(ctx context.Context, name string, cutoff time.Time) (*s
 		s.named[key] = true
 	}
 	for link := s.manifest.LastReplaced; link != nil && link.Generation >= s.oldest.Generation(); {
-		record, err := a.getHistory(ctx, *link)
+		record, err := a.ReadHistory(ctx, *link)
 		if err != nil {
 			return nil, err
 		}

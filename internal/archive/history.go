@@ -71,7 +71,8 @@ func (a *Archive) retire(ctx context.Context, next *Manifest, old HistoryRecord)
 	return nil
 }
 
-func (a *Archive) getHistory(ctx context.Context, link HistoryLink) (HistoryRecord, error) {
+// ReadHistory returns the record that a link names.
+func (a *Archive) ReadHistory(ctx context.Context, link HistoryLink) (HistoryRecord, error) {
 	record := HistoryRecord{Until: link.Until}
 	if err := a.getRecord(ctx, link.Link, &record); err != nil {
 		return record, err
@@ -85,7 +86,12 @@ func (a *Archive) getHistory(ctx context.Context, link HistoryLink) (HistoryReco
 // Seek returns the oldest of m's images that is not below the floor, and was
 // still the object's state after the given time. It reads no older record.
 func (a *Archive) Seek(ctx context.Context, m *Manifest, floor protocol.Generation, at time.Time) (HistoryRecord, error) {
-	for record := m.Record(); ; {
+	return a.seekFrom(ctx, m.Record(), floor, at)
+}
+
+// seekFrom is Seek among a record and those before it.
+func (a *Archive) seekFrom(ctx context.Context, record HistoryRecord, floor protocol.Generation, at time.Time) (HistoryRecord, error) {
+	for {
 		n := slices.IndexFunc(record.Earlier, func(l HistoryLink) bool { return l.Generation < floor || !l.Until.After(at) })
 		if n < 0 {
 			n = len(record.Earlier)
@@ -94,7 +100,7 @@ func (a *Archive) Seek(ctx context.Context, m *Manifest, floor protocol.Generati
 			return record, nil
 		}
 		var err error
-		if record, err = a.getHistory(ctx, record.Earlier[n-1]); err != nil {
+		if record, err = a.ReadHistory(ctx, record.Earlier[n-1]); err != nil {
 			return record, err
 		}
 	}
@@ -112,7 +118,7 @@ func (a *Archive) SeekPosition(ctx context.Context, m *Manifest, floor protocol.
 		if link.Generation < floor {
 			continue
 		}
-		earlier, err := a.getHistory(ctx, link)
+		earlier, err := a.ReadHistory(ctx, link)
 		if err != nil {
 			return record, err
 		}

@@ -19,6 +19,9 @@ type Image struct {
 	Segments []Segment `json:"segments"`
 	// Cause is set from level 2 on, if an Operation made the base.
 	Cause Cause `json:"cause,omitempty"`
+	// RestoredTo comes with CauseRestore, and Parent with CauseFork.
+	RestoredTo time.Time `json:"restored_to,omitzero"`
+	Parent     string    `json:"parent,omitempty"`
 }
 
 // Cause is a kind of Operation.

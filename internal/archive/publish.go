@@ -33,7 +33,7 @@ type Replacement struct {
 	Restore bool
 	// Import is set if the content is a user's file.
 	Import bool
-	// RestoredTo is for the card, and so are Parent and Expires if the object is a new one.
+	// RestoredTo and Parent are for the image. The card takes the first, and Parent and Expires if the object is a new one.
 	RestoredTo, Expires time.Time
 	Parent              string
 }
@@ -97,6 +97,7 @@ func (o *Operation) successor(settled *Manifest, r Replacement) *Manifest {
 	}
 	if o.archive.writeLevel() >= format.Packed {
 		next.Card, next.LastReplacement, next.Image.Cause = r.card(settled, since), next.Epoch, r.cause()
+		next.Image.RestoredTo, next.Image.Parent = r.RestoredTo.UTC(), r.Parent
 	}
 	return &next
 }

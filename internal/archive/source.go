@@ -24,7 +24,7 @@ func (a *Archive) Increment(ctx context.Context, earlier, later *Manifest) (wal.
 	segments := record.Image.Segments
 	for record.Lineage.Base().Length > from && len(record.Earlier) > 0 {
 		var err error
-		if record, err = a.getHistory(ctx, record.Earlier[0]); err != nil {
+		if record, err = a.ReadHistory(ctx, record.Earlier[0]); err != nil {
 			return nil, err
 		}
 		segments = slices.Concat(record.Image.Segments, segments)

@@ -167,3 +167,27 @@ func TestNamesCannotSteerTheTerminal(t *testing.T) {
 		t.Errorf("%q", out.String())
 	}
 }
+
+func TestHistoryGivesTheCommandThatUndoesAnOperation(t *testing.T) {
+	o := newOperator(t)
+	o.prints("fork acme copy --yes", "")
+	o.prints("history copy", "fork of acme")
+	o.prints("delete acme --yes", "")
+	_, undo, _ := strings.Cut(o.prints("history acme", "import"), "covey ")
+	undo, _, _ = strings.Cut(undo, "\n")
+	o.prints(undo+" --yes", "Restored")
+	if out, err := o.run("SELECT a FROM t", "sql acme"); err != nil || !strings.Contains(out, "first") {
+		t.Errorf("after %s: %q, %v", undo, out, err)
+	}
+	o.prints("history acme", "restore to ")
+	var listed struct {
+		Transitions []client.Transition
+		Operations  []client.Operation
+		More        bool `json:"more_operations"`
+	}
+	out := o.prints("history acme --limit 2 --json", "")
+	if json.Unmarshal([]byte(out), &listed) != nil || listed.Transitions == nil || len(listed.Operations) != 2 || !listed.More {
+		t.Error(out)
+	}
+	o.fails("history none", "no object")
+}

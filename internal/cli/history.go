@@ -12,11 +12,20 @@ import (
 	"github.com/coveydb/covey/client"
 )
 
+type wholeHistory struct {
+	client.History
+	Operations     []client.Operation `json:"operations"`
+	MoreOperations bool               `json:"more_operations"`
+}
+
 func historyCommand() *cobra.Command {
 	c := newAdminCommand(&cobra.Command{
 		Use:   "history NAME",
-		Short: "List an object's takeovers, with their votes",
-		Long: `List the records of an object's takeovers, newest first. A takeover leaves one when
+		Short: "List an object's operations and takeovers",
+		Long: `List an object's creations, forks, imports, restores and deletions, newest first, each
+with the command that undoes it. That also works for a deleted object.
+
+Then list the records of its takeovers, with their votes. A takeover leaves one when
 the owner before it did not hand the object over.
 
 --verify checks every record's signatures, its place in the chain and its verdict. If
@@ -26,12 +35,27 @@ one fails, it says which, and the exit status is 1.`,
 	})
 	var options client.HistoryOptions
 	c.Flags().BoolVar(&options.Verify, "verify", false, "check the whole chain, and fail if a record does")
-	c.Flags().IntVar(&options.Limit, "limit", 100, "list at most `N` records")
+	c.Flags().IntVar(&options.Limit, "limit", 100, "list at most `N` operations, and as many records")
 	return c.onCluster(func(ctx context.Context, admin client.Admin, args []string) error {
 		history, err := admin.History(ctx, args[0], options)
-		if err == nil {
-			err = c.print(history, func(w io.Writer) { printHistory(w, history, options.Verify) })
+		if err != nil && client.ErrorCode(err) != client.CodeNotFound {
+			return err
 		}
+		operations, unlisted := admin.Operations(ctx, args[0], client.OperationsOptions{Limit: options.Limit})
+		switch {
+		case err != nil && unlisted != nil:
+			return err
+		case err != nil:
+			// A deletion ends the chain of takeovers.
+			history = client.History{Name: operations.Name, Transitions: []client.Transition{}}
+		case unlisted != nil:
+			// A node of the first release, or a damaged history, must not hide the takeovers.
+			c.warn("the operations cannot be listed: " + unlisted.Error())
+		}
+		err = c.print(wholeHistory{history, operations.Operations, operations.More}, func(w io.Writer) {
+			printOperations(w, operations)
+			printHistory(w, history, options.Verify)
+		})
 		if err != nil || !options.Verify || history.Failed == 0 {
 			return err
 		}

@@ -89,6 +89,7 @@ func New(options Options) http.Handler {
 	maps.Copy(all, h.manyRoutes())
 	maps.Copy(all, h.bulkRoutes())
 	maps.Copy(all, h.reactRoutes())
+	maps.Copy(all, h.pastRoutes())
 	for path, actions := range all {
 		routes.Handle(Path+path, h.serve(actions))
 	}

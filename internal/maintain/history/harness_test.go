@@ -17,6 +17,7 @@ import (
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/sql/engine"
@@ -37,9 +38,12 @@ type world struct {
 }
 
 // newWorld starts nodes that rotate often, and ship only when they have to.
-func newWorld(t *testing.T, nodes int) *world {
+func newWorld(t *testing.T, nodes int) *world { return newWorldAt(t, nodes, format.Newest) }
+
+func newWorldAt(t *testing.T, nodes int, level format.Level) *world {
 	w := &world{t: t, temp: t.TempDir(), Cluster: nodetest.New(t, nodes, func(s *config.Settings) {
 		s.Replicas, s.ReplicaFsync, s.RotateBytes, s.ShipInterval = nodes, false, 32<<10, time.Hour
+		s.MaxFormatLevel = int(level)
 	})}
 	w.archive = archive.New(w.Bucket)
 	t.Cleanup(func() {
@@ -201,4 +205,15 @@ func (w *world) interrupting(n *nodetest.Node, beforeSeal func()) *history.Servi
 // overwrite fills a row with bytes that do not compress.
 func overwrite(id, bytes int) string {
 	return fmt.Sprintf("REPLACE INTO t VALUES (%d, randomblob(%d))", id, bytes)
+}
+
+// atLevels runs a test on one node at the first format level, and on one at the newest.
+func atLevels(t *testing.T, test func(w *world, s *history.Service, first bool)) {
+	for _, level := range []format.Level{1, format.Newest} {
+		t.Run(fmt.Sprint("level ", level), func(t *testing.T) {
+			w := newWorldAt(t, 1, level)
+			w.archive = w.Nodes[0].Archive()
+			test(w, w.on(w.Nodes[0]), level == 1)
+		})
+	}
 }

@@ -56,7 +56,7 @@ func (t timeline) span(ctx context.Context) (from, to time.Time, err error) {
 		from = oldest.Image.Since
 	}
 	if to = latest(time.Now(), m.Image.LastCommit()); m.Deleted {
-		to = m.Image.Since.Add(-time.Microsecond)
+		to = justBefore(m.Image.Since)
 	}
 	return latest(from, t.cutoff).UTC(), to.UTC(), nil
 }
@@ -145,20 +145,28 @@ func (s *Service) withMoment(ctx context.Context, name string, at time.Time, use
 // Range returns the times that a restore can reach. For a deleted object they
 // end at its deletion. It does not wake the object.
 func (s *Service) Range(ctx context.Context, name string) (from, to time.Time, err error) {
-	err = attend(ctx, "look at the history", name, func(ctx context.Context, name string) error {
+	err = s.withTimeline(ctx, name, s.Archive.Manifest, func(ctx context.Context, t timeline) (err error) {
+		from, to, err = t.span(ctx)
+		return err
+	})
+	return from, to, err
+}
+
+// withTimeline pins nothing, so look runs again if it fails with archive.ErrExpired.
+func (s *Service) withTimeline(ctx context.Context, name string, manifest func(context.Context, string) (*archive.Manifest, error), look func(context.Context, timeline) error) error {
+	return attend(ctx, "look at the history", name, func(ctx context.Context, name string) error {
 		return retry(archive.ErrExpired, func() error {
-			m, err := s.Archive.Manifest(ctx, name)
+			m, err := manifest(ctx, name)
 			if err != nil {
 				return err
 			}
 			t, err := readTimeline(ctx, s.Archive, m, s.cutoff())
-			if err == nil {
-				from, to, err = t.span(ctx)
+			if err != nil {
+				return err
 			}
-			return err
+			return look(ctx, t)
 		})
 	})
-	return from, to, err
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

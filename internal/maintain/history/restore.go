@@ -45,7 +45,7 @@ func (s *Service) RestoreOnce(ctx context.Context, name string, at time.Time) (R
 
 // Undelete brings an object back as it was just before the deletion that a manifest shows. It leaves it alone if anything has followed that.
 func (s *Service) Undelete(ctx context.Context, deleted *archive.Manifest) (Restored, error) {
-	return s.restoreTo(ctx, deleted.Name, deleted.Image.Since.Add(-time.Microsecond), func(m *archive.Manifest) bool {
+	return s.restoreTo(ctx, deleted.Name, justBefore(deleted.Image.Since), func(m *archive.Manifest) bool {
 		return !m.Deleted || m.Epoch != deleted.Epoch
 	})
 }
@@ -62,7 +62,7 @@ func (s *Service) restoreTo(ctx context.Context, name string, at time.Time, need
 					return nil
 				}
 				err := s.restore(ctx, m, op, needless)
-				done = Restored{UndoAt: op.PublishedAt().Add(-time.Microsecond).UTC(), WasDeleted: m.manifest.Deleted}
+				done = Restored{UndoAt: justBefore(op.PublishedAt()), WasDeleted: m.manifest.Deleted}
 				return err
 			})
 		})

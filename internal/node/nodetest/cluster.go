@@ -117,7 +117,7 @@ func (n *Node) Start() {
 	n.Placement = placement.Dial(placement.Options{Cluster: "test", Log: log}, placement.External{Endpoints: []string{c.etcd.Endpoint}})
 	c.check(n.Placement.Adopt(c.t.Context()))
 	n.Node, err = node.Start(c.t.Context(), node.Options{
-		Settings: &settings, Store: n.Store, Bucket: c.Bucket, Placement: n.Placement, Level: format.At(format.Newest),
+		Settings: &settings, Store: n.Store, Bucket: c.Bucket, Placement: n.Placement, Level: format.At(settings.FormatHold()),
 		PeerListener: n.Inbound, Metrics: n.metrics, Log: log,
 	})
 	c.check(err)
