@@ -72,6 +72,8 @@ type Options struct {
 type handler struct {
 	Options
 	turns turns
+	// looks are apart from turns, so that a page does not wait for an import.
+	looks turns
 }
 
 // action answers a request with a value for JSON, or nil if it has answered itself.
@@ -82,7 +84,7 @@ type methods map[string]action
 
 // New returns the handler of every route below [Path] and [NamespacesPath].
 func New(options Options) http.Handler {
-	h := &handler{Options: options, turns: newTurns()}
+	h := &handler{Options: options, turns: newTurns("imports, exports, forks, restores, verifications and recoveries"), looks: newTurns("looks at the past")}
 	routes := http.NewServeMux()
 	all := h.routes()
 	maps.Copy(all, h.activityRoutes())

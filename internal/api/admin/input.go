@@ -62,14 +62,16 @@ func (q *query) flag(key string) bool {
 	return value
 }
 
-func (q *query) limit(usual, most int) int {
-	text := q.text("limit")
+func (q *query) limit(usual, most int) int { return q.count("limit", usual, most) }
+
+func (q *query) count(key string, usual, most int) int {
+	text := q.text(key)
 	if text == "" {
 		return usual
 	}
 	value, err := strconv.Atoi(text)
 	if err != nil || value < 1 || value > most {
-		q.fail("limit is a number from 1 to %d, not %q", most, text)
+		q.fail("%s is a number from 1 to %d, not %q", key, most, text)
 	}
 	return value
 }

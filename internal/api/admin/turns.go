@@ -12,10 +12,14 @@ const (
 )
 
 // turns bounds the operations that handle whole databases, and so their memory and temporary files.
-type turns struct{ admitted, running chan struct{} }
+type turns struct {
+	// of names them, for a refusal.
+	of                string
+	admitted, running chan struct{}
+}
 
-func newTurns() turns {
-	return turns{make(chan struct{}, maxRunning+maxWaiting), make(chan struct{}, maxRunning)}
+func newTurns(of string) turns {
+	return turns{of, make(chan struct{}, maxRunning+maxWaiting), make(chan struct{}, maxRunning)}
 }
 
 // run waits for a turn.
@@ -24,7 +28,7 @@ func (t turns) run(ctx context.Context, operation func() error) error {
 	case t.admitted <- struct{}{}:
 		defer func() { <-t.admitted }()
 	default:
-		return call.Fail(call.CodeUnavailable, "this node has reached its limit of %d imports, exports, forks, restores, verifications and recoveries; try again", cap(t.admitted))
+		return call.Fail(call.CodeUnavailable, "this node has reached its limit of %d %s; try again", cap(t.admitted), t.of)
 	}
 	select {
 	case t.running <- struct{}{}:

@@ -91,6 +91,11 @@ func (w *world) manifest(name string) *archive.Manifest {
 	return m
 }
 
+func (w *world) seal(name string) {
+	w.t.Helper()
+	w.check(w.Nodes[0].WhileSealed(w.t.Context(), name, func(*archive.Manifest) error { return nil }))
+}
+
 // rotate runs a statement, which must write, until the bucket has a newer base.
 func (w *world) rotate(n *nodetest.Node, name, sql string) {
 	w.t.Helper()
