@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -190,4 +191,15 @@ func TestHistoryGivesTheCommandThatUndoesAnOperation(t *testing.T) {
 		t.Error(out)
 	}
 	o.fails("history none", "no object")
+}
+
+func TestSQLAtATime(t *testing.T) {
+	o := newOperator(t)
+	then := time.Now().Format(time.RFC3339Nano)
+	o.prints("delete acme --yes", "")
+	if out, err := o.run("SELECT a FROM t;\n", "sql acme --format csv --at "+then); err != nil || out != "a\nfirst\n" {
+		t.Errorf("got %q, %v", out, err)
+	}
+	o.fails("sql acme VACUUM --at "+then, "can only be read")
+	o.fails("sql --prefix a VACUUM --at "+then, "does not go with --prefix")
 }

@@ -43,7 +43,7 @@ func restoreCommand() *cobra.Command {
 ` + "`covey inspect`" + ` shows how far back that can be.
 
 A restore is a new step in the object's history, so another can undo it. To look before
-you leap, fork with --at.
+you leap, use sql or fork with --at.
 
 --prefix stands in for NAME, and restores every object of the prefix that was there at that
 time, also those deleted since. Given again with the same time, it skips those that are done.

@@ -24,6 +24,8 @@ with no SQL, open a shell: enter .help there for its commands.
 Each statement commits by itself, unless it is between BEGIN and COMMIT. The first
 error ends a script, names its line, and makes the exit status 1.
 
+With --at, run one read on the object as it was at that time, even if it has been deleted.
+
 With --prefix in place of NAME, run a read on every object whose name begins so, without
 waking any, and print the rows with the object's name. An object that fails is named on
 standard error, and makes the exit status 1.`,
@@ -32,6 +34,7 @@ standard error, and makes the exit status 1.`,
   covey sql acme --format json "SELECT * FROM notes"
   covey sql acme .schema
   covey sql acme < migration.sql
+  covey sql acme --at 10m "SELECT count(*) FROM notes"
   covey sql --prefix tenant- "SELECT count(*) AS n FROM orders" --then "SELECT sum(n) FROM results"`,
 		Args: func(_ *cobra.Command, args []string) error {
 			switch err := many.check(args); {
@@ -52,9 +55,15 @@ standard error, and makes the exit status 1.`,
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(shell.Formats(), cobra.ShellCompDirectiveNoFileComp)))
 	many.adminCommand = &adminCommand{Command: command, remote: remote}
 	many.addFlags()
+	past := pastSQL{many.adminCommand, many.addTimeFlag("at", "run one read on the object as it was at `TIME`: RFC 3339, or an age such as 10m or 2d")}
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if many.prefix != "" {
+		switch {
+		case many.prefix != "" && !past.at.IsZero():
+			return errors.New("--at is for one object, and does not go with --prefix")
+		case many.prefix != "":
 			return many.run(args, options)
+		case !past.at.IsZero():
+			return past.run(args, options)
 		}
 		return runSQL(command, remote, options, args)
 	}

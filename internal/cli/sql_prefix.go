@@ -81,11 +81,12 @@ func (p *prefixSQL) run(args []string, format shell.Options) error {
 	})
 }
 
-func (p *prefixSQL) readSQL(args []string) (string, error) {
+// readSQL takes it from the one argument, or else from standard input.
+func (c *adminCommand) readSQL(args []string) (string, error) {
 	if len(args) == 1 && args[0] != "-" {
 		return args[0], nil
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(p.InOrStdin(), unicode.BOMOverride(transform.Nop)), maxPrefixSQLBytes))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(c.InOrStdin(), unicode.BOMOverride(transform.Nop)), maxPrefixSQLBytes))
 	if err == nil && !utf8.Valid(text) {
 		err = errors.New("the SQL is not UTF-8 text: save the file as UTF-8, or as UTF-16 with a byte order mark")
 	}

@@ -26,8 +26,10 @@ import (
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/sql/scratch"
 	"github.com/coveydb/covey/internal/tenant/activity"
 	"github.com/coveydb/covey/internal/tenant/policy"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // Path is where the handler is mounted.
@@ -39,6 +41,8 @@ type Cluster interface {
 	Glance(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error)
 	Ready() error
 	Archive() *archive.Archive
+	Memory() *share.Pool
+	Scratch() scratch.Space
 	Nodes() []node.NodeStatus
 	NodeName(id protocol.NodeID) string
 	Inspect(ctx context.Context, object string) (node.ObjectStatus, error)

@@ -11,6 +11,7 @@ func TestWhatIsLogged(t *testing.T) {
 		"POST catalog":                {false, true},
 		"GET objects/{name}":          {false, false},
 		"GET objects/{name}/export":   {true, true},
+		"POST objects/{name}/sql":     {true, true},
 		"POST objects/{name}/restore": {true, true},
 	} {
 		method, pattern, _ := strings.Cut(route, " ")

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"net/http"
-	"time"
 )
 
 const catalogRoute = "catalog"
@@ -22,7 +21,5 @@ func (h *handler) catalog(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A reader that stalls must not keep memory that tenants need.
-	memory.CutOffWith(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
-	return newRowLines(w).whole(rows)
+	return newRowLines(w).whole(memory, rows)
 }

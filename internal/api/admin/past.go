@@ -2,8 +2,10 @@ package admin
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/call"
 )
 
 const usualSlots, maxSlots = 100, 500
@@ -13,6 +15,7 @@ func (h *handler) pastRoutes() map[string]methods {
 	return map[string]methods{
 		"objects/{name}/operations": {http.MethodGet: named(h.operations)},
 		"objects/{name}/commits":    {http.MethodGet: named(h.commits)},
+		"objects/{name}/sql":        {http.MethodPost: named(h.queryAt)},
 	}
 }
 
@@ -37,4 +40,36 @@ func (h *handler) commits(_ http.ResponseWriter, r *http.Request, name string) (
 		return err
 	})
 	return found, err
+}
+
+func (h *handler) queryAt(w http.ResponseWriter, r *http.Request, name string) (any, error) {
+	var body struct {
+		sqlBody
+		At string `json:"at"`
+	}
+	if err := readBodyUpTo(r, maxSQLBodyBytes, &body); err != nil {
+		return nil, err
+	}
+	if body.At == "" {
+		return nil, badRequest(`this route reads the past, so it needs a time: send {"at": "TIME", "sql": "SQL"}, or use /db/%s/sql for the present`, name)
+	}
+	at, err := ParseTime(body.At, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	statement, err := body.statement()
+	if err != nil {
+		return nil, err
+	}
+	memory := h.Cluster.Memory().Begin(r.Context(), name)
+	defer memory.End()
+	var rows *call.Rows
+	err = h.looks.run(memory, func() (err error) {
+		rows, err = h.History.Query(memory, h.Cluster.Scratch(), name, at, statement)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return newRowLines(w).whole(memory, rows)
 }

@@ -32,3 +32,32 @@ func TestOperationsAndCommitsOverHTTP(t *testing.T) {
 		f.want("GET objects/a/"+query, http.StatusBadRequest, cause)
 	}
 }
+
+func TestSQLAtATimeOverHTTP(t *testing.T) {
+	nodes := nodetest.New(t, 3, nil).Nodes
+	f := serve(t, nodes[1], nil)
+	f.want(`POST objects/a/sql {"at": "0s", "sql": "SELECT 1"}`, http.StatusNotFound, "no object")
+	f.want("GET objects/a", http.StatusNotFound, "no object")
+	nodes[0].Exec("a", "CREATE TABLE t(a)", "INSERT INTO t VALUES ('old')")
+	then := must(f.Commits(t.Context(), "a", client.CommitsOptions{Slots: 1})).Slots[0].Last
+	nodes[0].Exec("a", "UPDATE t SET a = 'new'")
+	f.want(`POST objects/a/sql {"at": "0s", "sql": "SELECT a, ? AS b FROM t", "args": [7]}`, http.StatusOK,
+		`{"columns":["a","b"]}`+"\n"+`{"rows":[["new",7]]}`+"\n"+`{"end":true}`+"\n")
+	table := must(f.QueryAt(t.Context(), "a", then, "SELECT a || ? FROM t", "er"))
+	defer table.Close()
+	var got string
+	if !table.Next() || table.Scan(&got) != nil || got != "older" || table.Next() || table.Err() != nil {
+		t.Errorf("got %q, %v", got, table.Err())
+	}
+	for body, cause := range map[string]string{
+		`{"sql": "SELECT 1"}`:                     "needs a time",
+		`{"at": "soon", "sql": "SELECT 1"}`:       "is no time",
+		`{"at": "1d", "sql": "SELECT 1"}`:         "outside the history",
+		`{"at": "0s"}`:                            `needs \"sql\"`,
+		`{"at": "0s", "sql": ";"}`:                "no statement",
+		`{"at": "0s", "sql": "DELETE FROM t"}`:    "can only be read",
+		`{"at": "0s", "sql": "SELECT * FROM no"}`: "no such table",
+	} {
+		f.want("POST objects/a/sql "+body, http.StatusBadRequest, cause)
+	}
+}

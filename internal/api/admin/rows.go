@@ -4,9 +4,11 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/coveydb/covey/internal/api/hrana"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 const (
@@ -66,8 +68,10 @@ type tableEnd struct {
 	Failed  int  `json:"failed,omitempty"`
 }
 
-// whole is what an action returns for rows that it has collected.
-func (l *rowLines) whole(rows *call.Rows) (any, error) {
+// whole is what an action returns for rows that it has collected, which are charged to memory.
+func (l *rowLines) whole(memory *share.Call, rows *call.Rows) (any, error) {
+	// A reader that stalls must not keep memory that tenants need.
+	memory.CutOffWith(func() { _ = http.NewResponseController(l.w).SetWriteDeadline(time.Now()) })
 	l.Columns(rows.GetColumns())
 	l.Rows(rows.GetValues())
 	return l.end(tableEnd{End: true}, nil)

@@ -99,9 +99,14 @@ func (t timeline) moment(ctx context.Context, at time.Time) (moment, error) {
 	return moment{manifest: m, record: record, at: at}, nil
 }
 
+// source may go on past the moment.
+func (m moment) source(a *archive.Archive) wal.Source {
+	return wal.Join(a.Source(m.manifest.Name, m.record.Lineage, m.record.Image), m.tail)
+}
+
 // writeTo fills an empty file with the database, and returns its position.
 func (m moment) writeTo(ctx context.Context, a *archive.Archive, file wal.File) (protocol.Position, error) {
-	source := wal.Join(a.Source(m.manifest.Name, m.record.Lineage, m.record.Image), m.tail)
+	source := m.source(a)
 	if m.at.IsZero() {
 		return source.Lineage().Head(), wal.Restore(ctx, file, source, nil)
 	}

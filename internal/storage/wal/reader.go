@@ -71,6 +71,15 @@ func (r *Reader) NextNoted(read func(committed time.Time, note io.Reader) error,
 	return Transaction{}, err
 }
 
+// NextTime is the commit time of the next transaction, which stays unread, and so unchecked.
+func (r *Reader) NextTime() (time.Time, error) {
+	header, err := r.peekHeader()
+	if err != nil {
+		return time.Time{}, err
+	}
+	return commitTime(header), nil
+}
+
 // recordOf returns the next record of the transaction that begins at start.
 func (r *Reader) recordOf(start uint64) ([]byte, error) {
 	offset := r.offset
