@@ -70,7 +70,7 @@ func TestCommitsAreCountedExactly(t *testing.T) {
 			}
 		}
 
-		w.seal("a")
+		w.seal()
 		sealed := w.manifest("a").Revision
 		found, _ := w.commits(s, after[0], now, 8)
 		if w.manifest("a").Revision != sealed {
@@ -106,7 +106,7 @@ func TestCommitsOfMuchWALAreEstimated(t *testing.T) {
 		n.Exec("a", overwrite(1, 1<<20))
 		after = append(after, instant())
 	}
-	w.seal("a")
+	w.seal()
 	segments := w.countGets(".segment")
 	found, total := w.commits(s, now, now, 20)
 	if found.Exact || total < 20 || total > 120 || len(found.Slots) < 2 || segments.Load() > 2 {
@@ -135,7 +135,7 @@ func TestALongHistoryIsNotReadWhole(t *testing.T) {
 		earlier := w.manifest("a").Earlier
 		return len(earlier) > 0 && earlier[0].Number > 400
 	})
-	w.seal("a")
+	w.seal()
 	last, records := w.manifest("a").Image.LastCommit(), w.countGets(".history")
 	found, _ := w.commits(s, now, last, 4)
 	var indexes []int

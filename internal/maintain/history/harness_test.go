@@ -91,9 +91,9 @@ func (w *world) manifest(name string) *archive.Manifest {
 	return m
 }
 
-func (w *world) seal(name string) {
+func (w *world) seal() {
 	w.t.Helper()
-	w.check(w.Nodes[0].WhileSealed(w.t.Context(), name, func(*archive.Manifest) error { return nil }))
+	w.check(w.Nodes[0].WhileSealed(w.t.Context(), "a", func(*archive.Manifest) error { return nil }))
 }
 
 // rotate runs a statement, which must write, until the bucket has a newer base.

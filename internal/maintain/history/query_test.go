@@ -93,7 +93,7 @@ func (w *world) largePast(s *history.Service) time.Time {
 		"WITH RECURSIVE c(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c WHERE i < 3000) INSERT INTO t SELECT i, 'a' || hex(randomblob(1500)) FROM c")
 	w.check(s.Restore(w.t.Context(), "a", instant()))
 	n.Exec("a", "UPDATE t SET v = 'b' || substr(v, 2) WHERE id % 100 = 0")
-	w.seal("a")
+	w.seal()
 	return instant()
 }
 
