@@ -49,12 +49,12 @@ func (s *Server) routes() faces {
 	routes := http.NewServeMux()
 	routes.Handle("/", libsql)
 	routes.Handle(mux.Path, driver)
-	routes.Handle(admin.Path, operators)
-	routes.Handle(admin.NamespacesPath, operators)
-	routes.HandleFunc(console.Path, console.Serve)
+	mount(routes, admin.Path, operators)
+	mount(routes, admin.NamespacesPath, operators)
+	mount(routes, console.Path, http.HandlerFunc(console.Serve))
 	routes.HandleFunc("/readyz", s.serveReady)
 	routes.Handle("/metrics", s.adminOnly(promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{})))
-	routes.Handle("/debug/pprof/", s.adminOnly(profiles()))
+	mount(routes, "/debug/pprof/", s.adminOnly(profiles()))
 
 	handler := s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// ServeMux would redirect a client that joins its URL with a double slash.
@@ -65,6 +65,12 @@ func (s *Server) routes() faces {
 		routes.ServeHTTP(w, r)
 	}))
 	return faces{handler, []func(context.Context) error{libsql.Shutdown, driver.Shutdown, copies.Shutdown, streams.Shutdown}}
+}
+
+// mount serves all below a path that ends in a slash.
+func mount(routes *http.ServeMux, path string, handler http.Handler) {
+	routes.Handle(path, handler)
+	routes.HandleFunc(strings.TrimSuffix(path, "/"), httpx.AddSlash)
 }
 
 // guard keeps other sites' pages away from a node that asks for no token.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/format"
@@ -197,6 +198,7 @@ type tarStream struct{ w http.ResponseWriter }
 func (t tarStream) Write(p []byte) (int, error) {
 	t.w.Header().Set("Content-Type", "application/x-tar")
 	t.w.Header().Set("X-Content-Type-Options", "nosniff")
+	httpx.Unbuffered(t.w)
 	n, err := stream(t).Write(p)
 	if err == nil {
 		// Or the end of one file would wait for the next to be built.

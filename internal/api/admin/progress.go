@@ -27,6 +27,7 @@ func (p *progressLines) progress(done, total int, _ string) {
 
 func (p *progressLines) write(line any) {
 	p.w.Header().Set("Content-Type", "application/x-ndjson")
+	httpx.Unbuffered(p.w)
 	// A failed write means that the client has gone, which cancels the request.
 	_ = json.NewEncoder(stream{p.w}).Encode(line)
 	_ = http.NewResponseController(p.w).Flush()

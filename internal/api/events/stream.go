@@ -68,7 +68,7 @@ func (s *stream) beginLocked() {
 		header.Set("Content-Type", "text/event-stream")
 		header.Set("Cache-Control", "no-store")
 		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("X-Accel-Buffering", "no")
+		httpx.Unbuffered(s.W)
 	}
 }
 

@@ -113,6 +113,7 @@ func (c *httpCursor) send(stream *call.Stream) (err error) {
 	if !c.started {
 		c.started = true
 		c.setContentType(c.codec.contentType())
+		httpx.Unbuffered(c.w)
 		_, err = out.Write(c.codec.appendCursorHead(nil, c.nextBaton(c.state, stream)))
 		if c.spool != nil && err == nil {
 			_, err = io.Copy(out, io.NewSectionReader(c.spool, 0, c.spoolBytes))

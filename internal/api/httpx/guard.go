@@ -19,9 +19,12 @@ func Guard(next http.Handler, domain string) http.Handler {
 		switch host := Hostname(r); {
 		case !isLoopback(host) && !within(host, domain):
 			WriteError(w, call.Fail(call.CodeForbidden,
-				"this node has no tokens, so it answers only to localhost, a loopback address or its domain, not to host %q", host))
+				"this node has no tokens, so it answers only to localhost, a loopback address or its domain, not to host %q. "+
+					"If that is your proxy's name, start the node with --domain set to it, or with --auth-keys, or have the proxy send the node's own address as Host", host))
 		case crossesOrigins(r):
-			WriteError(w, call.Fail(call.CodeForbidden, "this node has no tokens, so it refuses requests from another site's page"))
+			WriteError(w, call.Fail(call.CodeForbidden,
+				"this node has no tokens, so it refuses requests from another site's page. "+
+					"If the page is the node's own, behind a proxy, use HTTPS, or have the proxy pass Host on with its port, or start the node with --auth-keys"))
 		default:
 			next.ServeHTTP(w, r)
 		}
@@ -53,12 +56,16 @@ func within(host, domain string) bool {
 // crossesOrigins is stricter than http.CrossOriginProtection, which passes every
 // GET, and so every WebSocket upgrade.
 func crossesOrigins(r *http.Request) bool {
+	site := r.Header.Get("Sec-Fetch-Site")
+	// Only the browser knows the address that it asked for, once a proxy has rewritten Host. No page can set this header.
+	if site == "same-origin" {
+		return false
+	}
 	if origin := r.Header.Get("Origin"); origin != "" {
 		u, err := url.Parse(origin)
 		return err != nil || !strings.EqualFold(u.Host, r.Host)
 	}
-	switch r.Header.Get("Sec-Fetch-Site") {
-	case "", "none", "same-origin":
+	if site == "" || site == "none" {
 		return false
 	}
 	// A link may be followed: the page that holds it sees nothing of the answer.
