@@ -6,6 +6,7 @@ import (
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/sql/method"
 )
 
@@ -63,7 +64,7 @@ func (c *Cluster) firstDue() (object string, first time.Time) {
 func (c *Cluster) makeCalls(object string) {
 	c.t.Helper()
 	courier := method.Courier{
-		Library: c.library, Object: object, Epoch: 1, Self: c.caller, Cluster: c.caller, Tries: method.DefaultTries,
+		Library: c.library, Object: object, Epoch: 1, Self: c.caller, Cluster: c.caller, Tries: config.DefaultCallTries,
 		Tried: func(made method.Call, err error, _ bool) {
 			if call.HasCode(err, call.CodeNoMethod) {
 				c.t.Fatalf("%s has scheduled %s, which was not given to New", object, made.Method)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/sql/engine"
-	"github.com/coveydb/covey/internal/sql/method"
 )
 
 // Settings configure one node. docs/settings.md describes each.
@@ -76,6 +75,9 @@ const (
 	mebibyte = 1 << 20
 )
 
+// DefaultCallTries is how often a scheduled call may fail before it is set aside, unless the operator says otherwise.
+const DefaultCallTries = 10
+
 // Default returns the settings of a node in a cluster that was given none.
 func Default() *Settings {
 	host, _ := os.Hostname()
@@ -110,7 +112,7 @@ func Default() *Settings {
 		MaxCalls:        8192,
 		MaxRequestBytes: 64 * mebibyte,
 		MaxConnections:  10000,
-		CallTries:       method.DefaultTries,
+		CallTries:       DefaultCallTries,
 		Limits:          engine.DefaultLimits(),
 	}
 }

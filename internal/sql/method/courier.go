@@ -10,9 +10,6 @@ import (
 	"github.com/coveydb/covey/internal/sql/engine"
 )
 
-// DefaultTries is how often a call may fail before it is set aside, unless the operator says otherwise.
-const DefaultTries = 10
-
 const (
 	// The pause after a failure doubles from the first to the last.
 	firstBackoff, lastBackoff = time.Second, time.Hour
