@@ -110,7 +110,7 @@ func (a Admin) Queries(ctx context.Context, options QueriesOptions) (queries Que
 	if options.Object != "" {
 		name, err := call.ObjectName(options.Object)
 		if err != nil {
-			return queries, public(err)
+			return queries, PublicError(err)
 		}
 		query.Set("object", name)
 	}

@@ -89,8 +89,9 @@ func ErrorCode(err error) string {
 	return ""
 }
 
-// public turns an internal failure into an Error, and leaves other errors alone.
-func public(err error) error {
+// PublicError turns a failure of Covey's own packages into an [Error], and leaves other errors alone.
+// All that this package returns has been through it.
+func PublicError(err error) error {
 	if f, ok := errors.AsType[*call.Failure](err); ok {
 		return &Error{Code: f.Code, Message: f.Message, ExtendedCode: int(f.ExtendedCode)}
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -58,10 +57,8 @@ func Call[A, R any](c *Cluster, object string, m *covey.Method[A, R], argument A
 		return result, err
 	}
 	encoded, err = method.Returned(c.caller.Call(context.Background(), method.Request(object, m.Name(), encoded), nil))
-	if f, ok := errors.AsType[*call.Failure](err); ok {
-		return result, &client.Error{Code: f.GetCode(), Message: f.GetMessage(), ExtendedCode: int(f.GetExtendedCode())}
-	} else if err != nil {
-		return result, err
+	if err != nil {
+		return result, client.PublicError(err)
 	}
 	return result, json.Unmarshal(encoded, &result)
 }

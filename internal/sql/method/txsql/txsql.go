@@ -111,5 +111,5 @@ type failure struct{ *call.Failure }
 func (f failure) Error() string { return f.GetMessage() }
 
 func (f failure) Unwrap() []error {
-	return []error{f.Failure, &client.Error{Code: f.GetCode(), Message: f.GetMessage(), ExtendedCode: int(f.GetExtendedCode())}}
+	return []error{f.Failure, client.PublicError(f.Failure)}
 }
