@@ -236,6 +236,7 @@ func (s *secured) tryAdminRoutes(t *testing.T) {
 		"GET /admin/nodes", "POST /admin/nodes/n1/drain", "GET /admin/objects", "GET /admin/objects/acme", "DELETE /admin/objects/acme",
 		"GET /admin/objects/acme/history", "POST /admin/objects/acme/recover", "POST /admin/objects/acme/import", "PUT /admin/objects/acme/import",
 		"GET /admin/objects/acme/export", "POST /admin/objects/acme/fork", "POST /admin/objects/acme/restore", "POST /admin/collect", "POST /admin/verify",
+		"GET /admin/objects/acme/operations", "GET /admin/objects/acme/commits", "POST /admin/objects/acme/sql",
 		"GET /metrics", "GET /debug/pprof/", "GET /debug/pprof/heap", "GET /debug/pprof/goroutine", "GET /debug/pprof/symbol",
 		"POST /debug/pprof/profile", "POST /debug/pprof/trace", "POST /debug/pprof/cmdline",
 	} {
