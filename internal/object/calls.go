@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
@@ -126,6 +127,8 @@ type Status struct {
 	Usage call.Usage `json:"usage,omitzero"`
 	// Schedules is set if it may have scheduled calls.
 	Schedules bool `json:"schedules,omitempty"`
+	// Migration may be ahead of the manifest's.
+	Migration *archive.Migration `json:"migration,omitempty"`
 }
 
 // MemberStatus is what one member has acknowledged.
@@ -141,6 +144,7 @@ func (r *Residency) Status() (s Status) {
 	r.o.handle(func() {
 		m := r.machine.Manifest()
 		s = Status{Head: r.machine.Head(), Watermark: r.machine.Watermark(), Bucket: r.machine.Kept(), PackedCommit: r.packedCommit, Pages: new(r.pages), Usage: r.used(), Quorum: m.Set.Quorum}
+		s.Migration = r.migration
 		s.Schedules = r.schedules.Load()
 		for _, id := range m.Set.Members {
 			s.Members = append(s.Members, MemberStatus{id, r.machine.Acknowledged(id), r.machine.InStep(id)})

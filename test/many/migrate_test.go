@@ -181,6 +181,16 @@ func TestAFailureStopsTheRunAndLeavesTheObjectWhole(test *testing.T) {
 	t.wantVersions("[{2 6 0}]")
 }
 
+func TestInspectShowsTheMigrationOfAnObjectThatIsAwake(test *testing.T) {
+	t := newTenants(test)
+	t.migrate(steps("CREATE TABLE u (a)"), usual, "done 0 0")
+	t.exec("a", "INSERT INTO u VALUES (1), (1)")
+	t.migrate(steps("CREATE TABLE u (a)", "CREATE TABLE v (a)", "CREATE UNIQUE INDEX i ON u (a)"), usual, "stopped 0 1")
+	if m := t.inspect("a").Migration; m == nil || m.Name != "2" || !strings.Contains(m.Error, "UNIQUE") {
+		t.Errorf("inspect gives the migration %+v, want 2 with the error of 3", m)
+	}
+}
+
 func TestABlockedObjectFailsByName(test *testing.T) {
 	t := newTenants(test)
 	t.cold(good, "a")

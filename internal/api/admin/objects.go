@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -116,9 +117,10 @@ func (h *handler) countPacks(ctx context.Context, m *archive.Manifest, info *cli
 func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
 	m := status.Manifest
 	head, released, stored := m.Position(), m.Position(), m.Position()
-	lastCommit := m.Image.LastCommit()
+	lastCommit, migration := m.Image.LastCommit(), m.Card.Migration
 	if p := status.Progress; p != nil {
 		head, released, stored = p.Head, p.Watermark, p.Bucket
+		migration = cmp.Or(p.Migration, migration)
 		if m.Position().Before(stored) && p.PackedCommit.After(lastCommit) {
 			lastCommit = p.PackedCommit
 		}
@@ -130,7 +132,7 @@ func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
 		Bucket: client.BucketCopy{Position: position(stored), LagBytes: lag(head, stored), LastCommit: lastCommit.UTC()},
 	}
 	info.Created, info.Parent, info.Expires = m.Created().UTC(), m.Card.Parent, m.Card.Expires
-	if migration := m.Card.Migration; migration != nil {
+	if migration != nil {
 		info.Migration = &client.ObjectMigration{Name: migration.Name, Error: migration.Error}
 	}
 	if status.Owner != "" {
