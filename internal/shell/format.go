@@ -138,10 +138,7 @@ func csvField(value any) string {
 	if !isText {
 		return listField(value)
 	}
-	if _, err := strconv.ParseFloat(text, 64); err != nil && strings.IndexAny(text, "=+-@\t\r") == 0 {
-		// A spreadsheet would run this as a formula.
-		text = "'" + text
-	}
+	text = inert(text)
 	if text == "" || strings.ContainsAny(text, ",;\"\t\r\n") || text != strings.TrimSpace(text) {
 		return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
 	}
