@@ -15,7 +15,7 @@ func ask(method, path, etag string) *httptest.ResponseRecorder {
 }
 
 func TestFilesHaveTheirTypeAndThePolicy(t *testing.T) {
-	for path, want := range map[string]string{"": "text/html", "main.js": "javascript", "base.css": "text/css", "icon.svg": "image/svg+xml"} {
+	for path, want := range map[string]string{"": "text/html", "main.js": "javascript", "libraries/codemirror.js": "javascript", "base.css": "text/css", "icon.svg": "image/svg+xml"} {
 		w := ask(http.MethodGet, path, "")
 		if got := w.Header().Get("Content-Type"); w.Code != http.StatusOK || !strings.Contains(got, want) {
 			t.Errorf("%q: status %d with type %q, want %s", path, w.Code, got, want)
@@ -28,7 +28,7 @@ func TestFilesHaveTheirTypeAndThePolicy(t *testing.T) {
 
 func TestOnlyAnUnchangedFileComesFromTheCache(t *testing.T) {
 	etag := ask(http.MethodGet, "main.js", "").Header().Get("ETag")
-	if same, other := ask(http.MethodGet, "main.js", etag), ask(http.MethodGet, "dom.js", etag); same.Code != http.StatusNotModified || other.Code != http.StatusOK {
+	if same, other := ask(http.MethodGet, "main.js", etag), ask(http.MethodGet, "lib/dom.js", etag); same.Code != http.StatusNotModified || other.Code != http.StatusOK {
 		t.Errorf("statuses %d and %d, want 304 and 200", same.Code, other.Code)
 	}
 }

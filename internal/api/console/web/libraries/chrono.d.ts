@@ -1,0 +1,2 @@
+// What chrono.js has. test/console/bundle.mjs builds that from this list.
+export { parse } from "chrono-node/en";
