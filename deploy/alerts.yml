@@ -1,4 +1,4 @@
-# Prometheus rules for a scrape job named covey. docs/deploy.md says what to do about each.
+# Prometheus rules for a scrape job named covey. docs/monitoring.md says what to do about each.
 groups:
   - name: covey
     rules:

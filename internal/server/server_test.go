@@ -272,7 +272,7 @@ func wantNamedMetricsToExist(n *testNode) {
 	if runtime.GOOS == "linux" {
 		names = `\b(covey|go|process)_[a-z_]+`
 	}
-	for _, file := range []string{"deploy/alerts.yml", "deploy/grafana.json", "docs/deploy.md", "docs/operations.md"} {
+	for _, file := range []string{"deploy/alerts.yml", "deploy/grafana.json", "docs/monitoring.md", "docs/recovery.md"} {
 		for _, name := range regexp.MustCompile(names).FindAllString(string(must(os.ReadFile("../../"+file))), -1) {
 			if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `\b`).MatchString(metrics) {
 				n.t.Errorf("%s: no metric is named %s", file, name)

@@ -18,13 +18,13 @@ import (
 
 func TestDeployFilesTestAndExplainEveryAlert(t *testing.T) {
 	t.Parallel()
-	tests, manual := repositoryFile("deploy/alerts_test.yml"), repositoryFile("docs/deploy.md")
+	tests, manual := repositoryFile("deploy/alerts_test.yml"), repositoryFile("docs/monitoring.md")
 	for _, alert := range captures(t, `alert: (\w+)`, repositoryFile("deploy/alerts.yml")) {
 		if !strings.Contains(tests, `alertname="`+alert+`"`) {
 			t.Errorf("deploy/alerts_test.yml never has %s fire", alert)
 		}
 		if !strings.Contains(manual, "\n| `"+alert+"` |") {
-			t.Errorf("docs/deploy.md does not say what to do about %s", alert)
+			t.Errorf("docs/monitoring.md does not say what to do about %s", alert)
 		}
 	}
 }

@@ -79,10 +79,10 @@ func captures(t *testing.T, pattern, text string) (groups []string) {
 	return groups
 }
 
-// deployBlocks returns the blocks of code in a section of docs/deploy.md.
-func deployBlocks(t *testing.T, heading string) []string {
+// manualBlocks returns the blocks of code in a section of the manual.
+func manualBlocks(t *testing.T, page, heading string) []string {
 	t.Helper()
-	_, section, _ := strings.Cut(repositoryFile("docs/deploy.md"), "\n## "+heading+"\n")
+	_, section, _ := strings.Cut(repositoryFile("docs/"+page), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	return captures(t, "(?s)```\\w+\n(.*?)```", section)
 }

@@ -58,7 +58,7 @@ func TestKubernetesSpreadsThePodsAndEvictsOneAtATime(t *testing.T) {
 		mkdir deploy`)
 	k.awaitOutput("kubectl get serviceaccount default -o name", "serviceaccount/default")
 
-	manifest, steps := repositoryFile("deploy/kubernetes.yml"), deployBlocks(t, "Kubernetes")
+	manifest, steps := repositoryFile("deploy/kubernetes.yml"), manualBlocks(t, "deploy.md", "Kubernetes")
 	writeFiles(t, k.dir, map[string]string{
 		"deploy/kubernetes.yml": manifest, "aws.env": "AWS_REGION=us-east-1\n",
 		"misspelt.yml": strings.Replace(manifest, "minReadySeconds", "minReadySecond", 1),

@@ -5,7 +5,7 @@
 // The stories on MinIO need COVEY_TEST_MINIO to name its binary, and those in
 // namespaces need root, unshare and ip. Without these they are skipped.
 // Those that upgrade from the last release need COVEY_TEST_UPGRADE=1, and git.
-// Those on deploy/ need COVEY_TEST_PROMETHEUS and COVEY_TEST_KUBERNETES: see docs/deploy.md.
+// Those on deploy/ need COVEY_TEST_PROMETHEUS and COVEY_TEST_KUBERNETES: see docs/testing.md.
 // COVEY_TEST_BINARY names a covey binary to use in place of a new build.
 package e2e_test
 

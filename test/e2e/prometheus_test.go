@@ -56,12 +56,12 @@ func startWatched(t *testing.T, zones ...string) *watched {
 	}
 	w.launch(w.Nodes...)
 
-	scrape := deployBlocks(t, "Prometheus")[0]
+	scrape := manualBlocks(t, "monitoring.md", "Prometheus")[0]
 	for i, zone := range []string{"a", "b", "c"} {
 		scrape = strings.Replace(scrape, fmt.Sprintf("10.0.0.%d:8080", i+1), strings.Join(targets[zone], `", "`), 1)
 	}
 	if addresses := captures(t, `"([^"]+:\d+)"`, scrape); slices.ContainsFunc(addresses, func(a string) bool { return !strings.HasPrefix(a, "127.0.0.1:") }) {
-		t.Fatalf("docs/deploy.md has targets that this test does not know: %v", addresses)
+		t.Fatalf("docs/monitoring.md has targets that this test does not know: %v", addresses)
 	}
 	dir, address := t.TempDir(), w.FreeAddress()
 	writeFiles(t, dir, map[string]string{

@@ -1,5 +1,5 @@
 // Package admin serves /admin/: the routes that look at a cluster and manage its
-// objects. Its answers are the types of package client. docs/http.md lists them.
+// objects. Its answers are the types of package client. docs/admin.md lists them.
 package admin
 
 import (
