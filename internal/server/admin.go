@@ -24,7 +24,7 @@ func (s *Server) startAdmin() (http.Handler, *history.Service) {
 	s.background(func(ctx context.Context) { service.Run(ctx, s.node.Failures()) })
 	// Last of all, so that no swap of the node's follows it.
 	s.closers = slices.Insert(s.closers, 0, service.Close)
-	expiries := expiry.New(expiry.Options{Cluster: s.node, Bucket: s.bucket, Level: s.level, History: service, Policy: s.policy, Log: s.log})
+	expiries := expiry.New(expiry.Options{Cluster: s.node, Bucket: s.node.Bucket(), Level: s.level, History: service, Policy: s.policy, Log: s.log})
 	s.background(expiries.Run)
 	return admin.New(admin.Options{
 		Cluster: s.node, History: service, Activity: activity.New(s.node), Level: s.level, Bucket: s.bucket, Limits: s.settings.Limits, MaxCalls: s.settings.MaxCalls,
