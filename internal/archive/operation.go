@@ -57,6 +57,10 @@ func (a *Archive) Begin(ctx context.Context, name string, from protocol.Generati
 		return true, nil
 	})
 	if err != nil {
+		// A write that had no answer may have landed, and its pin would hold up a purge.
+		if !errors.Is(err, ErrExpired) {
+			o.dropPin(ctx)
+		}
 		return nil, err
 	}
 	o.number = l.Pins[l.find(o.token)].Operation
@@ -119,6 +123,15 @@ func (o *Operation) End(ctx context.Context) {
 	if o.inDoubt {
 		return
 	}
+	o.dropPin(ctx)
+	if len(o.unnamed) > 0 {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		defer cancel()
+		_ = o.archive.bucket.Delete(ctx, Image{Chunks: o.unnamed}.keys(o.name)...)
+	}
+}
+
+func (o *Operation) dropPin(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	_, _ = o.archive.updateLedger(ctx, o.name, func(l *ledger) (bool, error) {
@@ -128,7 +141,4 @@ func (o *Operation) End(ctx context.Context) {
 		}
 		return i >= 0, nil
 	})
-	if len(o.unnamed) > 0 {
-		_ = o.archive.bucket.Delete(ctx, Image{Chunks: o.unnamed}.keys(o.name)...)
-	}
 }

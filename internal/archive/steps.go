@@ -37,7 +37,7 @@ func (a *Archive) Steps(ctx context.Context, m *Manifest, floor protocol.Generat
 				yield(Step{}, err)
 				return
 			}
-			for _, step := range stepsTo(begun, kept && !newer.Deleted, kept && newer.Deleted) {
+			for _, step := range stepsTo(begun, kept && !newer.Deleted, kept && newer.Deleted, cutoff) {
 				if !yield(step, nil) {
 					return
 				}
@@ -50,7 +50,7 @@ func (a *Archive) Steps(ctx context.Context, m *Manifest, floor protocol.Generat
 }
 
 // stepsTo returns those that began a record, newest first. If it is not known what came before, both flags are false.
-func stepsTo(r HistoryRecord, afterObject, afterDeletion bool) []Step {
+func stepsTo(r HistoryRecord, afterObject, afterDeletion bool, cutoff time.Time) []Step {
 	first := len(r.Earlier) == 0
 	// Nothing is left of what a purge deleted, and a rotation is no step.
 	if first && r.Deleted || !first && r.Earlier[0].Operation == 0 {
@@ -63,7 +63,7 @@ func stepsTo(r HistoryRecord, afterObject, afterDeletion bool) []Step {
 	case step.Cause == CauseDelete || !first && r.Image.Since.After(r.Earlier[0].Until):
 		// A call has created the name anew, which takes over the deletion's image and only moves its time.
 		created := Step{Time: r.Image.Since, Cause: CauseCreate}
-		if first {
+		if first || !r.Image.Since.After(cutoff) {
 			return []Step{created}
 		}
 		return []Step{created, {Time: r.Earlier[0].Until, Cause: CauseDelete, Undoable: afterObject}}

@@ -94,7 +94,8 @@ func (w *Writer) replace(ctx context.Context, current *Manifest, decided protoco
 	next := *current
 	next.Manifest, next.Deleted = decided, false
 	if !current.Exists() {
-		next.Image.Since = latest(now(), current.Image.Since)
+		// Strictly later than a deletion, which at level 1 nothing else tells from a replacement.
+		next.Image.Since = latest(now(), current.Image.Since.Add(time.Microsecond))
 	}
 	// A node of the first release would drop them, and say nothing.
 	if w.archive.writeLevel() >= format.Packed {

@@ -16,7 +16,7 @@ func (s *Service) Commits(ctx context.Context, name string, from, to time.Time, 
 	if !to.IsZero() && from.After(to) {
 		return found, call.Fail(call.CodeBadRequest, "from (%s) is after to (%s)", stamp(from), stamp(to))
 	}
-	err = s.withTimeline(ctx, name, s.Cluster.Flush, func(ctx context.Context, t timeline) error {
+	err = s.lookAt(ctx, name, s.covering(to), func(ctx context.Context, t timeline) error {
 		start, end, err := t.span(ctx)
 		if err != nil {
 			return err

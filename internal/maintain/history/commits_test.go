@@ -122,6 +122,21 @@ func TestCommitsOfMuchWALAreEstimated(t *testing.T) {
 	}
 }
 
+func TestTheCommitsBeforeALargeWriteAreCounted(t *testing.T) {
+	w := newWorld(t, 3)
+	n, s := w.Nodes[0], w.on(w.Nodes[0])
+	n.Exec("a", table)
+	from := instant()
+	for i := range 5 {
+		n.Exec("a", overwrite(i, 10))
+	}
+	to := instant()
+	n.Exec("a", "BEGIN", overwrite(20, 20<<20), overwrite(40, 20<<20), "COMMIT")
+	if found, total := w.commits(s, from, to, 50); total != 5 || !found.Exact {
+		t.Errorf("%d commits in %+v, want exactly 5", total, found)
+	}
+}
+
 func TestALongHistoryIsNotReadWhole(t *testing.T) {
 	w := newWorld(t, 1)
 	n, s := w.Nodes[0], w.on(w.Nodes[0])

@@ -108,7 +108,7 @@ func (e BucketExport) try(ctx context.Context, name, path string) (short Shortfa
 }
 
 func (s *Service) snapshot(ctx context.Context, name string, at time.Time, dir string, to destination) (d *draft, err error) {
-	err = s.withMoment(ctx, name, at, func(m moment, _ *archive.Operation) (err error) {
+	err = s.withMoment(ctx, name, s.covering(at), at, func(m moment, _ *archive.Operation) (err error) {
 		d, err = m.plainFile(ctx, s.Archive, dir, to)
 		return err
 	})

@@ -121,19 +121,25 @@ func (m moment) writeTo(ctx context.Context, a *archive.Archive, file wal.File) 
 	return source.Lineage().At(length), err
 }
 
+// manifestReader returns a manifest of an object.
+type manifestReader func(ctx context.Context, name string) (*archive.Manifest, error)
+
+// covering reads one that has every commit up to a time, or for the zero time up to now.
+// Only if the bucket may lack one does it need the owner, which there may be no quorum for.
+func (s *Service) covering(at time.Time) manifestReader {
+	return func(ctx context.Context, name string) (*archive.Manifest, error) {
+		if !at.IsZero() {
+			if m, err := s.Archive.Manifest(ctx, name); err != nil || at.Before(m.Image.LastCommit()) {
+				return m, err
+			}
+		}
+		return s.Cluster.Flush(ctx, name)
+	}
+}
+
 // withMoment finds a moment, and keeps it from being collected while use runs.
-func (s *Service) withMoment(ctx context.Context, name string, at time.Time, use func(moment, *archive.Operation) error) error {
-	// Taken once, so that a time does not slip out of the retention during the flush.
-	cutoff := s.cutoff()
-	return retry(archive.ErrExpired, func() error {
-		m, err := s.Cluster.Flush(ctx, name)
-		if err != nil {
-			return err
-		}
-		t, err := readTimeline(ctx, s.Archive, m, cutoff)
-		if err != nil {
-			return err
-		}
+func (s *Service) withMoment(ctx context.Context, name string, manifest manifestReader, at time.Time, use func(moment, *archive.Operation) error) error {
+	return s.withTimeline(ctx, name, manifest, func(t timeline) error {
 		found, err := t.moment(ctx, at)
 		if err != nil {
 			return err
@@ -150,7 +156,7 @@ func (s *Service) withMoment(ctx context.Context, name string, at time.Time, use
 // Range returns the times that a restore can reach. For a deleted object they
 // end at its deletion. It does not wake the object.
 func (s *Service) Range(ctx context.Context, name string) (from, to time.Time, err error) {
-	err = s.withTimeline(ctx, name, s.Archive.Manifest, func(ctx context.Context, t timeline) (err error) {
+	err = s.lookAt(ctx, name, s.Archive.Manifest, func(ctx context.Context, t timeline) (err error) {
 		from, to, err = t.span(ctx)
 		return err
 	})
@@ -158,19 +164,26 @@ func (s *Service) Range(ctx context.Context, name string) (from, to time.Time, e
 }
 
 // withTimeline pins nothing, so look runs again if it fails with archive.ErrExpired.
-func (s *Service) withTimeline(ctx context.Context, name string, manifest func(context.Context, string) (*archive.Manifest, error), look func(context.Context, timeline) error) error {
+func (s *Service) withTimeline(ctx context.Context, name string, manifest manifestReader, look func(timeline) error) error {
+	// Taken once, so that a time does not slip out of the retention during a flush.
+	cutoff := s.cutoff()
+	return retry(archive.ErrExpired, func() error {
+		m, err := manifest(ctx, name)
+		if err != nil {
+			return err
+		}
+		t, err := readTimeline(ctx, s.Archive, m, cutoff)
+		if err != nil {
+			return err
+		}
+		return look(t)
+	})
+}
+
+// lookAt is withTimeline as an operation of its own.
+func (s *Service) lookAt(ctx context.Context, name string, manifest manifestReader, look func(context.Context, timeline) error) error {
 	return attend(ctx, "look at the history", name, func(ctx context.Context, name string) error {
-		return retry(archive.ErrExpired, func() error {
-			m, err := manifest(ctx, name)
-			if err != nil {
-				return err
-			}
-			t, err := readTimeline(ctx, s.Archive, m, s.cutoff())
-			if err != nil {
-				return err
-			}
-			return look(ctx, t)
-		})
+		return s.withTimeline(ctx, name, manifest, func(t timeline) error { return look(ctx, t) })
 	})
 }
 

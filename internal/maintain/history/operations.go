@@ -11,7 +11,7 @@ import (
 
 // Operations lists the newest that the retained history has, even of a deleted object. It does not wake the object.
 func (s *Service) Operations(ctx context.Context, name string, limit int) (found client.Operations, err error) {
-	err = s.withTimeline(ctx, name, s.Archive.Manifest, func(ctx context.Context, t timeline) (err error) {
+	err = s.lookAt(ctx, name, s.Archive.Manifest, func(ctx context.Context, t timeline) (err error) {
 		found, err = t.operations(ctx, limit)
 		return err
 	})

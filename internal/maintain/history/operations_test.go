@@ -102,3 +102,15 @@ func TestOperationsReachAsFarAsTheHistory(t *testing.T) {
 	w.check(err)
 	w.wantOperations(s, "a", "create")
 }
+
+func TestADeletionPastTheRetentionIsNotListed(t *testing.T) {
+	w := newWorld(t, 1)
+	n, s := w.Nodes[0], w.on(w.Nodes[0])
+	n.Exec("a", table)
+	w.check(s.Delete(t.Context(), "a", false))
+	n.Exec("a", table)
+	s.Retention = 0
+	if found, err := s.Operations(t.Context(), "a", 10); err != nil || len(found.Operations) != 1 || found.Operations[0].Kind != "create" {
+		t.Errorf("got %+v, %v; want the creation alone", found.Operations, err)
+	}
+}

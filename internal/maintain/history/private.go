@@ -21,7 +21,7 @@ type PrivateCopy struct {
 func (s *Service) CopyPrivately(ctx context.Context, name string, charge func(bytes int64) error) (*PrivateCopy, error) {
 	c, room := new(PrivateCopy), &allowance{charge: charge}
 	err := attend(ctx, "copy", name, func(ctx context.Context, name string) error {
-		err := s.withMoment(ctx, name, time.Time{}, func(m moment, _ *archive.Operation) (err error) {
+		err := s.withMoment(ctx, name, s.Cluster.Flush, time.Time{}, func(m moment, _ *archive.Operation) (err error) {
 			m.allowance = room
 			if c.draft, err = m.plainFile(ctx, s.Archive, s.TempDir, anySQLite); err == nil {
 				c.SizeBytes, err = c.draft.Size()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/sql/scratch"
@@ -14,7 +13,8 @@ import (
 )
 
 // Query runs one statement that reads an object, even a deleted one, as a restore to a time would
-// leave it. It fetches only the chunks that the statement needs. The rows are charged to memory.
+// leave it. It fetches only the chunks that the statement needs. It pins nothing, so it holds up no purge.
+// The rows are charged to memory.
 func (s *Service) Query(memory *share.Call, space scratch.Space, name string, at time.Time, statement *call.Statement) (rows *call.Rows, err error) {
 	request := &call.Request{Object: name, Close: true, Ops: []*call.Op{{Kind: call.Op_KIND_EXECUTE, Statement: statement}}}
 	if err := checkQuery(request, at); err != nil {
@@ -22,14 +22,18 @@ func (s *Service) Query(memory *share.Call, space scratch.Space, name string, at
 	}
 	request.ReadOnly = true
 	err = attend(memory, "query", name, func(ctx context.Context, name string) error {
-		return s.withMoment(ctx, name, at, func(m moment, _ *archive.Operation) error {
-			db, err := space.AsOf(ctx, memory, name, m.source(s.Archive), at)
+		return s.withTimeline(ctx, name, s.covering(at), func(t timeline) error {
+			m, err := t.moment(ctx, at)
 			if err != nil {
 				return err
 			}
+			db, err := space.AsOf(ctx, memory, name, m.source(s.Archive), at)
+			if err != nil {
+				return t.explain(ctx, err)
+			}
 			defer db.Close()
 			rows, err = execute(ctx, db, request)
-			return cmp.Or(db.Unread(), err)
+			return t.explain(ctx, cmp.Or(db.Unread(), err))
 		})
 	})
 	if why := memory.Evicted(); why != nil {

@@ -1,6 +1,8 @@
 package history_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -8,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
 	"github.com/coveydb/covey/internal/call"
@@ -118,12 +121,11 @@ func TestAQueryFetchesOnlyTheChunksThatItNeeds(t *testing.T) {
 	w.wantCode(err, call.CodeDamaged, ".chunk")
 }
 
-func TestAQueryKeepsWhatItReads(t *testing.T) {
+func TestAQueryHoldsUpNoPurge(t *testing.T) {
 	w := newWorld(t, 1)
 	s := w.on(w.Nodes[0])
 	at := w.largePast(s)
-	w.check(s.Delete(t.Context(), "a", false))
-	reached, reading, done := make(chan struct{}), new(sync.Once), make(chan string)
+	reached, reading, done := make(chan struct{}), new(sync.Once), make(chan error)
 	w.Bucket.SetFaults(func(op, key string) buckettest.Fault {
 		if op != bucket.OpGet || !strings.HasSuffix(key, ".chunk") {
 			return buckettest.Healthy
@@ -131,11 +133,70 @@ func TestAQueryKeepsWhatItReads(t *testing.T) {
 		reading.Do(func() { close(reached) })
 		return buckettest.Freeze
 	})
-	go func() { done <- fmt.Sprint(w.query(s, at, "SELECT count(*) FROM t WHERE v LIKE 'b%'")) }()
+	go func() {
+		_, err := w.query(s, at, "SELECT count(*) FROM t WHERE v LIKE 'b%'")
+		done <- err
+	}()
 	<-reached
-	w.collect(time.Now())
+	w.check(s.Delete(t.Context(), "a", true))
+	w.wantNoChunks()
 	w.Bucket.SetFault(buckettest.Healthy)
-	if got := <-done; got != "30<nil>" {
-		t.Errorf("got %s", got)
+	w.wantCode(<-done, call.CodeNotFound)
+}
+
+func (w *world) wantNoChunks() {
+	w.t.Helper()
+	for _, key := range w.Bucket.Keys("data/a/") {
+		if strings.HasSuffix(key, ".chunk") {
+			w.t.Fatalf("%s is left", key)
+		}
 	}
+}
+
+func TestAnOperationThatIsCancelledAsItBeginsLeavesNoPin(t *testing.T) {
+	w := newWorld(t, 1)
+	s := w.on(w.Nodes[0])
+	at := w.largePast(s)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	w.Bucket.SetFaults(func(op, key string) buckettest.Fault {
+		if op != bucket.OpSwap || !strings.HasPrefix(key, "ledgers/") || ctx.Err() != nil {
+			return buckettest.Healthy
+		}
+		cancel()
+		return buckettest.LoseAnswer
+	})
+	if _, err := s.Create(ctx, "b", history.Origin{From: "a", At: at}); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the fork gave %v", err)
+	}
+	w.check(s.Delete(t.Context(), "a", true))
+	w.wantNoChunks()
+}
+
+// ownerless is a cluster that cannot reach an object's owner.
+type ownerless struct{ history.Cluster }
+
+func (ownerless) Flush(context.Context, string) (*archive.Manifest, error) {
+	return nil, call.Fail(call.CodeUnavailable, "too few votes")
+}
+
+func TestWhatTheBucketHasIsReadWithNoOwner(t *testing.T) {
+	w := newWorld(t, 1)
+	n, s := w.Nodes[0], w.on(w.Nodes[0])
+	n.Exec("a", table, overwrite(1, 1))
+	at := instant()
+	n.Exec("a", overwrite(2, 1))
+	_, err := n.Flush(t.Context(), "a")
+	w.check(err)
+	s.Cluster = ownerless{s.Cluster}
+
+	w.wantAt(s, at, "SELECT id FROM t", "1")
+	if got := w.plain(w.export(s, "a", at), "SELECT id FROM t"); got != "1" {
+		t.Errorf("the export has %s", got)
+	}
+	if _, total := w.commits(s, time.Time{}, at, 10); total != 2 {
+		t.Errorf("%d commits, want 2", total)
+	}
+	_, err = w.query(s, instant(), "SELECT id FROM t")
+	w.wantCode(err, call.CodeUnavailable)
 }

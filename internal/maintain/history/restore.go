@@ -56,7 +56,7 @@ func (s *Service) restoreTo(ctx context.Context, name string, at time.Time, need
 	}
 	err = attend(ctx, "restore", name, func(ctx context.Context, name string) error {
 		return retry(errOvertaken, func() error {
-			return s.withMoment(ctx, name, at, func(m moment, op *archive.Operation) error {
+			return s.withMoment(ctx, name, s.Cluster.Flush, at, func(m moment, op *archive.Operation) error {
 				if needless(m.manifest) {
 					done = Restored{Repeated: true}
 					return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 )
 
@@ -28,27 +27,19 @@ func (s *Service) CheckReach(at time.Time) error {
 
 // StandingAt reads only the bucket, and does not wake the object. The zero time is the present.
 func (s *Service) StandingAt(ctx context.Context, name string, at time.Time) (standing Standing, err error) {
-	err = attend(ctx, "look at the history", name, func(ctx context.Context, name string) error {
-		return retry(archive.ErrExpired, func() error {
-			m, err := s.Archive.Manifest(ctx, name)
-			if err != nil {
-				return err
-			}
-			standing = Standing{Exists: m.Exists(), Existed: m.Exists()}
-			if at.IsZero() {
-				return nil
-			}
-			standing.Restored = m.Card.RestoredTo.Equal(at)
-			t, err := readTimeline(ctx, s.Archive, m, s.cutoff())
-			if err == nil {
-				_, err = t.moment(ctx, at)
-			}
-			if standing.Existed = err == nil; call.HasCode(err, call.CodeNotFound) || call.HasCode(err, call.CodeBadRequest) {
-				// History that has just expired must not pass for an object that was not there.
-				return s.CheckReach(at)
-			}
-			return err
-		})
+	err = s.lookAt(ctx, name, s.Archive.Manifest, func(ctx context.Context, t timeline) error {
+		m := t.manifest
+		standing = Standing{Exists: m.Exists(), Existed: m.Exists()}
+		if at.IsZero() {
+			return nil
+		}
+		standing.Restored = m.Card.RestoredTo.Equal(at)
+		_, err := t.moment(ctx, at)
+		if standing.Existed = err == nil; call.HasCode(err, call.CodeNotFound) || call.HasCode(err, call.CodeBadRequest) {
+			// History that has just expired must not pass for an object that was not there.
+			return s.CheckReach(at)
+		}
+		return err
 	})
 	return standing, err
 }

@@ -4,6 +4,7 @@ package census
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -41,22 +42,36 @@ func (c Census) Take(ctx context.Context) (client.Commits, error) {
 	}
 	exact := len(found.gaps) == 0 && found.affordable()
 	if exact {
-		err = c.count(ctx, found, counts)
+		exact, err = c.count(ctx, found, counts)
 	} else {
 		err = c.estimate(ctx, found, counts)
 	}
 	return client.Commits{From: c.From.UTC(), To: c.To.UTC(), Slots: counts.filled(), Exact: exact}, err
 }
 
-func (c Census) count(ctx context.Context, found *survey, counts *histogram) error {
+// count is not exact if the part of the last run that lies in the range is too much to read.
+func (c Census) count(ctx context.Context, found *survey, counts *histogram) (exact bool, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelReads)
+	var cutShort atomic.Bool
 	for _, log := range found.logs {
 		group.Go(func() error {
-			return eachCommit(ctx, log.source, log.runs[0].from, log.runs[len(log.runs)-1].to, func(at time.Time) { counts.add(at, 1) })
+			last := log.runs[len(log.runs)-1]
+			end := last.from + maxWALBytes
+			return eachCommit(ctx, log.source, log.runs[0].from, last.to, func(at time.Time, offset uint64) bool {
+				if at.After(c.To) {
+					return false
+				}
+				counts.add(at, 1)
+				if offset > end {
+					cutShort.Store(true)
+				}
+				return offset <= end
+			})
 		})
 	}
-	return group.Wait()
+	err = group.Wait()
+	return !cutShort.Load(), err
 }
 
 // estimate puts all the commits of a run, or of a gap, at the one time that is known of them: the last.
@@ -94,20 +109,27 @@ func sampleCommitBytes(ctx context.Context, found *survey) (uint64, error) {
 		return guessedCommitBytes, nil
 	}
 	var commits uint64
-	err := eachCommit(ctx, source, largest.from, largest.to, func(time.Time) { commits++ })
+	err := eachCommit(ctx, source, largest.from, largest.to, func(time.Time, uint64) bool {
+		commits++
+		return true
+	})
 	return (largest.to - largest.from) / max(1, commits), err
 }
 
-func eachCommit(ctx context.Context, source wal.Source, from, to uint64, visit func(time.Time)) error {
+// eachCommit tells visit of each commit's time and offset before it reads the commit, and stops once that returns false.
+func eachCommit(ctx context.Context, source wal.Source, from, to uint64, visit func(at time.Time, offset uint64) bool) error {
 	stream := wal.Stream(ctx, source, from, to)
 	defer stream.Close()
 	for reader := wal.NewReader(stream, from); from < to; {
+		at, err := reader.NextTime()
+		if err != nil || !visit(at, from) {
+			return err
+		}
 		tx, err := reader.Next(nil)
 		if err != nil {
 			return err
 		}
 		from = tx.End
-		visit(tx.Time)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ type survey struct {
 	logs   []log
 	// gaps have the records that were not read, and may have commits of the range.
 	gaps []gap
-	// rangeBytes and rangeSegments are what an exact count of logs would read.
+	// rangeBytes and rangeSegments are what an exact count of logs is sure to read.
 	rangeBytes    uint64
 	rangeSegments int
 	// records have been read, and had walBytes in all.
@@ -112,7 +112,10 @@ func (s *survey) add(record archive.HistoryRecord, before archive.HistoryLink) {
 	s.records, s.walBytes = s.records+1, s.walBytes+record.Lineage.Length-record.Lineage.Base().Length
 	runs := slices.DeleteFunc(runsOf(record.Image), func(r run) bool { return !s.counts.overlaps(r.earliest, r.last) })
 	for _, r := range runs {
-		s.rangeBytes, s.rangeSegments = s.rangeBytes+r.to-r.from, s.rangeSegments+r.segments
+		// Of a run that goes on past the range only the beginning is read, however large a write follows.
+		if !r.last.After(s.To) {
+			s.rangeBytes, s.rangeSegments = s.rangeBytes+r.to-r.from, s.rangeSegments+r.segments
+		}
 	}
 	if len(runs) > 0 {
 		// The list of chunks may be long, and is not needed.
