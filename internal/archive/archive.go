@@ -4,10 +4,8 @@
 package archive
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"strings"
 
 	"golang.org/x/sync/semaphore"
 
@@ -95,27 +93,4 @@ func (a *Archive) swap(ctx context.Context, next *Manifest, expected bucket.Revi
 		a.swaps.tell(next.Name)
 	}
 	return err
-}
-
-// Names returns a page of the objects that exist, in byte order, and whether
-// more follow. It reads no manifest. A limit of zero is bucket.DefaultLimit.
-func (a *Archive) Names(ctx context.Context, prefix, after string, limit int) (names []string, more bool, err error) {
-	limit = cmp.Or(max(limit, 0), bucket.DefaultLimit)
-	// One more than is wanted tells whether the page is the last.
-	query := bucket.Query{Prefix: ManifestKey(prefix), Limit: limit + 1}
-	if after != "" {
-		query.After = ManifestKey(after)
-	}
-	for item, err := range bucket.All(ctx, a.bucket, query) {
-		switch {
-		case err != nil:
-			return nil, false, err
-		case deletedSize(item.Size):
-		case len(names) == limit:
-			return names, true, nil
-		default:
-			names = append(names, strings.TrimPrefix(item.Key, manifestPrefix))
-		}
-	}
-	return names, false, nil
 }

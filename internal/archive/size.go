@@ -38,25 +38,3 @@ func (a *Archive) Size(ctx context.Context, m *Manifest) uint64 {
 		}
 	}
 }
-
-func (w *Writer) notePages(length uint64, pages uint32) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.pagesAt == nil {
-		w.pagesAt = map[uint64]uint32{}
-	}
-	w.pagesAt[length] = pages
-}
-
-// headPages is for next's card, once next names its WAL.
-func (w *Writer) headPages(current, next *Manifest) uint32 {
-	switch {
-	case len(next.Image.Segments) == 0:
-		return 0
-	case next.Lineage.Length == current.Lineage.Length:
-		return current.Card.Pages
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.pagesAt[next.Lineage.Length]
-}

@@ -197,3 +197,25 @@ func latest(a, b time.Time) time.Time {
 	}
 	return a
 }
+
+func (w *Writer) notePages(length uint64, pages uint32) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.pagesAt == nil {
+		w.pagesAt = map[uint64]uint32{}
+	}
+	w.pagesAt[length] = pages
+}
+
+// headPages is for next's card, once next names its WAL.
+func (w *Writer) headPages(current, next *Manifest) uint32 {
+	switch {
+	case len(next.Image.Segments) == 0:
+		return 0
+	case next.Lineage.Length == current.Lineage.Length:
+		return current.Card.Pages
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.pagesAt[next.Lineage.Length]
+}

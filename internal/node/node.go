@@ -44,8 +44,7 @@ const (
 	packedBytes = 1 << 20
 	sealedBytes = 4 << 20
 	// placementTimeout bounds each step of leaving the cluster.
-	placementTimeout       = 2 * time.Second
-	placementRetryInterval = 250 * time.Millisecond
+	placementTimeout = 2 * time.Second
 	// quietTime is how long a stopping node goes without a call before it hangs up.
 	quietTime = 50 * time.Millisecond
 )
@@ -108,7 +107,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	register := func() error {
 		return errors.Join(n.placement.Register(ctx, self, o.Settings.NodeTTL), n.placement.Refresh(ctx))
 	}
-	if err := awaitPlacement(ctx, o.Log, register); err != nil {
+	if err := placement.Await(ctx, o.Log, register); err != nil {
 		n.Close()
 		return nil, fmt.Errorf("register with the placement store: %w", err)
 	}
@@ -121,18 +120,6 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	n.loops.Go(n.watchDiskSpace)
 	n.loops.Go(n.publishSequence)
 	return n, nil
-}
-
-// awaitPlacement repeats a step of the start. Nodes that start together meet
-// etcd's elections, and one that gave up would take its member with it.
-func awaitPlacement(ctx context.Context, log *slog.Logger, step func() error) error {
-	for {
-		err := step()
-		if err == nil || errors.Is(err, placement.ErrRefused) || !clock.Sleep(ctx, clock.Real, placementRetryInterval) {
-			return err
-		}
-		log.Warn("waiting for the placement store", "error", err)
-	}
 }
 
 func assemble(o Options) *Node {

@@ -19,7 +19,7 @@ const sequenceInterval = 5 * time.Second
 // it has acknowledged (M3).
 func renewIfRestored(ctx context.Context, s *store.Store, p *placement.Store, log *slog.Logger) error {
 	var published uint64
-	err := awaitPlacement(ctx, log, func() (err error) {
+	err := placement.Await(ctx, log, func() (err error) {
 		published, err = p.Sequence(ctx, s.ID())
 		return err
 	})

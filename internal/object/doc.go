@@ -37,6 +37,9 @@
 //     the set or hands it to an heir, whose claim has a heritage.
 //   - upkeep and scanner are the node's chores: the first seals and hands over
 //     resident objects, the second adopts orphans and drops idle copies. A third repairs sets, a few at a time.
+//   - A [Preparer] migrates an object as its residency begins, and [Timers] leaves an alarm as it
+//     ends. Both are features' own, and what they note rides on the manifest's card.
+//   - sealedHost serves a read of a sealed object from the bucket, with no residency.
 //   - account is a residency's count of usage. Packages usage and purge carry
 //     totals and purges between nodes, and the table runs them as chores.
 //

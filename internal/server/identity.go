@@ -13,6 +13,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/format"
+	"github.com/coveydb/covey/internal/storage/disk"
 )
 
 const (
@@ -131,23 +132,8 @@ func (c cluster) bind(dataDir string) error {
 	}
 	path := filepath.Join(dataDir, clusterFile)
 	data, _ := json.Marshal(cluster{Version: clusterFileVersion, ID: c.ID})
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+	if err := disk.Replace(disk.OS, path, data); err != nil {
 		return err
 	}
-	if err := syncPath(path + ".new"); err != nil {
-		return err
-	}
-	if err := os.Rename(path+".new", path); err != nil {
-		return err
-	}
-	return syncPath(dataDir)
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
+	return disk.OS.SyncDir(dataDir)
 }

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"sync"
 
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/maintain/upgrade"
@@ -27,12 +26,4 @@ func (s *Server) keepLevel(context.Context) error {
 		}
 	})
 	return nil
-}
-
-// background runs a task until the server closes.
-func (s *Server) background(task func(context.Context)) {
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { task(ctx) })
-	s.closers = append(s.closers, func() { stop(); running.Wait() })
 }

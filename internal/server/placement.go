@@ -3,10 +3,8 @@ package server
 import (
 	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	"github.com/coveydb/covey/internal/cluster/pki"
 	"github.com/coveydb/covey/internal/cluster/placement"
@@ -25,25 +23,11 @@ func (s *Server) openPlacement(ctx context.Context) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.placement.Close)
-	if err := s.awaitPlacement(ctx); err != nil {
+	if err := placement.Await(ctx, s.log, func() error { return s.placement.Adopt(ctx) }); err != nil {
 		return err
 	}
 	// Only now, so that a start with the wrong bucket leaves the directory free for the right one.
 	return s.cluster.bind(s.settings.DataDir)
-}
-
-func (s *Server) awaitPlacement(ctx context.Context) error {
-	for {
-		err := s.placement.Adopt(ctx)
-		if err == nil || errors.Is(err, placement.ErrRefused) || ctx.Err() != nil {
-			return err
-		}
-		s.log.Warn("waiting for the placement store", "error", err)
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
-		}
-	}
 }
 
 func (s *Server) dialPlacement(options placement.Options) (_ *placement.Store, err error) {

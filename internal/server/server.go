@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -241,4 +242,12 @@ func (s *Server) stopFaces(timeout time.Duration) {
 	if err := s.front.shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {
 		s.log.Warn("cut off the calls that were still running", "after", timeout)
 	}
+}
+
+// background runs a task until the server closes.
+func (s *Server) background(task func(context.Context)) {
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { task(ctx) })
+	s.closers = append(s.closers, func() { stop(); running.Wait() })
 }

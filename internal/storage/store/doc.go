@@ -11,5 +11,5 @@
 //
 // Anything may run at once, except Renew, and a Commit beside another Commit or an
 // Append of the same copy. No file is touched under Copy.mu or Store.mu, which are taken
-// in that order. Checkpoints, wipes, the janitor and the watch on the disk each have a goroutine.
+// in that order. Checkpoints, wipes, the indexer, the janitor and the watch on the disk each have a goroutine.
 package store

@@ -74,9 +74,6 @@ func (s *Snapshot) View() (wal.View, error) {
 	return v, nil
 }
 
-// NotBefore is the earliest time that a further commit may have.
-func (s *Snapshot) NotBefore() time.Time { return time.UnixMicro(s.commitMicros) }
-
 // Lineage says what the snapshot holds.
 func (s *Snapshot) Lineage() protocol.Lineage { return s.lineage }
 
