@@ -274,7 +274,9 @@ type Request struct {
 	// what is stored of them for an idempotency key, are spared those bytes.
 	WantsCosts bool `protobuf:"varint,8,opt,name=wants_costs,json=wantsCosts,proto3" json:"wants_costs,omitempty"`
 	// The caller wants to know which pages a read has depended on.
-	WantsPages    bool `protobuf:"varint,9,opt,name=wants_pages,json=wantsPages,proto3" json:"wants_pages,omitempty"`
+	WantsPages bool `protobuf:"varint,9,opt,name=wants_pages,json=wantsPages,proto3" json:"wants_pages,omitempty"`
+	// An object that is not there is NOT_FOUND, and is not created.
+	MustExist     bool `protobuf:"varint,10,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -368,6 +370,13 @@ func (x *Request) GetWantsCosts() bool {
 func (x *Request) GetWantsPages() bool {
 	if x != nil {
 		return x.WantsPages
+	}
+	return false
+}
+
+func (x *Request) GetMustExist() bool {
+	if x != nil {
+		return x.MustExist
 	}
 	return false
 }
@@ -1446,7 +1455,7 @@ var File_covey_v1_call_proto protoreflect.FileDescriptor
 
 const file_covey_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x13covey/v1/call.proto\x12\bcovey.v1\"\xb2\x02\n" +
+	"\x13covey/v1/call.proto\x12\bcovey.v1\"\xd1\x02\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12(\n" +
 	"\x06stream\x18\x02 \x01(\v2\x10.covey.v1.StreamR\x06stream\x12\x1e\n" +
@@ -1458,7 +1467,10 @@ const file_covey_v1_call_proto_rawDesc = "" +
 	"\vwants_costs\x18\b \x01(\bR\n" +
 	"wantsCosts\x12\x1f\n" +
 	"\vwants_pages\x18\t \x01(\bR\n" +
-	"wantsPages\"\xe7\x02\n" +
+	"wantsPages\x12\x1d\n" +
+	"\n" +
+	"must_exist\x18\n" +
+	" \x01(\bR\tmustExist\"\xe7\x02\n" +
 	"\x06Stream\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\asession\x18\x02 \x01(\x06R\asession\x12\x12\n" +

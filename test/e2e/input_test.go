@@ -135,3 +135,20 @@ func TestNodeInTheWrongPlaceRefusesToStart(t *testing.T) {
 		t.Errorf("the other cluster's nodes are %v", ids)
 	}
 }
+
+func TestARequestCanForbidCreatingItsObject(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	for _, c := range []struct {
+		create string
+		status int
+	}{{"false", http.StatusNotFound}, {"nope", http.StatusBadRequest}, {"false", http.StatusNotFound}, {"true", http.StatusOK}, {"false", http.StatusOK}} {
+		for _, n := range s.Nodes {
+			request := sqlRequest(t.Context(), n, "a", "CREATE TABLE IF NOT EXISTS t (x)")
+			request.Header.Set("Covey-Create", c.create)
+			if got := send(n, request); got.status != c.status {
+				t.Fatalf("Covey-Create: %s gave %v, want %d", c.create, got, c.status)
+			}
+		}
+	}
+}

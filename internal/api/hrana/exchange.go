@@ -25,13 +25,14 @@ const (
 type exchange struct {
 	*Handler
 	protocol
-	w        http.ResponseWriter
-	r        *http.Request
-	object   string
-	grant    auth.Grant
-	readOnly bool
-	key      string
-	memory   *share.Call
+	w         http.ResponseWriter
+	r         *http.Request
+	object    string
+	grant     auth.Grant
+	readOnly  bool
+	mustExist bool
+	key       string
+	memory    *share.Call
 }
 
 // admit runs before the body is read, so that a stranger cannot make a node hold one.
@@ -51,6 +52,10 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, name string, p p
 	if len(x.key) > maxKeyBytes || strings.ContainsFunc(x.key, func(c rune) bool { return c < ' ' || c > '~' }) {
 		return x, badRequest("an Idempotency-Key is at most %d printable ASCII characters", maxKeyBytes)
 	}
+	create := r.Header.Get(httpx.CreateHeader)
+	if x.mustExist = create == "false"; !x.mustExist && create != "" && create != "true" {
+		return x, badRequest("%s is true or false", httpx.CreateHeader)
+	}
 	return x, nil
 }
 
@@ -69,7 +74,9 @@ func (x exchange) admitted(below string) httpx.Admitted {
 }
 
 func (x exchange) newCall(stream *call.Stream) *call.Request {
-	return &call.Request{Object: x.object, Stream: stream, ReadOnly: x.readOnly, IdempotencyKey: x.key, SeesAutocommit: x.seesAutocommit(), WantsCosts: true}
+	return &call.Request{
+		Object: x.object, Stream: stream, ReadOnly: x.readOnly, MustExist: x.mustExist, IdempotencyKey: x.key, SeesAutocommit: x.seesAutocommit(), WantsCosts: true,
+	}
 }
 
 // decodeBody reads and decodes the body. shape is its message in protobuf.

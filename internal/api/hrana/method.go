@@ -17,7 +17,7 @@ func (x exchange) method(name string) error {
 		return err
 	}
 	request := method.Request(x.object, name, argument)
-	request.ReadOnly, request.IdempotencyKey = x.readOnly, x.key
+	request.ReadOnly, request.MustExist, request.IdempotencyKey = x.readOnly, x.mustExist, x.key
 	response, err := x.run(x.memory, request)
 	httpx.SetServedBy(x.w, response)
 	returned, err := method.Returned(response, err)

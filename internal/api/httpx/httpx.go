@@ -18,6 +18,8 @@ const (
 	PositionHeader = "Covey-Position"
 	// IdempotencyKeyHeader makes a repeated request run once.
 	IdempotencyKeyHeader = "Idempotency-Key"
+	// CreateHeader, if it is "false", keeps a request from creating its object.
+	CreateHeader = "Covey-Create"
 	// ContentTypeJSON has no charset: with one, libSQL's JavaScript client
 	// would not read an error's body.
 	ContentTypeJSON = "application/json"
