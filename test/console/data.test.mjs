@@ -54,7 +54,7 @@ test("a large table is paged, with a count, and sorted and filtered", async (t) 
 
 test("rows are added, edited and deleted", async (t) => {
   await sql("shop", "CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT NOT NULL, zip TEXT, price REAL DEFAULT 1.5, photo BLOB, loose, twice AS (price * 2))",
-    "CREATE TABLE tags (item REFERENCES items ON DELETE CASCADE)");
+    "CREATE TABLE tags (item REFERENCES items ON DELETE CASCADE, id INTEGER PRIMARY KEY)", "CREATE TABLE votes (tag REFERENCES tags ON DELETE CASCADE)", "CREATE TABLE notes (item REFERENCES items ON DELETE SET NULL)");
   const { page } = await open(t, nodes[0], "objects/shop/data?table=items");
   const stored = () => sql("shop", "SELECT quote(id), name, quote(zip), quote(price), quote(photo), quote(loose) FROM items");
   await see(page, "No rows yet");
@@ -67,6 +67,7 @@ test("rows are added, edited and deleted", async (t) => {
   await complete(page, onRow(page, "it's", "Edit"), "Save", { name: "lamp", price: "0.1", "Type of zip": { option: "null" } });
   assert.deepEqual(await stored(), [["9223372036854775807", "lamp", "NULL", "0.1", "X'00FF'", "'007'"]]);
   await becomes(() => rowsOf(page), [["9223372036854775807", "lamp", "NULL", "0.1", "x'00ff'", "007", "0.2"]]);
+  assert.equal(await page.locator(":focus").textContent(), "Edit");
 
   for (const [opener, verb, fields] of [["Edit", "Save", { name: "mine" }], ["Delete", "Delete", {}]]) {
     await onRow(page, "lamp", opener).click();
@@ -78,7 +79,7 @@ test("rows are added, edited and deleted", async (t) => {
   }
 
   await onRow(page, "lamp", "Delete").click();
-  await see(page, "Its rows in tags are deleted with it");
+  await see(page, "deleted too, in tags, votes. Rows that refer to it are changed, in notes.");
   await complete(page, null, "Delete");
   await see(page, "No rows yet");
   assert.deepEqual(await stored(), []);
@@ -117,6 +118,40 @@ test("an edit touches one row, and only the fields that were changed, in any kin
   await page.keyboard.press("Escape");
   await pick("seen");
   assert.equal(await page.getByRole("button", { name: /^(Edit|Add row)$/ }).count(), 0);
+});
+
+test("a form says truly what happened, and offers nothing that would do harm", async (t) => {
+  const wide = Array.from({ length: 1200 }, (_, i) => `c${i}`);
+  await sql("rules", "CREATE TABLE soft (a, gone DEFAULT 0, ends DEFAULT (char(97, 13, 98)))", "INSERT INTO soft (a) VALUES ('kept')",
+    "CREATE TRIGGER spare BEFORE DELETE ON soft BEGIN UPDATE soft SET gone = 1; SELECT raise(IGNORE); END",
+    "CREATE TRIGGER refuse AFTER UPDATE OF a ON soft BEGIN SELECT raise(FAIL, 'not allowed'); END",
+    "CREATE VIRTUAL TABLE libsql_search USING fts5(a, content = soft)", `CREATE TABLE wide (${wide})`, "INSERT INTO wide (c0) VALUES ('first')");
+  const { page } = await open(t, nodes[0], "objects/rules/data?table=soft");
+  const dialog = await submit(page, "Edit", "Save", { a$: "changed" });
+  for (const text of ["not allowed", "has mixed line ends"]) await see(dialog, text);
+  await page.keyboard.press("Escape");
+  await complete(page, onRow(page, "kept", "Delete"), "Delete");
+  await see(page, "passed the row over");
+  assert.deepEqual(await sql("rules", "SELECT a, gone FROM soft"), [["kept", 1]]);
+
+  await page.getByRole("link", { name: "libsql_search" }).click();
+  await becomes(() => rowsOf(page), [["kept"]]);
+  assert.equal(await page.getByRole("button", { name: /^(Edit|Add row)$/ }).count(), 0);
+
+  await page.getByRole("link", { name: "wide" }).click();
+  await page.locator("td.actions button").first().click();
+  await page.locator("dialog textarea").first().fill("edited");
+  await page.keyboard.press("Enter");
+  await becomes(() => sql("rules", "SELECT c0 FROM wide"), [["edited"]]);
+});
+
+test("nothing that a page sends brings a deleted object back", async (t) => {
+  await sql("doomed", "CREATE TABLE t (x)");
+  const { page } = await open(t, nodes[1], "objects/doomed/data");
+  await button(page, "Add row").click();
+  await admin("DELETE", "objects/doomed");
+  await see(await submit(page, null, "Add"), "NOT_FOUND");
+  assert.equal((await fetch(`${nodes[0]}/admin/objects/doomed`)).status, 404);
 });
 
 test("rows are marked after a write from elsewhere, and read again after a change of schema or a restore", async (t) => {

@@ -30,11 +30,16 @@ test("what will run is plain to see, also after a click elsewhere", async (t) =>
   assert.ok((await page.locator(".cm-selectionBackground").boundingBox()).width > 50);
 
   await button(page, "Run selection").click();
-  await see(page.getByRole("dialog"), "cuts a statement short");
+  await see(page.getByRole("dialog"), "only a part of a statement");
   await page.keyboard.press("Escape");
   assert.equal(await countOf("selection"), 3);
   await button(page, "Run all").click();
   await see(page, "1 row changed");
+
+  await write(page, "-- DELETE FROM t WHERE id = 2");
+  await select(page, 3, "DELETE FROM t".length);
+  await page.keyboard.press("Control+Enter");
+  await button(page.getByRole("dialog"), "Cancel").click();
 
   await write(page, "DELETE FROM t WHERE id = 2; DELETE FROM t");
   await select(page, 0, "DELETE FROM t WHERE id = 2".length);
@@ -92,6 +97,8 @@ test("a rollback is the first thing shown", async (t) => {
     await sql("rollback", "UPDATE t SET id = id");
     assert.equal(await countOf("rollback"), undone ? before : before + 1, script);
   }
+  await query(page, "BEGIN; INSERT INTO t VALUES (NULL); SAVEPOINT a; DELETE FROM t; ROLLBACK TO a; COMMIT; BEGIN; DELETE FROM t; ROLLBACK");
+  assert.deepEqual(await page.locator(".result").filter({ hasText: "Rolled back" }).locator("code").allTextContents(), ["DELETE FROM t", "DELETE FROM t"]);
 });
 
 test("the outcome of a write is shown after its page was left", async (t) => {

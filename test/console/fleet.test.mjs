@@ -29,7 +29,7 @@ test("the busiest object is listed, and its query can be cancelled", async (t) =
   await button(page, "Memory").click();
   await page.locator('[aria-sort="descending"]').getByText("Memory").waitFor();
   await see(region(page, "Running queries"), "count(*), '<b>'");
-  await complete(page, button(region(page, "Running queries"), "Cancel"), "Cancel it");
+  await complete(page, button(region(page, "Running queries"), "Cancel"), "End the query");
   await endless;
   await see(page, "Nothing is running");
 });

@@ -92,6 +92,11 @@ test("the picker shows the writes, takes a local time, and lets one look first",
   assert.deepEqual(await query(page, "SELECT x, 9223372036854775807, 7.0 FROM t"), [["second", "9223372036854775807", "7.0"]]);
   assert.deepEqual(await sql("past", "SELECT name FROM sqlite_schema"), []);
 
+  for (const form of ["Fork", "Export"]) {
+    await button(page, form).click();
+    assert.equal(await time.inputValue(), picked, form);
+    await button(dialog, "Cancel").click();
+  }
   await button(page, "Restore to this time").click();
   assert.equal(await time.inputValue(), picked);
   for (const [typed, refusal] of [["teatime", "is no time"], ["3 days ago", "before the history"], ["in 2 hours", "in the future"]]) {

@@ -46,7 +46,7 @@ function busiest(top, sort, sortBy) {
 const cancel = (query) =>
   ask({
     title: `Cancel a query on ${query.object}`,
-    verb: "Cancel it",
+    verb: "End the query",
     danger: true,
     body: [h("pre", { class: "shown" }, query.sql), h("p", {}, "Its open transaction is rolled back, and its client gets an error. What it has committed stays.")],
     async submit() {

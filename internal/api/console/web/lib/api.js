@@ -18,6 +18,9 @@ export class ApiError extends Error {
 /** @param {unknown} error @param {string[]} codes */
 export const hasCode = (error, ...codes) => error instanceof ApiError && codes.includes(error.code);
 
+/** Whether the same read may well work in a moment. @param {unknown} error */
+export const isPassing = (error) => hasCode(error, "NO_ANSWER", "UNAVAILABLE", "UNAUTHORIZED", "RATE_LIMITED");
+
 /** Sends "change" when the token, or the node's opinion of it, does. */
 export const access = Object.assign(new EventTarget(), {
   token: keptToken.get(),
@@ -36,6 +39,8 @@ export function setToken(token) {
 /** @param {string} path @param {string} token @param {Options} options */
 async function send(path, token, { body, method = body ? "POST" : "GET", reads = method === "GET", signal }) {
   const headers = new Headers(token ? { Authorization: `Bearer ${token}` } : {});
+  // The object may have been deleted since the page last looked.
+  if (path.startsWith("db/")) headers.set("Covey-Create", "false");
   if (body) headers.set("Content-Type", body instanceof Blob ? "application/octet-stream" : "application/json");
   const unanswered = (/** @type {string} */ what) => (reads ? new ApiError("NO_ANSWER", what) : new ApiError("OUTCOME_UNKNOWN", `${what} The request may or may not have run.`));
   const response = await fetch(`${nodeURL}/${path}`, { method, headers, body: body instanceof Blob ? body : JSON.stringify(body), signal, cache: "no-store" })

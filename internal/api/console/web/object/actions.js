@@ -19,10 +19,10 @@ export const timelineLink = (name) => ({ href: objectLink(name), label: "See the
 /** @param {string} text @param {string | undefined} warning @returns {Report} */
 export const success = (text, warning) => (warning ? { tone: "warn", text: `${text} ${warning}` } : { tone: "good", text });
 
-/** @param {Subject} subject */
-export function forkObject(subject) {
+/** @param {Subject} subject @param {{time?: string}} from */
+export function forkObject(subject, { time }) {
   const { name } = subject;
-  const [to, at, ttl] = [textInput({ required: true, value: `${name}-fork` }), timePicker(subject, { required: false }), textInput({ placeholder: "never" })];
+  const [to, at, ttl] = [textInput({ required: true, value: `${name}-fork` }), timePicker(subject, { required: false, value: time }), textInput({ placeholder: "never" })];
   ask({
     title: `Fork ${name}`,
     verb: "Fork",
@@ -51,7 +51,10 @@ export function restoreObject(subject, { time, title } = {}) {
     verb: "Restore",
     danger: true,
     link: timelineLink(name),
-    body: [h("p", {}, "Every client will see the database as it was at this time, without any later write. Those stay in the history, so a restore can be undone."), at.element],
+    body: [
+      h("p", {}, "Every client will see the database as it was at this time. ", h("strong", {}, "Every later write is taken back"), ", but stays in the history, so a restore can be undone."),
+      at.element,
+    ],
     aside: button("Look first", look),
     async submit() {
       const done = await order(`${objectPath(name)}/restore`, { at: at.value() }).finally(() => subject.look());
@@ -62,9 +65,9 @@ export function restoreObject(subject, { time, title } = {}) {
   });
 }
 
-/** @param {Subject} subject */
-export function exportObject(subject) {
-  const [at, file] = [timePicker(subject, { required: false }), `${subject.name}.db`];
+/** @param {Subject} subject @param {{time?: string}} from */
+export function exportObject(subject, from) {
+  const [at, file] = [timePicker(subject, { required: false, value: from.time }), `${subject.name}.db`];
   ask({
     title: `Export ${subject.name}`,
     verb: "Download",

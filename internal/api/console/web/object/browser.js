@@ -1,12 +1,12 @@
 // One table's rows, a page at a time, sorted and filtered.
-import { turns } from "../lib/api.js";
+import { isPassing, turns } from "../lib/api.js";
 import { textInput } from "../lib/dialog.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { objectLink, pageNumber, remember } from "../lib/links.js";
 import { pager } from "../lib/pager.js";
 import { button, empty, problem, sortHead } from "../lib/parts.js";
 import { cell, holdsNumbers, visible } from "../sql/cells.js";
-import { allRows, countRows, pageOfRows, pageRow } from "../sql/rows.js";
+import { allRows, countRows, isEditable, pageOfRows, pageRow } from "../sql/rows.js";
 import { saveButtons } from "../sql/save.js";
 import { one } from "../sql/source.js";
 import { spell } from "../sql/values.js";
@@ -29,10 +29,10 @@ export function browser(database, table, place, signal) {
     descending: place.has("descending"),
     filters: new Map([...place].filter(([key]) => key.startsWith(filterKey)).map(([key, value]) => [key.slice(filterKey.length), value])),
   };
-  let [page, stamp, timer, opening] = [pageNumber(place), "", 0, false];
+  let [page, stamp, timer, opening, retry] = [pageNumber(place), "", 0, false, false];
   const nextTurn = turns(signal);
-  const editable = !database.at && table.key.length > 0 && table.name !== "_covey_migrations";
-  const context = { database, table, changed: () => subject.look().then(load) };
+  const editable = !database.at && isEditable(table);
+  const context = { database, table, changed: () => void subject.look().then(load) };
 
   const [notice, stale, nothing, body] = [h("div", { role: "alert" }), h("span", { role: "status" }), h("div"), h("tbody")];
   const heads = table.columns.map((column) => sortHead(visible(column.name), false, false, () => sortBy(column.name)));
@@ -64,7 +64,7 @@ export function browser(database, table, place, signal) {
   async function open(form, row) {
     if (opening) return;
     opening = true;
-    await form(context, row.key).catch((error) => load().then(() => fill(notice, problem(error))));
+    await form(context, row).catch((error) => load().then(() => fill(notice, problem(error))));
     opening = false;
   }
 
@@ -82,7 +82,10 @@ export function browser(database, table, place, signal) {
       th.classList.toggle("number", holdsNumbers(rows.map((row) => row.values), i));
     });
     const filtering = [...view.filters.values()].some((typed) => typed.trim());
+    const buttons = () => [...body.querySelectorAll("button")];
+    const focused = buttons().findIndex((element) => element === document.activeElement);
     fill(body, ...rows.map(line));
+    if (focused >= 0) (buttons()[focused] ?? buttons().at(-1))?.focus();
     fill(nothing, rows.length === 0 && (page > 1 ? empty("There are no rows on this page") : filtering ? empty("No row matches", h("p", {}, filterHelp)) : empty("No rows yet")));
     fill(notice);
   }
@@ -93,7 +96,7 @@ export function browser(database, table, place, signal) {
     if (signal.aborted) return;
     const turn = nextTurn();
     if (element.isConnected) remember(objectLink(subject.name, "data", where()));
-    [stamp, scroller.ariaBusy] = [database.stamp, "true"];
+    [stamp, retry, scroller.ariaBusy] = [database.stamp, false, "true"];
     update();
     // Counting a large table takes longer than reading a page of it.
     const total = one(source, countRows(table, view), { signal: turn }).then((result) => Number(spell(result.rows[0][0])), (error) => `not counted: ${error.message}`);
@@ -107,6 +110,7 @@ export function browser(database, table, place, signal) {
       if (!turn.aborted) pages.show(page, rows.length, counted);
     } catch (error) {
       if (turn.aborted) return;
+      retry = isPassing(error);
       fill(body);
       fill(nothing);
       fill(notice, problem(error));
@@ -116,7 +120,10 @@ export function browser(database, table, place, signal) {
   }
 
   /** Rows that moved with every write could not be read, or clicked, so they are only marked. */
-  const update = () => patch(stale, stamp !== database.stamp && h("span", { class: "pill warn" }, "May be out of date"));
+  function update() {
+    patch(stale, stamp !== database.stamp && h("span", { class: "pill warn" }, "May be out of date"));
+    if (retry) load();
+  }
 
   const element = h("div", { class: "browser" },
     h("div", { class: "toolbar" },

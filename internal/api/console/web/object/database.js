@@ -1,5 +1,5 @@
 // An object's content, now or at a time in the past, with a schema that follows it.
-import { hasCode } from "../lib/api.js";
+import { isPassing } from "../lib/api.js";
 import { present } from "../sql/hrana.js";
 import { past } from "../sql/plain.js";
 import { readSchema } from "../sql/schema.js";
@@ -41,8 +41,8 @@ export class Database extends EventTarget {
       if (version !== this.#version) this.tables = await readSchema(this.source, signal);
       [this.#checked, this.#version, this.error] = [stamp, version, null];
     } catch (error) {
-      this.error = error;
-      if (!hasCode(error, "NO_ANSWER", "UNAVAILABLE", "UNAUTHORIZED", "RATE_LIMITED")) this.#checked = stamp;
+      if (String(error) !== String(this.error)) this.error = error;
+      if (!isPassing(error)) this.#checked = stamp;
     }
     this.#checking = false;
     if (before[0] !== this.tables || before[1] !== this.error) this.dispatchEvent(new Event("change"));

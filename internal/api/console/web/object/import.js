@@ -1,5 +1,5 @@
 // Importing a file that is dropped on a page, or picked.
-import { objectPath, order } from "../lib/api.js";
+import { ApiError, hasCode, objectPath, order } from "../lib/api.js";
 import { ask, checkbox, choice, field, textInput } from "../lib/dialog.js";
 import { byId, fill, h } from "../lib/dom.js";
 import { bytes, plural } from "../lib/format.js";
@@ -24,7 +24,7 @@ function importFile(file, into) {
   const table = textInput({ value: stem.replace(/[^\p{L}\p{N}_]+/gu, "_") });
   const delimiter = choice({ "": "Find it", ",": "Comma", ";": "Semicolon", "\t": "Tab", "|": "Bar" }, "");
   const decimal = choice({ "": "Find it", point: "Point: 12.5", comma: "Comma: 12,5" }, "");
-  const [replace, skip] = [checkbox("Replace all that the object holds. Its timeline can undo that."), checkbox("Leave out indexes, triggers and views that need what Covey lacks")];
+  const [replace, skip] = [checkbox("Replace all that the object holds. Its timeline can undo that."), checkbox("Leave out indexes, triggers and views that need what Covey lacks (--skip-unusable)")];
   const csvOptions = h("div", { class: "stack" }, field("Table", table, "It is made if it is not there. Otherwise the rows are added to it."), h("div", { class: "pair" }, field("Delimiter", delimiter), field("Decimal mark", decimal)));
   const databaseOptions = h("div", { class: "stack" }, replace.element, skip.element, h("p", { class: "hint" }, "Only this one file is sent. For a database that is in use, or has a -wal file beside it, use covey import."));
 
@@ -43,7 +43,9 @@ function importFile(file, into) {
       const target = name.value.trim().toLowerCase();
       const options = kind.value === "csv" ? { table: table.value.trim(), delimiter: delimiter.value, decimal: decimal.value } : { replace: replace.input.checked, skip_unusable: skip.input.checked };
       const query = new URLSearchParams(Object.entries(options).filter(([, value]) => value));
-      return report(target, file, await order(`${objectPath(target)}/import?${query}`, file).finally(() => into?.look()));
+      const refused = (/** @type {ApiError} */ error) =>
+        Promise.reject(hasCode(error, "ALREADY_EXISTS") ? new ApiError(error.code, `${target} exists. Give another name, or tick Replace.`) : error);
+      return report(target, file, await order(`${objectPath(target)}/import?${query}`, file).catch(refused).finally(() => into?.look()));
     },
   });
 }

@@ -51,7 +51,7 @@ const badges = (object) => [
   object.expires && pill("warn", `Deletes itself at ${moment(object.expires)}`),
 ];
 
-/** Running SQL would create the object, so this takes the place of every tab. @param {Subject} subject @returns {Panel} */
+/** It takes the place of every tab. @param {Subject} subject @returns {Panel} */
 function missing(subject) {
   const [cause, events] = [h("p"), timeline(subject)];
   const buttons = h("div", { class: "buttons" }, button("Create it", () => createObject(subject.name, () => subject.look()), { class: "primary" }), button("Restore a deleted one", () => restoreObject(subject)));
@@ -74,8 +74,8 @@ const pastNote = (subject, at) =>
 /** @param {AbortSignal} signal @param {string} name */
 export function objectPage(signal, name) {
   const subject = new Subject(name, signal);
-  const [pills, notes, nav, body] = [h("span", { class: "buttons live" }), h("div", { class: "stack" }), h("nav", { class: "tabs", "aria-label": "Tabs" }), h("div")];
-  const action = (/** @type {string} */ label, /** @type {(subject: Subject) => void} */ open) => button(label, () => open(subject));
+  const [pills, notes, nav, body] = [h("span", { class: "buttons live" }), h("div", { class: "stack" }), h("nav", { class: "tabs", "aria-label": "Tabs" }), h("div", { class: "live" })];
+  const action = (/** @type {string} */ label, /** @type {(subject: Subject, from: {time: string}) => void} */ open) => button(label, () => open(subject, { time: at }));
   const buttons = h("div", { class: "buttons actions", hidden: true },
     importButton(signal, subject), action("Export", exportObject), action("Fork", forkObject), action("Restore", restoreObject), action("Delete", deleteObject),
   );

@@ -72,5 +72,5 @@ export function overviewTab({ subject }) {
   }
 
   const pair = h("div", { class: "pair wide-left" }, card("Copies", "how far each has come in the log", picture), card("Timeline", "newest first", events.element));
-  return { element: h("div", { class: "stack live" }, totals, pair, calls), update };
+  return { element: h("div", { class: "stack" }, totals, pair, calls), update };
 }

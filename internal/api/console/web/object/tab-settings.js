@@ -84,7 +84,7 @@ function rows(subject, settings) {
 
 /** @param {import("./database.js").Database} database @returns {import("./page.js").Panel} */
 export function settingsTab({ subject }) {
-  const element = h("div", { class: "stack live" });
+  const element = h("div", { class: "stack" });
   const update = () =>
     subject.info && patch(element,
       card("Settings", button("Add a label", () => changeLabel(subject), { class: "small" }), table("Settings", ["Key", "Value", "From", "Does", ""].map(head), rows(subject, subject.info.settings))),

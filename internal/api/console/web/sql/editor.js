@@ -54,14 +54,14 @@ export function editor({ draft, where, example, run, explain, above }) {
 
   function runChosen() {
     const [script, whole] = [chosen(), statements(input.text())];
-    const cut = script.find((piece) => !onlyReads(piece) && whole.some(({ from, to }) => from < piece.to && piece.from < to && (from !== piece.from || to !== piece.to)));
+    const cut = script.find((piece) => !onlyReads(piece) && !whole.some(({ from, to }) => from === piece.from && to === piece.to));
     if (!cut || running) return start(run, script);
     ask({
       title: "Run part of a statement?",
       verb: "Run only this",
       danger: true,
       local: true,
-      body: [h("p", {}, "The selection cuts a statement short, and what is left may change more than you meant."), h("pre", { class: "shown" }, cut.sql)],
+      body: [h("p", {}, "The selection is only a part of a statement or a comment, and may change more than you meant."), h("pre", { class: "shown" }, cut.sql)],
       submit: async () => void start(run, script),
     });
   }

@@ -6,7 +6,7 @@ import { button, pill } from "../lib/parts.js";
 import { grid } from "./cells.js";
 import { isPlan, plan } from "./plan.js";
 import { saveButtons } from "./save.js";
-import { onlyReads, openedAt } from "./text.js";
+import { onlyReads, transactions } from "./text.js";
 
 /**
  * @import { Child } from "../lib/dom.js"
@@ -23,8 +23,7 @@ export function verdict({ results }) {
   const succeeded = error ? results.slice(0, -1) : results;
   const unknown = hasCode(error, "OUTCOME_UNKNOWN");
   // A COMMIT whose outcome is unknown may have ended the transaction well.
-  const opened = openedAt(unknown ? results : succeeded);
-  return { error, unknown, opened, succeeded };
+  return { error, unknown, succeeded, ...transactions(unknown ? results : succeeded) };
 }
 
 /** @param {Result} result */
@@ -56,9 +55,9 @@ export function section(result, saving, { repeatable, undone }) {
 
 /** @param {Run} run @param {number} sent how many statements there were @param {{line: number, show: () => void} | null} place of the last one that ran */
 export function alarms(run, sent, place) {
-  const { error, unknown, opened, succeeded } = verdict(run);
+  const { error, unknown, opened, undone, succeeded } = verdict(run);
   const skipped = sent - run.results.length;
-  const stay = succeeded.slice(0, opened < 0 ? undefined : opened).filter((result) => !onlyReads(result)).length;
+  const stay = succeeded.some((result, i) => !undone[i] && !onlyReads(result));
   return [
     opened >= 0 && h("div", { class: "note bad", role: "alert" },
       h("strong", {}, "The transaction was rolled back."),
@@ -68,7 +67,7 @@ export function alarms(run, sent, place) {
       h("code", {}, error.code), h("span", {}, error.message),
       sent > 1 && h("div", { class: "whole muted" },
         `Statement ${count(run.results.length)} of ${count(sent)}${place ? `, on line ${count(place.line)}` : ""}. `,
-        stay > 0 && "What ran before it stays. ",
+        stay && "What ran before it stays. ",
         skipped > 0 && `${plural(skipped, "later statement")} did not run. `,
         place && button("Show it", place.show, { class: "link" }),
       ),
@@ -78,10 +77,10 @@ export function alarms(run, sent, place) {
 
 /** @param {Run} run @param {Saving} saving @returns {Child[]} */
 export function sections(run, saving) {
-  const { opened, succeeded } = verdict(run);
+  const { undone, succeeded } = verdict(run);
   const [hidden, repeatable] = [Math.max(0, succeeded.length - maxResults), succeeded.every(onlyReads)];
   return [
     hidden > 0 && h("p", { class: "note" }, `The results of ${plural(hidden, "earlier statement")} are not shown.`),
-    ...succeeded.slice(hidden).map((result, i) => section(result, saving, { repeatable, undone: opened >= 0 && hidden + i >= opened })),
+    ...succeeded.slice(hidden).map((result, i) => section(result, saving, { repeatable, undone: undone[hidden + i] })),
   ];
 }

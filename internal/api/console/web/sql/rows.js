@@ -25,7 +25,7 @@ export function affinity({ type }) {
 /** @param {Column} column @param {string} typed @returns {Clause} */
 function condition(column, typed) {
   const name = quoteName(column.name);
-  const [, operator, operand] = /^(<=|>=|!=|<>|=|<|>)?\s*(.*)$/s.exec(typed.trim()) ?? [];
+  const [, operator, operand] = /^(<=|>=|!=|<>|=|<|>)?\s*(.*)$/s.exec(typed.trim().replace(/^==/, "=")) ?? [];
   const negated = operator === "!=" || operator === "<>";
   if (operand.toLowerCase() === "null" && (!operator || operator === "=" || negated)) return { sql: `${name} IS ${negated ? "NOT " : ""}NULL`, args: [] };
   const quoted = /^'(.*)'$/s.exec(operand)?.[1];
@@ -65,18 +65,28 @@ export function countRows(table, view) {
   return { sql: `SELECT count(*) ${sql}`, args };
 }
 
+/** With a size beside each value, a wider table would pass SQLite's 2,000 columns. @param {Table} table */
+const isSized = (table) => table.columns.length < 900;
+
 /** Each row of its result is for pageRow. @param {Table} table @param {View} view @param {number} page @param {number} size */
 export function pageOfRows(table, view, page, size) {
-  const long = (/** @type {string} */ name) => `octet_length(${name}) > ${longBytes}`;
-  const fields = names(table).flatMap((name) => [`iif(${long(name)}, substr(${name}, 1, 200), ${name})`, `iif(${long(name)}, octet_length(${name}), NULL)`]);
+  const ifLong = (/** @type {string} */ name, /** @type {string} */ then, /** @type {string} */ otherwise) => `iif(octet_length(${name}) > ${longBytes}, ${then}, ${otherwise})`;
+  const fields = !isSized(table) ? names(table) : [...names(table).map((name) => ifLong(name, `substr(${name}, 1, 200)`, name)), ...names(table).map((name) => ifLong(name, `octet_length(${name})`, "NULL"))];
   return select(table, view, [...table.key, ...fields], ` LIMIT ${size} OFFSET ${(page - 1) * size}`);
 }
 
 /** @param {Table} table @param {Value[]} fields @returns {Row} */
 export function pageRow(table, fields) {
-  const pairs = table.columns.map((_, i) => fields.slice(table.key.length + 2 * i));
-  return { key: fields.slice(0, table.key.length), values: pairs.map(([value]) => value), sizes: pairs.map(([, size]) => (size.type === "integer" ? Number(size.value) : undefined)) };
+  const [values, sizes] = [table.key.length, table.key.length + table.columns.length];
+  return { key: fields.slice(0, values), values: fields.slice(values, sizes), sizes: fields.slice(sizes).map((size) => (size.type === "integer" ? Number(size.value) : undefined)) };
 }
+
+/** An index of another table's text, or a module that is not known, would not change as its rows seem to. @param {Table} table */
+export const isEditable = (table) =>
+  table.key.length > 0 && table.name !== "_covey_migrations" && (table.kind === "table" || (/\bUSING\s+(fts5|rtree)/i.test(table.sql) && !/\bcontent\s*=/i.test(table.sql)));
+
+/** Text that is not UTF-8 arrives with U+FFFD for its bytes, so it can be neither compared nor written back. @param {Value} value */
+export const isExact = (value) => value.type !== "text" || !value.value.includes("\ufffd");
 
 /** @param {Table} table @param {Value[]} key @returns {Clause[]} */
 const byKey = (table, key) => table.key.map((term, i) => ({ sql: `${term} = ?`, args: [key[i]] }));
@@ -92,11 +102,15 @@ export function wholeRow(table, key) {
  * @param {Table} table @param {Value[]} key @param {Value[]} values @returns {Clause}
  */
 function unchanged(table, key, values) {
-  // Text that is not UTF-8 arrives with U+FFFD for its bytes, and would never match.
-  const comparable = (/** @type {Value} */ value) => value.type !== "text" || !value.value.includes("\ufffd");
-  const same = names(table).flatMap((name, i) => (comparable(values[i]) ? [{ sql: `${name} IS ? COLLATE BINARY`, args: [values[i]] }] : []));
-  const all = [...byKey(table, key), ...same];
+  const exact = names(table).flatMap((name, i) => (isExact(values[i]) ? [{ name, value: values[i] }] : []));
+  const all = [...byKey(table, key), ...(exact.length > 0 ? [{ sql: `(${exact.map((e) => e.name).join(", ")}) IS (${exact.map(() => "? COLLATE BINARY").join(", ")})`, args: exact.map((e) => e.value) }] : [])];
   return { sql: `WHERE ${all.map((c) => c.sql).join(" AND ")}`, args: all.flatMap((c) => c.args) };
+}
+
+/** It has a row while an update or a deletion would find one. @param {Table} table @param {Value[]} key @param {Value[]} values @returns {Statement} */
+export function findRow(table, key, values) {
+  const { sql, args } = unchanged(table, key, values);
+  return { sql: `SELECT 1 FROM ${quoteName(table.name)} ${sql}`, args };
 }
 
 /** A table's own REPLACE would delete another row, unseen. Elsewhere the clause would only override those of triggers. @param {Table} table */

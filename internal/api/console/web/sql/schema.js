@@ -21,7 +21,7 @@ import { spell, text } from "./values.js";
  */
 
 const maxRows = 200_000;
-const users = "t.name NOT GLOB 'sqlite_*' AND t.name NOT GLOB 'libsql_*'";
+const users = "t.name NOT GLOB 'sqlite_*' AND t.name NOT GLOB 'libsql_covey_*'";
 const stored = `t.schema = 'main' AND t.type = 'table' AND ${users}`;
 const columnFields = `c.name, c.type, c."notnull", c.dflt_value, c.pk, c.hidden`;
 

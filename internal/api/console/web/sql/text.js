@@ -42,20 +42,29 @@ export function onlyReads({ sql }) {
   return words[0] === "EXPLAIN" || (["SELECT", "VALUES", "WITH"].includes(words[0]) && !words.some((word) => ["INTO", "UPDATE", "DELETE"].includes(word)));
 }
 
-/** Returns the index of the statement that began a transaction which none of them ends, or -1. @param {{sql: string}[]} succeeded */
-export function openedAt(succeeded) {
+/**
+ * Says which statement began a transaction that none of them ends, or -1, and which were undone: by a ROLLBACK, or as that one will be.
+ * @param {{sql: string}[]} succeeded
+ */
+export function transactions(succeeded) {
   /** A transaction from BEGIN is a savepoint that no RELEASE can name. @type {{name: string | null, index: number}[]} */
   let open = [];
+  const undone = succeeded.map(() => false);
   succeeded.forEach(({ sql }, index) => {
     const words = wordsOf(sql);
     const name = words[words.length - 1].replace(/^["'`[]|["'`\]]$/g, "");
     const named = open.findLastIndex((savepoint) => savepoint.name === name);
     if (words[0] === "BEGIN" || words[0] === "SAVEPOINT") open.push({ name: words[0] === "BEGIN" ? null : name, index });
     else if (words[0] === "RELEASE") open = open.slice(0, named);
-    else if (words[0] === "ROLLBACK" && words.includes("TO")) open = open.slice(0, named + 1);
-    else if (["COMMIT", "END", "ROLLBACK"].includes(words[0])) open = [];
+    else if (words[0] === "COMMIT" || words[0] === "END") open = [];
+    else if (words[0] === "ROLLBACK") {
+      const partly = words.includes("TO");
+      undone.fill(true, (open[partly ? named : 0]?.index ?? index) + 1, index);
+      open = partly ? open.slice(0, named + 1) : [];
+    }
   });
-  return open[0]?.index ?? -1;
+  const opened = open[0]?.index ?? -1;
+  return { opened, undone: opened < 0 ? undone : undone.fill(true, opened) };
 }
 
 /** @param {string} name */
