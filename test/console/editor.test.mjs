@@ -131,13 +131,13 @@ test("the outcome of a write is shown after its page was left", async (t) => {
 });
 
 test("a long script's error is in view, and the SQL and its history outlast a reload", async (t) => {
-  const { page } = await editing(t, "long", { viewport: { width: 1000, height: 500 } });
+  const { page } = await editing(t, "long", { viewport: { width: 1000, height: 380 } });
   const script = `${"SELECT * FROM t;\n".repeat(60)}INSERT INTO t VALUES (4);\nSELECT nothing_here;\nDELETE FROM t`;
   await query(page, script);
   const error = page.getByRole("alert").filter({ hasText: "no such column" });
   assert.match(await error.textContent(), /Statement 62 of 63, on line 62. What ran before it stays. 1 later statement did not run/);
   const box = await error.boundingBox();
-  assert.ok(box.y >= 0 && box.y + box.height <= 500, JSON.stringify(box));
+  assert.ok(box.y >= 0 && box.y + box.height <= 380, JSON.stringify(box));
   assert.equal((await page.locator(".cm-line .failed").allTextContents()).join(""), "SELECT nothing_here");
 
   await editor(page).press("Control+A");
