@@ -66,9 +66,10 @@ func (w *watched) frame(f wal.Frame) error {
 }
 
 // commit leaves the telling to the next pause, unless so much has changed that none may be near.
+// The pause then tells again, since a run before it may not have seen the commit.
 func (w *watched) commit(end follow.Mark, _ time.Time) error {
 	if w.touched.all {
-		return w.pause(end)
+		w.tell(end, w.touched)
 	}
 	return nil
 }

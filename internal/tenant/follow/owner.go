@@ -65,9 +65,15 @@ func (f *Follower) answer(ctx context.Context, q question) (piece, error) {
 		cancel()
 	}
 	data, released, err := r.ReadReleased(q.From.Length, pieceBytes)
-	// The asker may have read a swap that the owner has not yet heard of. It is then ahead of the watermark, but not of the head.
-	if released < q.From.Length && q.From.Length <= r.Status().Head.Length {
-		released = q.From.Length
+	// The asker may have read a swap that the owner has not yet heard of. It is then ahead of the watermark, but not
+	// of the head. It must wait, since a read on a replica would lack what it has seen (R2).
+	if err == nil && released < q.From.Length && q.From.Length <= r.Status().Head.Length {
+		waiting, cancel := context.WithTimeout(ctx, answerTime)
+		defer cancel()
+		r.AwaitRelease(waiting, q.From.Length-1)
+		if data, released, err = r.ReadReleased(q.From.Length, pieceBytes); err == nil && released < q.From.Length {
+			err = call.Fail(call.CodeUnavailable, "the owner of %s has not yet released all that the bucket has", q.Object)
+		}
 	}
 	return piece{data, Mark{r.Epoch(), released}}, err
 }
