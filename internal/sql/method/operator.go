@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/call"
@@ -23,11 +22,11 @@ var list = own[int, client.ScheduledCalls]{name: "list", onlyReads: true}.runs(f
 	values, err := tx.onCalls("SELECT id, target, method, at, due, failures, error, iif(length(argument) <= ?, argument, NULL) FROM "+calls+" ORDER BY due, id LIMIT ?", maxShownArgumentBytes, limit)
 	for row := range slices.Chunk(values, 8) {
 		c := client.ScheduledCall{
-			ID: row[0].Integer, Object: string(row[1].Bytes), Method: string(row[2].Bytes), At: time.UnixMicro(row[3].Integer).UTC(),
+			ID: row[0].Integer, Object: string(row[1].Bytes), Method: string(row[2].Bytes), At: timeOf(row[3].Integer),
 			SetAside: row[4].Type == call.Value_TYPE_NULL, Failures: int(row[5].Integer), Error: string(row[6].Bytes), Argument: json.RawMessage(row[7].Bytes),
 		}
 		if !c.SetAside {
-			c.Due = time.UnixMicro(row[4].Integer).UTC()
+			c.Due = timeOf(row[4].Integer)
 		}
 		found.Calls = append(found.Calls, c)
 	}

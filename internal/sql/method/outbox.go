@@ -58,7 +58,7 @@ var take = own[taking, Due]{name: "take"}.runs(func(tx *Tx, q taking) (due Due, 
 	takenBytes := 0
 	for row := range slices.Chunk(values, 8) {
 		c := Call{
-			ID: row[0].Integer, Target: string(row[1].Bytes), Method: string(row[2].Bytes), At: time.UnixMicro(row[3].Integer), Failures: int(row[4].Integer),
+			ID: row[0].Integer, Target: string(row[1].Bytes), Method: string(row[2].Bytes), At: timeOf(row[3].Integer), Failures: int(row[4].Integer),
 			Attempt: attempt{row[5].Integer, row[6].Integer}, Argument: row[7].Bytes,
 		}
 		if c.Target != tx.Object() {
@@ -98,7 +98,7 @@ func (tx *Tx) nextDue(except []string) (time.Time, error) {
 	if err != nil || len(first) == 0 {
 		return time.Time{}, err
 	}
-	return time.UnixMicro(first[0].Integer), nil
+	return timeOf(first[0].Integer), nil
 }
 
 var next = own[struct{}, time.Time]{name: "next", onlyReads: true}.runs(func(tx *Tx, _ struct{}) (time.Time, error) { return tx.nextDue(nil) })

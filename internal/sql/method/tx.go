@@ -11,6 +11,14 @@ import (
 // MaxScheduledBytes bounds the argument of a scheduled call.
 const MaxScheduledBytes = 256 << 10
 
+// lastTime is the last that a row can hold and JSON can carry.
+var lastTime = time.Date(9999, 12, 31, 23, 59, 59, 999_999_000, time.UTC)
+
+// timeOf reads a row's time. JSON can carry it whatever the row has, or one call would fail the taking of all.
+func timeOf(micros int64) time.Time {
+	return time.UnixMicro(min(max(micros, 0), lastTime.UnixMicro())).UTC()
+}
+
 // Tx is a method's transaction.
 type Tx struct {
 	*engine.Tx
@@ -49,8 +57,8 @@ func (tx *Tx) Schedule(name, object string, at time.Time, argument []byte) error
 		return call.Fail(call.CodeBadRequest, "a scheduled call needs format level %d, and the cluster is at %d: it rises once every node is upgraded", format.Packed, level)
 	case len(argument) > MaxScheduledBytes:
 		return call.Fail(call.CodeLimitExceeded, "the argument of a scheduled call has at most %d KB of JSON, not %d", MaxScheduledBytes>>10, len(argument)>>10)
-	case at.Year() > 9999:
-		return call.Fail(call.CodeBadRequest, "a call cannot be scheduled for the year %d", at.Year())
+	case at.After(lastTime):
+		return call.Fail(call.CodeBadRequest, "a call cannot be scheduled after %s", lastTime.Format(time.RFC3339Nano))
 	}
 	if err := CheckName(name); err != nil {
 		return err
