@@ -41,6 +41,8 @@ type query struct {
 	// meanwhile has what was touched during the run, whose pages are not known yet.
 	meanwhile pageSet
 	restUntil time.Time
+	// failingSince is when the first of the runs began that have failed in a row, or zero.
+	failingSince time.Time
 }
 
 // sight is what a watcher has been shown.
@@ -73,7 +75,7 @@ func (q *query) freshFrom(ctx context.Context) sight {
 	return sight{run: q.begun + 1}
 }
 
-// await returns the next result for a watcher. Only one that has had none is told of an error that may pass.
+// await returns the next result for a watcher. Only one that has had none is told at once of an error that may pass.
 func (q *query) await(ctx context.Context, seen *sight) ([]byte, error) {
 	for w := q.object; ; {
 		w.mu.Lock()
@@ -130,8 +132,9 @@ func (q *query) keepCurrent() {
 		result, read, err := q.run()
 		rest := max(time.Since(began), leastRest)
 		if err == nil {
-			retry = firstRetry
+			retry, q.failingSince = firstRetry, time.Time{}
 		} else {
+			q.failingSince = cmp.Or(q.failingSince, began)
 			rest, retry = retry, min(2*retry, lastRetry)
 		}
 		q.restUntil = time.Now().Add(min(rest, lastRetry))
@@ -175,7 +178,7 @@ func (q *query) publish(result []byte, read []uint32, err error) (again bool) {
 		if q.read = read; !bytes.Equal(result, q.result) {
 			q.result, q.differing = result, q.differing+1
 		}
-	case call.HasCode(err, call.CodeUnavailable), call.HasCode(err, call.CodeRateLimited):
+	case mayPass(err) && time.Since(q.failingSince) <= w.s.Follower.Patience():
 		q.passing, q.wanted = err, true
 	default:
 		// The next to ask starts anew.
@@ -187,4 +190,8 @@ func (q *query) publish(result []byte, read []uint32, err error) (again bool) {
 	close(q.changed)
 	q.changed, q.meanwhile = make(chan struct{}), pageSet{}
 	return q.running
+}
+
+func mayPass(err error) bool {
+	return call.HasCode(err, call.CodeUnavailable) || call.HasCode(err, call.CodeRateLimited)
 }

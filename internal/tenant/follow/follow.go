@@ -53,6 +53,9 @@ func New(n *node.Node) *Follower {
 	return f
 }
 
+// Patience is how long a reader may be behind before it is told, so that it can go on at another node.
+func (f *Follower) Patience() time.Duration { return f.node.Objects().Settings.AckGate }
+
 // holder is empty if the object has no owner, or etcd does not say.
 func (f *Follower) holder(ctx context.Context, object string) protocol.NodeID {
 	if f.node.Objects().Residency(object) != nil {

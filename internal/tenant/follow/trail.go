@@ -158,7 +158,7 @@ func (t *Trail) recover(ctx context.Context, cause error, ofOwner bool) error {
 		if t.unreadable++; t.unreadable >= maxUnreadable {
 			return call.Fail(call.CodeDamaged, "the history of %s cannot be read after position %v: %v", t.object, t.at, cause)
 		}
-	case stuck > f.node.Objects().Settings.AckGate:
+	case stuck > f.Patience():
 		return call.Fail(call.CodeUnavailable, "the changes of %s cannot be read for now: %v", t.object, cause)
 	case !ofOwner && t.at != Mark{}:
 		// An owner needs no bucket.
