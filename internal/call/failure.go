@@ -63,3 +63,12 @@ func HasCode(err error, code string) bool {
 	f, ok := errors.AsType[*Failure](err)
 	return ok && f.GetCode() == code
 }
+
+// SaysNotRun reports whether a caller would take the failure to mean that nothing was written.
+func (f *Failure) SaysNotRun() bool {
+	switch f.GetCode() {
+	case CodeUnavailable, CodeBlocked, CodeRateLimited, CodeCancelled, CodeLimitExceeded, CodeNotFound, CodeNoMethod:
+		return true
+	}
+	return false
+}

@@ -107,10 +107,24 @@ func (s lentSnapshot) WriteWAL(ctx context.Context, w io.Writer, from, to uint64
 func (w *World) Order(ctx context.Context, node protocol.NodeID, order *pb.Control, object string) ([]byte, error) {
 	answer, err := w.Peers.Request(ctx, node, peer.CallLane, &pb.Message{Object: object, Body: &pb.Message_Control{Control: order}})
 	if err != nil {
-		return nil, call.Fail(call.CodeUnavailable, "node %s: %v", w.Members.Name(node), err)
+		failure := call.Fail(call.CodeUnavailable, "node %s: %v", w.Members.Name(node), err)
+		if errors.Is(err, peer.ErrNotSent) {
+			return nil, failure
+		}
+		return nil, unanswered{failure}
 	}
 	if failure := answer.GetControlled().GetFailure(); failure != nil {
 		return nil, failure
 	}
 	return answer.GetControlled().GetJson(), nil
+}
+
+type unanswered struct{ error }
+
+func (u unanswered) Unwrap() error { return u.error }
+
+// Unanswered reports whether an order failed for want of an answer, and so may have been carried out.
+func Unanswered(err error) bool {
+	_, is := errors.AsType[unanswered](err)
+	return is
 }

@@ -160,19 +160,11 @@ func (j *journey) honest(f *call.Failure) *call.Failure {
 	switch {
 	case f.GetCode() == call.CodeOutcomeUnknown && j.harmless() && !j.emitted:
 		return &call.Failure{Code: call.CodeUnavailable, Message: f.GetMessage()}
-	case saysNotRun(f) && j.mayHaveRun && !j.harmless():
+	case f.SaysNotRun() && j.mayHaveRun && !j.harmless():
 		return call.Fail(call.CodeOutcomeUnknown, "an earlier try may have run; then %s", f.GetMessage())
 	default:
 		return f
 	}
-}
-
-func saysNotRun(f *call.Failure) bool {
-	switch f.GetCode() {
-	case call.CodeUnavailable, call.CodeBlocked, call.CodeRateLimited, call.CodeCancelled, call.CodeLimitExceeded, call.CodeNotFound, call.CodeNoMethod:
-		return true
-	}
-	return false
 }
 
 func (j *journey) try(ctx context.Context) (*call.Response, error) {

@@ -189,7 +189,7 @@ func (l *leader) tour(ctx context.Context, names []string) error {
 		},
 		// Counted here, and not in order, so that a failure stops the run at once.
 		Visit: func(ctx context.Context, name string) (outcome, error) {
-			done, err := l.migrate.Do(ctx, name, assignment{Run: l.run})
+			done, err := l.migrate.Writing().Do(ctx, name, assignment{Run: l.run})
 			if ctx.Err() == nil && !call.HasCode(err, call.CodeNotFound) {
 				l.mu.Lock()
 				defer l.mu.Unlock()

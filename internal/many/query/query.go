@@ -68,7 +68,7 @@ type Service struct {
 // New returns the service of a node.
 func New(n *node.Node, v *visit.Visitor) *Service {
 	s := &Service{node: n, visitor: v, readPace: v.NewPace(busyReadRate, idleReadRate), writePace: v.NewPace(busyWriteRate, idleWriteRate)}
-	s.read, s.write = visit.NewJob(v, "query.read", patience, s.readHere), visit.NewJob(v, "query.write", patience, s.writeHere)
+	s.read, s.write = visit.NewJob(v, "query.read", patience, s.readHere), visit.NewJob(v, "query.write", patience, s.writeHere).Writing()
 	return s
 }
 
@@ -84,6 +84,14 @@ func (s *Service) Run(ctx context.Context, q Question, out Sink, watcher Watcher
 	} else if len(names) == 0 {
 		return Tally{}, call.Fail(call.CodeNotFound, "no object's name begins with %q", q.Prefix)
 	}
+	tally, err := s.runOn(ctx, names, t, q, out, watcher)
+	if q.Write && call.HasCode(err, call.CodeUnavailable) {
+		err = call.Fail(call.CodeOutcomeUnknown, "%v", err)
+	}
+	return tally, err
+}
+
+func (s *Service) runOn(ctx context.Context, names []string, t task, q Question, out Sink, watcher Watcher) (Tally, error) {
 	if q.Then == "" {
 		return s.gather(ctx, t, names, passOn{out}, watcher)
 	}
@@ -113,7 +121,7 @@ func (passOn) retract(string) error                 { return nil }
 func (s *Service) gather(ctx context.Context, t task, names []string, to receiver, watcher Watcher) (tally Tally, err error) {
 	job, tour := s.read, visit.Tour[answer]{Pace: s.readPace, Window: readWindow}
 	if t.Key != "" {
-		job, tour = s.write, visit.Tour[answer]{Pace: s.writePace, Window: writeWindow}
+		job, tour = s.write, visit.Tour[answer]{Pace: s.writePace, Window: writeWindow, Writes: true}
 	}
 	m := &merger{to: to}
 	tour.Visit = func(ctx context.Context, name string) (answer, error) { return job.Do(ctx, name, t) }

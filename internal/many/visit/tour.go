@@ -52,6 +52,8 @@ type Tour[A any] struct {
 	Rate float64
 	// Window is how far the visits may be ahead of Take.
 	Window int
+	// Writes is set if the visits do. A tour that gives up then cannot say that nothing was written.
+	Writes bool
 	Visit  func(ctx context.Context, object string) (A, error)
 	// Take is not given an object that has been deleted meanwhile. Its error ends the tour at once.
 	Take func(object string, answer A, err error) error
@@ -81,14 +83,18 @@ func (t Tour[A]) Run(ctx context.Context, objects []string) error {
 	unavailable := 0
 	for o := range outcomes {
 		<-o.done
-		if unavailable++; !call.HasCode(o.err, call.CodeUnavailable) {
+		if unavailable++; !call.HasCode(o.err, call.CodeUnavailable) && !call.HasCode(o.err, call.CodeOutcomeUnknown) {
 			unavailable = 0
 		}
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case unavailable == maxUnavailable:
-			return call.Fail(call.CodeUnavailable, "%d objects in a row were unavailable, up to %s: %v", unavailable, o.object, o.err)
+			code := call.CodeUnavailable
+			if t.Writes {
+				code = call.CodeOutcomeUnknown
+			}
+			return call.Fail(code, "%d objects in a row were unavailable, up to %s: %v", unavailable, o.object, o.err)
 		case call.HasCode(o.err, call.CodeNotFound):
 		default:
 			if err := t.Take(o.object, o.answer, o.err); err != nil {

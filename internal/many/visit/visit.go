@@ -16,6 +16,7 @@ import (
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/node"
+	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/sql/engine"
 )
@@ -83,6 +84,13 @@ type Job[Q, A any] struct {
 	topic   string
 	// patience is how long an object may stay unavailable.
 	patience time.Duration
+	writes   bool
+}
+
+// Writing is the same job for work that writes. After a try that may have written, it passes on no refusal as one (F8).
+func (j Job[Q, A]) Writing() Job[Q, A] {
+	j.writes = true
+	return j
 }
 
 type order[Q any] struct {
@@ -117,7 +125,7 @@ func NewJob[Q, A any](v *Visitor, topic string, patience time.Duration, work fun
 		}
 		return r, worded(err)
 	}))
-	return Job[Q, A]{v, topic, patience}
+	return Job[Q, A]{visitor: v, topic: topic, patience: patience}
 }
 
 // worded makes UNAVAILABLE of any error that is not meant for a user, such as the end of a residency.
@@ -143,14 +151,23 @@ func MayPass(err error) bool {
 	return false
 }
 
+// isRefusal reports whether an error speaks only of the try that met it. An object that is not found has no write either way.
+func isRefusal(err error) bool {
+	return err != nil && !call.HasCode(err, call.CodeOutcomeUnknown) && !call.HasCode(err, call.CodeNotFound) && (MayPass(err) || call.AsFailure(err).SaysNotRun())
+}
+
 // Do has the work done on one object. Its error is ctx's, or a *call.Failure.
 func (j Job[Q, A]) Do(ctx context.Context, object string, question Q) (answer A, err error) {
 	var at protocol.NodeID
 	var giveUp time.Time
+	var doubt error
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		var r report[A]
 		if err = j.ask(ctx, at, order[Q]{object, question}, &r); r.Busy {
 			j.visitor.busyUntil.Store(int64(clock.Real.Now() + busyTime))
+		}
+		if j.writes && doubt == nil && call.HasCode(err, call.CodeOutcomeUnknown) {
+			doubt = err
 		}
 		redirected := at == "" && r.Elsewhere != ""
 		if at = r.Elsewhere; at != "" {
@@ -162,10 +179,14 @@ func (j Job[Q, A]) Do(ctx context.Context, object string, question Q) (answer A,
 		switch {
 		case ctx.Err() != nil:
 			return answer, ctx.Err()
-		case err == nil || !MayPass(err) || time.Now().After(giveUp):
+		case err != nil && MayPass(err) && !time.Now().After(giveUp):
+			if !redirected {
+				clock.Sleep(ctx, clock.Real, pause)
+			}
+		case doubt != nil && isRefusal(err):
+			return answer, call.Fail(call.CodeOutcomeUnknown, "%v; and at the last try: %v", doubt, err)
+		default:
 			return r.Answer, err
-		case !redirected:
-			clock.Sleep(ctx, clock.Real, pause)
 		}
 	}
 }
@@ -186,8 +207,12 @@ func (j Job[Q, A]) ask(ctx context.Context, at protocol.NodeID, o order[Q], r *r
 	})
 	defer watcher.Stop()
 	err := n.Ask(ctx, at, j.topic, o, r)
+	lost := object.Unanswered(err)
 	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
+		lost, err = true, context.Cause(ctx)
+	}
+	if lost && j.writes {
+		return call.Fail(call.CodeOutcomeUnknown, "the change may or may not have been made: %v", err)
 	}
 	return worded(err)
 }
