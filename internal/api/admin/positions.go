@@ -40,9 +40,9 @@ func (h *handler) positions(w http.ResponseWriter, r *http.Request, prefix strin
 	if err := readQuery(r).done(); err != nil {
 		return nil, err
 	}
-	ctx, lines := r.Context(), progressLines{w: w}
+	ctx, lines, poll := r.Context(), progressLines{w: w}, h.Catalog.Poller(prefix)
 	for told := (map[string]reach{}); ; {
-		entries, err := h.Catalog.Entries(ctx, prefix)
+		entries, err := poll(ctx)
 		if err == nil {
 			err = h.admit(r)
 		}

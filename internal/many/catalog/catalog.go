@@ -75,12 +75,27 @@ func (c *Catalog) Close() {
 
 // Entries waits for a whole sync that begins after the call, and returns the objects whose names begin with prefix, in order.
 func (c *Catalog) Entries(ctx context.Context, prefix string) ([]Entry, error) {
+	return c.entries(ctx, prefix, true)
+}
+
+// Poller returns Entries for one caller that asks again and again. Its later answers leave what a
+// silent node has done to the next listing, since a whole sync would list the bucket for each.
+func (c *Catalog) Poller(prefix string) func(context.Context) ([]Entry, error) {
+	thorough := true
+	return func(ctx context.Context) ([]Entry, error) {
+		entries, err := c.entries(ctx, prefix, thorough)
+		thorough = thorough && err != nil
+		return entries, err
+	}
+}
+
+func (c *Catalog) entries(ctx context.Context, prefix string, thorough bool) ([]Entry, error) {
 	in, err := c.use()
 	if err != nil {
 		return nil, err
 	}
 	defer c.release()
-	if err := in.awaitThorough(ctx); err != nil {
+	if err := in.await(ctx, in.want(thorough), nil); err != nil {
 		return nil, err
 	}
 	return in.entries.under(prefix), nil

@@ -104,10 +104,6 @@ func (in *instance) fresh() bool {
 	return time.Since(in.syncedAt) < in.timing.stale
 }
 
-func (in *instance) awaitThorough(ctx context.Context) error {
-	return in.await(ctx, in.want(true), nil)
-}
-
 func (in *instance) awaitFresh(ctx context.Context) error {
 	brief := time.NewTicker(in.timing.brief)
 	defer brief.Stop()
