@@ -97,15 +97,17 @@ func (s *Service) changes(a httpx.Admitted) error {
 		}
 		rows := s.Memory.Lease(a.Object, a.Memory)
 		defer rows.Release()
-		var held int64
+		var heldForRow, heldForEvent int64
+		reach := func(held *int64, bytes int64) error {
+			lacking := bytes - share.FreeBytes - *held
+			*held += max(lacking, 0)
+			return rows.Grow(ctx, lacking)
+		}
 		var last feed.Event
 		trail := s.Follower.Trail(a.Object, request.after.Mark, feed.Visitor(feed.Options{
 			After: request.after, Tables: request.tables, Append: appendChange,
-			Hold: func(bytes int64) error {
-				lacking := rowCopies*bytes - share.FreeBytes - held
-				held += max(lacking, 0)
-				return rows.Grow(ctx, lacking)
-			},
+			Hold:      func(bytes int64) error { return reach(&heldForRow, rowCopies*bytes) },
+			HoldEvent: func(bytes int64) error { return reach(&heldForEvent, bytes) },
 			Emit: func(e feed.Event) error {
 				last = feed.Event{Position: e.Position, Cause: e.Cause}
 				return sendEvent(out, e)
@@ -114,7 +116,7 @@ func (s *Service) changes(a httpx.Admitted) error {
 				rows.Release()
 				// What was recorded can be read to its end.
 				drained := !request.follow && last.Position != feed.Position{} && last.Cause != feed.CauseUncaptured
-				switch held = 0; {
+				switch heldForRow, heldForEvent = 0, 0; {
 				case drained || s.Captures(a.Object):
 				case last.Cause == archive.CauseDelete:
 					return call.Fail(call.CodeNotFound, "%s has been deleted", a.Object)

@@ -42,7 +42,9 @@ type Options struct {
 	Append func(changes []byte, c *capture.Change) []byte
 	// Hold, unless nil, is asked before a row of so many bytes is read.
 	Hold func(bytes int64) error
-	Emit func(Event) error
+	// HoldEvent, unless nil, is told how many bytes an event's changes have come to, beyond a row that Hold has covered.
+	HoldEvent func(bytes int64) error
+	Emit      func(Event) error
 	// Pause is told how far the feed has come, whenever that is the present.
 	Pause func(Position) error
 }
@@ -110,7 +112,10 @@ func (f *feed) add(c *capture.Change, at Position) error {
 		}
 	}
 	f.held.Changes, f.held.Position, f.held.More, f.holding = f.Append(f.held.Changes, c), at, true, true
-	return nil
+	if f.HoldEvent == nil {
+		return nil
+	}
+	return f.HoldEvent(int64(min(cap(f.held.Changes), 2*partBytes)))
 }
 
 func (f *feed) release() error {

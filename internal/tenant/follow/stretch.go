@@ -40,12 +40,9 @@ func (s *stretch) Read(p []byte) (int, error) {
 func (s *stretch) fetch() error {
 	s.release()
 	bytes, fetch := s.source(s.next)
-	// It is there twice while it is decoded, and a record of it once more.
-	wanted := 3 * int64(bytes)
-	if err := s.memory.Grow(s.ctx, wanted); err != nil {
+	if err := s.hold(bytes); err != nil {
 		return err
 	}
-	s.held = wanted
 	piece, err := fetch()
 	if err == nil && len(piece) == 0 {
 		err = io.ErrNoProgress
@@ -53,6 +50,16 @@ func (s *stretch) fetch() error {
 	if err == nil {
 		s.piece = piece[:min(uint64(len(piece)), s.to-s.next)]
 		s.next += uint64(len(s.piece))
+	}
+	return err
+}
+
+func (s *stretch) hold(bytes uint64) error {
+	// A piece is there twice while it is decoded, and a record of it once more.
+	wanted := 3 * int64(bytes)
+	err := s.memory.Grow(s.ctx, wanted)
+	if err == nil {
+		s.held = wanted
 	}
 	return err
 }
@@ -65,10 +72,16 @@ func (s *stretch) release() {
 // read shows the commits up to a length of the trail's epoch. The first of their bytes may be at hand.
 func (t *Trail) read(ctx context.Context, to uint64, atHand []byte, rest source) error {
 	from := t.at.Length
+	s := &stretch{ctx: ctx, source: rest, memory: t.Memory, next: from + uint64(len(atHand)), to: to, piece: atHand}
+	defer s.release()
+	// It could not be charged before it came, or a trail would hold a whole piece for as long as it waits.
+	if len(atHand) > share.FreeBytes {
+		if err := s.hold(uint64(len(atHand))); err != nil {
+			return unread{err}
+		}
+	}
 	reader := wal.NewBytesReader(atHand, from)
-	if next := from + uint64(len(atHand)); next < to {
-		s := &stretch{ctx: ctx, source: rest, memory: t.Memory, next: next, to: to, piece: atHand}
-		defer s.release()
+	if s.next < to {
 		reader = wal.NewReader(s, from)
 	}
 	var note func(time.Time, io.Reader) error
