@@ -12,5 +12,5 @@ func (a Admin) Catalog(ctx context.Context, sql string, args ...any) (*Table, er
 	if err != nil {
 		return nil, err
 	}
-	return a.table(ctx, adminRequest{method: http.MethodPost, path: "/catalog", json: body}, tableWatch{})
+	return a.table(ctx, adminRequest{method: http.MethodPost, path: "/catalog", json: body, harmless: true}, tableWatch{})
 }

@@ -161,7 +161,7 @@ func (a Admin) Verify(ctx context.Context, options VerifyOptions) (result Verifi
 		Done, Total int
 	}
 	// Progress is always asked for, since it keeps a proxy from timing out.
-	request := adminRequest{method: http.MethodPost, path: "/verify", json: map[string]any{"prefix": options.Prefix, "progress": true}}
+	request := adminRequest{method: http.MethodPost, path: "/verify", harmless: true, json: map[string]any{"prefix": options.Prefix, "progress": true}}
 	err = followLines(ctx, a, request, brokenOff(ctx, CodeUnavailable, "verification"), func(l line) bool {
 		if l.Problems != nil {
 			result = l.Verification

@@ -117,7 +117,11 @@ func (a Admin) Rebalance(ctx context.Context, options RebalanceOptions) (result 
 		Done, Total int
 	}
 	request := adminRequest{method: http.MethodPost, path: "/rebalance", json: map[string]any{"dry_run": options.DryRun, "rate": options.Rate, "progress": true}}
-	err = followLines(ctx, a, request, brokenOff(ctx, CodeOutcomeUnknown, "rebalance"), func(l line) bool {
+	cutShort := CodeOutcomeUnknown
+	if request.harmless = options.DryRun; request.harmless {
+		cutShort = CodeUnavailable
+	}
+	err = followLines(ctx, a, request, brokenOff(ctx, cutShort, "rebalance"), func(l line) bool {
 		if l.Nodes != nil {
 			result = l.Rebalanced
 		} else if options.Progress != nil {

@@ -72,6 +72,7 @@ func (a Admin) Migrate(ctx context.Context, prefix string, migrations []Migratio
 		Migrations []Migration `json:"migrations"`
 		MigrateOptions
 	}{migrations, options}
+	request.harmless = options.DryRun
 	f := follower{progress: options.Progress}
 	err := f.follow(ctx, a, request)
 	for f.id != "" && mayComeBack(err) && time.Since(f.heard) < followFor && clock.Sleep(ctx, clock.Real, followPause) {

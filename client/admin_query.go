@@ -31,6 +31,6 @@ func (a Admin) QueryAll(ctx context.Context, prefix, sql string, options QueryAl
 	}
 	body["then"], body["partial"], body["write"], body["key"] = options.Then, options.Partial, options.Write, options.Key
 	request := underPrefix(http.MethodPost, prefix, "/sql")
-	request.json = body
+	request.json, request.harmless = body, !options.Write
 	return a.table(ctx, request, tableWatch{options.Progress, options.Failed})
 }
