@@ -19,6 +19,7 @@ func slowBucket(s *config.Settings) { s.ShipInterval = time.Hour }
 func TestNodesInspectAndDrain(t *testing.T) {
 	c, ctx := nodetest.New(t, 3, slowBucket), t.Context()
 	serve(t, c.Nodes[0], nil)
+	serve(t, c.Nodes[1], nil)
 	f := serve(t, c.Nodes[2], nil)
 	c.Nodes[0].Exec("acme", "CREATE TABLE t(a)")
 	c.AwaitReplicated("acme", 3)

@@ -72,7 +72,7 @@ func (s *Service) Drain(ctx context.Context, name string) (result client.Drained
 		result.Seat, err = s.awaitSeat(ctx, leaving)
 	}
 	if err == nil {
-		result.Copies = s.awaitCopies(ctx, leaving)
+		result.Copies, err = s.awaitCopies(ctx, leaving)
 	}
 	// A node that has died meanwhile has left orphans.
 	if now := s.answering(); err == nil && slices.ContainsFunc(answering, func(registration int64) bool { return !slices.Contains(now, registration) }) {
@@ -164,22 +164,28 @@ func (s *Service) awaitSeat(ctx context.Context, leaving node.NodeStatus) (strin
 }
 
 // awaitCopies waits until the sets that a node has left are whole again, for as long as they are
-// getting there. It returns how many still have the node.
-func (s *Service) awaitCopies(ctx context.Context, leaving node.NodeStatus) (held int) {
+// getting there. It returns how many still have the node, and fails if an owner does not say.
+func (s *Service) awaitCopies(ctx context.Context, leaving node.NodeStatus) (held int, _ error) {
 	objects := s.node.Objects()
 	for least, since := -1, time.Now(); ; {
 		held, short := 0, 0
+		var unknown error
 		for _, reply := range s.health.Copies(ctx) {
+			// A dead node has orphans, which are checked apart. The first release cannot say, and the node that leaves owns nothing.
+			if reply.Err != nil && reply.Reachable && reply.Format != 0 && reply.ID != leaving.ID {
+				unknown = fmt.Errorf("%s has not said whether its objects still need the copies: %w", reply.Name, reply.Err)
+			}
 			held, short = held+reply.Answer.On[leaving.ID], short+reply.Answer.Short.Count
 		}
-		if least < 0 || held+short < least {
+		if unknown == nil && (least < 0 || held+short < least) {
 			least, since = held+short, time.Now()
 		}
 		takers := slices.DeleteFunc(s.node.Nodes(), func(n node.NodeStatus) bool {
 			return n.ID == leaving.ID || !n.Reachable || !n.TakesObjects() || n.ShortOfDisk
 		})
-		if held+short == 0 || len(takers) < objects.Settings.Replicas || time.Since(since) > copiesPatience || !clock.Sleep(ctx, clock.Real, poll) {
-			return held
+		settled := unknown == nil && (held+short == 0 || len(takers) < objects.Settings.Replicas)
+		if settled || time.Since(since) > copiesPatience || !clock.Sleep(ctx, clock.Real, poll) {
+			return held, unknown
 		}
 	}
 }
