@@ -16,6 +16,9 @@ type Failures struct {
 	log     *slog.Logger
 	count   func()
 	failing *lru.Cache[work, struct{}]
+
+	// CountPanic is at first the same as for a failure. Set it before any use.
+	CountPanic func()
 }
 
 type work struct{ step, object string }
@@ -23,7 +26,7 @@ type work struct{ step, object string }
 // NewFailures returns a Failures that calls count for each.
 func NewFailures(log *slog.Logger, count func()) *Failures {
 	failing, _ := lru.New[work, struct{}](rememberedFailures)
-	return &Failures{log, count, failing}
+	return &Failures{log, count, failing, count}
 }
 
 // Note takes the outcome of a step, such as "ship to the bucket". object is

@@ -47,7 +47,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 			Moves:          counter("covey_moves_total", "Objects that this node has taken from another on an order."),
 			Passes:         counter("covey_passes_total", "New or waking objects that this node has passed to a lighter one."),
 			Seals:          counter("covey_seals_total", "Residencies ended by a seal."),
-			Panics:         counter("covey_panics_total", "Panics in one object's code, each of which ended its residency."),
+			Panics:         counter("covey_panics_total", "Panics in one object's code, each of which ended its residency or one piece of background work."),
 		},
 		calls: router.Metrics{
 			OwnerCalls:   counter("covey_owner_calls_total", "Calls answered as the owner."),

@@ -127,6 +127,7 @@ func assemble(o Options) *Node {
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.metrics = newMetrics(o.Metrics)
 	n.failures = background.NewFailures(o.Log, n.metrics.backgroundFailures.Inc)
+	n.failures.CountPanic = n.metrics.objects.Panics.Inc
 	n.archive.bucket = bucket.Counted(o.Bucket, func(ctx context.Context, op, _ string, bytes int, err error) {
 		n.metrics.bucketRequest(op, bucket.PurposeOf(ctx), bytes, err)
 		n.archive.answered(op, err)

@@ -24,10 +24,14 @@ func (r *Router) Ask(ctx context.Context, node protocol.NodeID, topic string, qu
 	return r.control(ctx, node, &pb.Control{Kind: pb.Control_KIND_ASK, Topic: topic, Question: encoded}, "", result)
 }
 
-func (r *Router) answer(ctx context.Context, order *pb.Control) ([]byte, error) {
+func (r *Router) answer(ctx context.Context, order *pb.Control) (answer []byte, _ error) {
 	answerer, known := r.topics.Load(order.GetTopic())
 	if !known {
 		return nil, call.Fail(call.CodeUnavailable, "node %s does not answer questions on %q", r.world.Settings.Name, order.GetTopic())
 	}
-	return encode(answerer.(Answerer)(ctx, order.GetQuestion()))
+	err := r.world.Failures.Contain("answer "+order.GetTopic(), "", func() (err error) {
+		answer, err = encode(answerer.(Answerer)(ctx, order.GetQuestion()))
+		return err
+	})
+	return answer, err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/maintain/balance"
@@ -41,6 +42,7 @@ type Cluster interface {
 	Glance(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error)
 	Ready() error
 	Archive() *archive.Archive
+	Failures() *background.Failures
 	Memory() *share.Pool
 	Scratch() scratch.Space
 	Nodes() []node.NodeStatus

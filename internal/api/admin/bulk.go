@@ -179,7 +179,7 @@ func (h *handler) foresee(r *http.Request, what deed) func(context.Context, stri
 
 // runBulk also logs each object, since the request's own line names none.
 func (h *handler) runBulk(r *http.Request, order bulk.Order, task bulk.Task, report func(client.Outcome)) (bulk.Totals, error) {
-	return order.Run(r.Context(), h.Cluster.Archive(), task, func(o client.Outcome) {
+	return order.Run(r.Context(), h.Cluster.Archive(), h.Cluster.Failures(), task, func(o client.Outcome) {
 		if !order.DryRun && o.State != client.StateSkipped {
 			log := h.Log.With("path", r.URL.Path, "object", o.Name, "from", r.RemoteAddr)
 			if o.State == client.StateFailed {

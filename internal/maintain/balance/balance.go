@@ -188,7 +188,10 @@ func (s *Service) carryOut(ctx context.Context, orders []object.Move, options cl
 	for i := 0; i < len(orders) && limiter.Wait(ctx) == nil; i++ {
 		moving.Go(func() error {
 			name := result.Moves[i].Name
-			_, err := s.node.Move(ctx, name, orders[i])
+			err := s.node.Failures().Contain("move an object", name, func() error {
+				_, err := s.node.Move(ctx, name, orders[i])
+				return err
+			})
 			mu.Lock()
 			defer mu.Unlock()
 			switch {

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/storage/wal"
@@ -42,7 +42,7 @@ func Verify(ctx context.Context, a *archive.Archive, o VerifyOptions) (client.Ve
 	names, err := a.Traces(ctx, strings.ToLower(o.Prefix))
 	total, problems, done := client.Verification{Problems: []client.Problem{}}, make([][]client.Problem, len(names)), 0
 	var mu sync.Mutex
-	group, groupCtx := errgroup.WithContext(ctx)
+	group, groupCtx := background.NewGroup(ctx)
 	group.SetLimit(parallelVerifications)
 	for i := 0; i < len(names) && groupCtx.Err() == nil; i++ {
 		group.Go(func() error {

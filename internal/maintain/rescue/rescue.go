@@ -12,6 +12,7 @@ import (
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/router"
@@ -28,6 +29,7 @@ const (
 // Cluster is what a rescue asks of a [node.Node].
 type Cluster interface {
 	Archive() *archive.Archive
+	Failures() *background.Failures
 	Nodes() []node.NodeStatus
 	Inspect(ctx context.Context, object string) (node.ObjectStatus, error)
 	Recover(ctx context.Context, object string, how router.Recovery) error
@@ -66,8 +68,13 @@ func All(ctx context.Context, cluster Cluster, o Options) (client.Recovery, erro
 	group.SetLimit(min(r.lanes.width*max(len(cluster.Nodes()), 1), maxAtOnce))
 	for i := 0; i < len(names) && ctx.Err() == nil; i++ {
 		group.Go(func() error {
+			var result outcome
+			err := cluster.Failures().Contain("recover an object", names[i], func() (err error) {
+				result, err = r.rescue(ctx, names[i])
+				return err
+			})
 			// An object that was interrupted has not failed.
-			if result, err := r.rescue(ctx, names[i]); err == nil || ctx.Err() == nil {
+			if err == nil || ctx.Err() == nil {
 				t.add(names[i], result, err)
 			}
 			return nil

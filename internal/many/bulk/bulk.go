@@ -16,6 +16,7 @@ import (
 
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
 )
 
@@ -113,7 +114,7 @@ func (t *Totals) count(o client.Outcome) {
 
 // Run reports each object's outcome as it comes, one at a time. One that fails
 // stops no other. An error means that some objects have not had their turn.
-func (o Order) Run(ctx context.Context, a *archive.Archive, task Task, report func(client.Outcome)) (totals Totals, err error) {
+func (o Order) Run(ctx context.Context, a *archive.Archive, failures *background.Failures, task Task, report func(client.Outcome)) (totals Totals, err error) {
 	var workers errgroup.Group
 	if workers.SetLimit(task.parallel); o.DryRun {
 		workers.SetLimit(parallelLooks)
@@ -127,7 +128,11 @@ func (o Order) Run(ctx context.Context, a *archive.Archive, task Task, report fu
 			break
 		}
 		workers.Go(func() error {
-			if outcome, matters := o.attend(ctx, task, name); matters {
+			outcome, matters := client.Outcome{}, true
+			if err := failures.Contain("carry out an order", name, func() error { outcome, matters = o.attend(ctx, task, name); return nil }); err != nil {
+				outcome = failed(name, err)
+			}
+			if matters {
 				reporting.Lock()
 				defer reporting.Unlock()
 				totals.count(outcome)
@@ -174,11 +179,15 @@ func (o Order) attend(ctx context.Context, task Task, name string) (outcome clie
 		outcome, err = task.do(ctx, name)
 	}
 	if err != nil {
-		failure := explain(err)
-		outcome = client.Outcome{State: client.StateFailed, Code: failure.GetCode(), Message: failure.GetMessage()}
+		return failed(name, err), true
 	}
 	outcome.Name = name
-	return outcome, err != nil || found != absent || o.Named()
+	return outcome, found != absent || o.Named()
+}
+
+func failed(name string, err error) client.Outcome {
+	failure := explain(err)
+	return client.Outcome{Name: name, State: client.StateFailed, Code: failure.GetCode(), Message: failure.GetMessage()}
 }
 
 // explain words an error for the user.

@@ -96,11 +96,15 @@ func (s *Service) round(ctx context.Context, ts *timers) int {
 	var settling errgroup.Group
 	settling.SetLimit(parallel)
 	for i, t := range due {
-		settling.Go(func() (err error) {
+		settling.Go(func() error {
+			const step = "delete an expired object"
 			ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 			defer cancel()
-			verdicts[i], err = s.settle(ctx, t.marker)
-			s.Cluster.Failures().Note("delete an expired object", t.name, err)
+			err := s.Cluster.Failures().Contain(step, t.name, func() (err error) {
+				verdicts[i], err = s.settle(ctx, t.marker)
+				return err
+			})
+			s.Cluster.Failures().Note(step, t.name, err)
 			return nil
 		})
 	}

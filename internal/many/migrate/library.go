@@ -21,6 +21,7 @@ import (
 )
 
 const (
+	prepareStep   = "bring an object up to its schema"
 	keyPrefix     = "schemas/"
 	cachedPlans   = 64
 	bucketTimeout = 10 * time.Second

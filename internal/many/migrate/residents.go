@@ -29,7 +29,8 @@ func (s *Service) catchUpResidents(ctx context.Context) {
 		}
 		for _, r := range s.node.Objects().Residencies() {
 			if ctx.Err() == nil && s.Behind(r.Name(), r.Migration()) && r.AwaitPrepared(ctx) == nil {
-				if err := s.prepare(ctx, object.Owned{Residency: r}); err != nil && !r.Ended() {
+				err := s.node.Failures().Contain(prepareStep, r.Name(), func() error { return s.prepare(ctx, object.Owned{Residency: r}) })
+				if err != nil && !r.Ended() {
 					again = time.Now().Add(secondLook)
 				}
 			}

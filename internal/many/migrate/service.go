@@ -127,7 +127,7 @@ func (s *Service) Run(ctx context.Context) {
 			if _, already := leading.LoadOrStore(run, true); !already {
 				leaders.Go(func() {
 					defer leading.Delete(run)
-					err := s.lead(ctx, run)
+					err := s.node.Failures().Contain("lead a migration", prefix, func() error { return s.lead(ctx, run) })
 					if s.node.Failures().Note("lead a migration", prefix, err); err != nil {
 						clock.Sleep(ctx, clock.Real, lastPause)
 					}

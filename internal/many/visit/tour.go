@@ -132,7 +132,10 @@ func (t Tour[A]) dispatch(ctx context.Context, objects []string, outcomes chan<-
 		}
 		visits.Go(func() {
 			defer close(o.done)
-			o.answer, o.err = t.Visit(ctx, object)
+			o.err = t.Pace.visitor.node.Failures().Contain("visit an object", object, func() (err error) {
+				o.answer, err = t.Visit(ctx, object)
+				return err
+			})
 			slots <- struct{}{}
 			if n := finished.Add(1); n%rampVisits == 0 && n/rampVisits < int64(cap(slots)) {
 				slots <- struct{}{}

@@ -80,3 +80,26 @@ func TestF8_ATourOfWritesThatGivesUpHasAnUnknownOutcome(t *testing.T) {
 		t.Errorf("the tour ended with %v", err)
 	}
 }
+
+func TestAPanicFailsOnlyItsVisit(t *testing.T) {
+	n := nodetest.New(t, 1, nil).Nodes[0]
+	v := New(n.Node)
+	job := NewJob(v, "test", 0, func(context.Context, string, int) (int, error) { panic("a bug") })
+	if _, err := job.Do(t.Context(), "a", 0); !call.HasCode(err, call.CodeInternal) {
+		t.Errorf("the job ended with %v", err)
+	}
+	failed := 0
+	err := Tour[int]{
+		Pace:  v.NewPace(rate.Inf, rate.Inf),
+		Visit: func(context.Context, string) (int, error) { panic("a bug") },
+		Take: func(_ string, _ int, err error) error {
+			if call.HasCode(err, call.CodeInternal) {
+				failed++
+			}
+			return nil
+		},
+	}.Run(t.Context(), []string{"a", "b"})
+	if panics := n.Metric("covey_panics_total"); err != nil || failed != 2 || panics != 3 {
+		t.Errorf("%d visits failed, and %v panics were counted: %v", failed, panics, err)
+	}
+}

@@ -56,3 +56,9 @@ func TestE4_AWatchWhoseRunsKeepFailingEnds(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicEndsOnlyItsWatch(t *testing.T) {
+	if err := watchUntilFault(t, func() error { panic("a bug") }); !call.HasCode(err, call.CodeInternal) {
+		t.Errorf("the watch ended with %v", err)
+	}
+}

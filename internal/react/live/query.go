@@ -129,7 +129,12 @@ func (q *query) keepCurrent() {
 		q.begun, q.wanted = q.begun+1, false
 		w.mu.Unlock()
 		began := time.Now()
-		result, read, err := q.run()
+		var result []byte
+		var read []uint32
+		err := w.s.Follower.Failures().Contain("run a live query", w.name, func() (err error) {
+			result, read, err = q.run()
+			return err
+		})
 		rest := max(time.Since(began), leastRest)
 		if err == nil {
 			retry, q.failingSince = firstRetry, time.Time{}

@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	followStep = "follow an object for its live queries"
 	// blindPause is the time between runs while the object's commits cannot be followed.
 	blindPause = time.Second
 	// SQLite's header has its counts of pages here, which change whenever any table grows.
@@ -51,7 +52,8 @@ func (w *watched) follow(ctx context.Context) {
 		if start != (follow.Mark{}) {
 			trail := w.s.Follower.Trail(w.name, start, follow.Visitor{Frame: w.frame, Commit: w.commit, Reset: w.reset, Pause: w.pause})
 			trail.Memory = w.s.Memory.Lease(w.name, nil)
-			_ = trail.Follow(ctx) // A run meets the cause too, if it concerns the watchers.
+			// A run meets the cause too, if it concerns the watchers.
+			_ = w.s.Follower.Failures().Contain(followStep, w.name, func() error { return trail.Follow(ctx) })
 			w.tell(follow.Mark{}, pageSet{all: true})
 		}
 		clock.Sleep(ctx, clock.Real, blindPause)

@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	clerkStep = "keep the scheduled calls"
 	// An object with a call due so soon stays awake for it, and for linger more.
 	soon, linger = 30 * time.Second, 2 * time.Second
 	// longestSleep bounds the delay from a step of the wall clock.
@@ -110,7 +111,10 @@ func (c *clerk) take(busy []string) {
 		err = clock.Real.Wait(ctx, c.s.takes)
 	}
 	if err == nil {
-		due, err = c.courier.Take(ctx, busy)
+		err = c.contain(func() (err error) {
+			due, err = c.courier.Take(ctx, busy)
+			return err
+		})
 		c.s.takes.Free()
 	}
 	byTarget := map[string][]method.Call{}
@@ -130,11 +134,15 @@ func (c *clerk) take(busy []string) {
 }
 
 func (c *clerk) make(target string, taken []method.Call) {
-	err := c.courier.Make(c.residency.Context(), taken)
+	err := c.contain(func() error { return c.courier.Make(c.residency.Context(), taken) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.busy, target)
 	c.expectLocked(c.retryLocked(err))
+}
+
+func (c *clerk) contain(work func() error) error {
+	return c.s.node.Failures().Contain(clerkStep, c.residency.Name(), work)
 }
 
 // retryLocked returns when to look again after some work.
@@ -143,7 +151,7 @@ func (c *clerk) retryLocked(err error) time.Time {
 		c.pause = 0
 	}
 	if err == nil || !method.Waits(err) {
-		c.s.node.Failures().Note("keep the scheduled calls", c.residency.Name(), err)
+		c.s.node.Failures().Note(clerkStep, c.residency.Name(), err)
 	}
 	return time.Now().Add(c.pause)
 }
@@ -166,7 +174,7 @@ func (c *clerk) tried(scheduled method.Call, err error, isSetAside bool) {
 	if call.HasCode(err, call.CodeNoMethod) && !c.moving {
 		c.moving = true
 		go func() {
-			c.s.moveToMethod(scheduled.Target, scheduled.Method)
+			_ = c.contain(func() error { c.s.moveToMethod(scheduled.Target, scheduled.Method); return nil })
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.moving = false

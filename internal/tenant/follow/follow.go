@@ -16,6 +16,7 @@ import (
 
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/node"
@@ -55,6 +56,9 @@ func New(n *node.Node) *Follower {
 
 // Patience is how long a reader may be behind before it is told, so that it can go on at another node.
 func (f *Follower) Patience() time.Duration { return f.node.Objects().Settings.AckGate }
+
+// Failures is the node's, for those who follow on goroutines of their own.
+func (f *Follower) Failures() *background.Failures { return f.node.Failures() }
 
 // holder is empty if the object has no owner, or etcd does not say.
 func (f *Follower) holder(ctx context.Context, object string) protocol.NodeID {
@@ -120,12 +124,13 @@ func (f *Follower) Wait(ctx context.Context, object string, past Mark) {
 		defer cancel()
 		var err error
 		if past != (Mark{}) {
-			err = f.Trail(object, past, Visitor{
+			trail := f.Trail(object, past, Visitor{
 				Note:   func(Mark, time.Time, Note) error { return errMovedOn },
 				Frame:  func(wal.Frame) error { return errMovedOn },
 				Commit: func(Mark, time.Time) error { return errMovedOn },
 				Reset:  func(Reset) error { return errMovedOn },
-			}).Follow(ctx)
+			})
+			err = f.Failures().Contain("wait for a commit", object, func() error { return trail.Follow(ctx) })
 		}
 		if !errors.Is(err, errMovedOn) && !call.HasCode(err, call.CodeNotFound) {
 			clock.Sleep(ctx, clock.Real, blindPause)

@@ -3,6 +3,7 @@ package follow
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // batchBytes of small segments are fetched at once.
@@ -121,7 +123,11 @@ func (t *Trail) enter(m *archive.Manifest, image archive.Image, start protocol.S
 func (t *Trail) segmentsOf(ctx context.Context, record archive.HistoryRecord) source {
 	log := t.follower.node.Archive().Source(t.object, record.Lineage, record.Image)
 	return func(from uint64) (uint64, func() ([]byte, error)) {
-		rest := record.Image.Segments[slices.IndexFunc(record.Image.Segments, func(s archive.Segment) bool { return s.To > from }):]
+		first := slices.IndexFunc(record.Image.Segments, func(s archive.Segment) bool { return s.To > from })
+		if first < 0 {
+			return 0, func() ([]byte, error) { return nil, fmt.Errorf("%w: no segment has offset %d", wal.ErrDamaged, from) }
+		}
+		rest := record.Image.Segments[first:]
 		to := rest[0].To
 		for _, s := range rest[1:] {
 			// Each generation is read by itself.

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/tenant/share"
 )
@@ -19,5 +20,13 @@ func TestATrailIsChargedForItsFirstPiece(t *testing.T) {
 	n.Exec("a", "INSERT INTO t VALUES (randomblob(256 * 1024))")
 	if err := trail.CatchUp(t.Context()); err != nil || charged < bytes || pool.Held("a") != 0 {
 		t.Errorf("%d bytes were charged, and %d still are: %v", charged, pool.Held("a"), err)
+	}
+}
+
+func TestARecordThatLacksASegmentIsDamaged(t *testing.T) {
+	trail := New(nodetest.New(t, 1, nil).Nodes[0].Node).Trail("a", Mark{}, Visitor{})
+	_, fetch := trail.segmentsOf(t.Context(), archive.HistoryRecord{})(0)
+	if _, err := fetch(); !archive.Unreadable(err) {
+		t.Errorf("the fetch ended with %v", err)
 	}
 }

@@ -7,10 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
@@ -51,7 +50,7 @@ func (c Census) Take(ctx context.Context) (client.Commits, error) {
 
 // count is not exact if the part of the last run that lies in the range is too much to read.
 func (c Census) count(ctx context.Context, found *survey, counts *histogram) (exact bool, err error) {
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := background.NewGroup(ctx)
 	group.SetLimit(parallelReads)
 	var cutShort atomic.Bool
 	for _, log := range found.logs {

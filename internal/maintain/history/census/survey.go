@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/coveydb/covey/internal/archive"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/storage/wal"
 )
 
@@ -67,7 +66,7 @@ func (c Census) survey(ctx context.Context, counts *histogram) (*survey, error) 
 		}
 		left -= len(next)
 		records := make([]archive.HistoryRecord, len(next))
-		group, ctx := errgroup.WithContext(ctx)
+		group, ctx := background.NewGroup(ctx)
 		for i, g := range next {
 			group.Go(func() (err error) {
 				records[i], err = c.Archive.ReadHistory(ctx, g.newest)
