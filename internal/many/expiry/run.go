@@ -45,7 +45,10 @@ func (s *Service) Run(ctx context.Context) {
 				listing.pause = 0
 			}
 		}
-		ts.shed(now())
+		if ts.needsOverflow(now()) {
+			s.listOverflow(ctx, ts)
+		}
+		ts.shed()
 		if s.round(ctx, ts) < roundSize {
 			clock.Sleep(ctx, clock.Real, tick)
 		}
@@ -87,6 +90,24 @@ func (s *Service) list(ctx context.Context, ts *timers) error {
 		ts.horizon = &end
 	}
 	return nil
+}
+
+// listOverflow gives timers to a page of the markers that were shed after a look. One that is protected needs none yet.
+func (s *Service) listOverflow(ctx context.Context, ts *timers) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	keys, err := ts.overflow.Page(ctx, s.Bucket, markerPrefix)
+	s.Cluster.Failures().Note("list the objects that expire", "", err)
+	for _, key := range keys {
+		switch m, ok := parseMarker(key); {
+		case !ok:
+		case s.Policy.Settings(m.name).Protected:
+			ts.overflow.Add(key)
+		default:
+			// Behind those that are due already.
+			ts.add(m, max(0, now().Sub(m.expires())))
+		}
+	}
 }
 
 // round settles some of the markers that are due, and returns how many it has looked at.

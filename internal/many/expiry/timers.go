@@ -5,10 +5,12 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/coveydb/covey/internal/archive/bucket"
 )
 
 const (
-	// maxTimers bounds those that wait for their expiry. The rest are listed again when their time nears.
+	// maxTimers bounds those that wait for their first look, and again those that wait for another. The rest are listed again.
 	maxTimers = 10_000
 	minPause  = time.Second
 	maxPause  = 5 * time.Minute
@@ -32,6 +34,8 @@ type timers struct {
 	set map[marker]*timer
 	// horizon, unless nil, is where the next listing goes on. The markers beyond it need no timer until then.
 	horizon *horizon
+	// overflow has the markers that a look has not settled, and that have no timer.
+	overflow bucket.Overflow
 	// earliest is at or before every timer's due time, and saves looking through them.
 	earliest time.Time
 }
@@ -72,37 +76,57 @@ func (ts *timers) due(now time.Time, limit int, isProtected func(name string) bo
 
 // needsPage reports whether markers beyond the horizon may be due, and there is room for them.
 func (ts *timers) needsPage(now time.Time) bool {
-	if ts.horizon == nil || ts.horizon.time.After(now) {
-		return false
-	}
-	backlog := 0
-	for _, t := range ts.set {
-		if t.pause == 0 && !t.expires().After(now) {
-			backlog++
-		}
-	}
-	return backlog < pageSize
+	return ts.horizon != nil && !ts.horizon.time.After(now) && ts.backlog(now) < pageSize
 }
 
-// shed leaves the latest timers to a later listing, if there are too many.
-func (ts *timers) shed(now time.Time) {
+// needsOverflow is needsPage for the overflow, which gives way to all other markers.
+func (ts *timers) needsOverflow(now time.Time) bool {
+	at, pending := ts.overflow.Due()
+	return pending && !at.After(now) && ts.backlog(now) < roundSize
+}
+
+// backlog counts the markers that have expired, and have had no look.
+func (ts *timers) backlog(now time.Time) (count int) {
+	for _, t := range ts.set {
+		if t.pause == 0 && !t.expires().After(now) {
+			count++
+		}
+	}
+	return count
+}
+
+// shed leaves timers to a later listing, if there are too many: the latest that have had no look, and the oldest that have.
+func (ts *timers) shed() {
 	if len(ts.set) <= maxTimers {
 		return
 	}
-	var waiting []marker
-	for m := range ts.set {
-		if m.expires().After(now) {
+	var waiting, looked []marker
+	for m, t := range ts.set {
+		if t.pause == 0 {
 			waiting = append(waiting, m)
+		} else {
+			looked = append(looked, m)
+		}
+	}
+	if len(looked) > maxTimers {
+		slices.SortFunc(looked, byKey)
+		for _, m := range looked[:len(looked)-maxTimers/2] {
+			delete(ts.set, m)
+			ts.overflow.Add(m.key())
 		}
 	}
 	if len(waiting) <= maxTimers {
 		return
 	}
-	slices.SortFunc(waiting, func(a, b marker) int { return cmp.Or(cmp.Compare(a.micros, b.micros), strings.Compare(a.name, b.name)) })
+	slices.SortFunc(waiting, byKey)
 	for _, m := range waiting[maxTimers/2:] {
 		delete(ts.set, m)
 	}
 	if last := waiting[maxTimers/2-1]; ts.horizon == nil || last.key() < ts.horizon.key {
 		ts.horizon = &horizon{last.key(), last.expires()}
 	}
+}
+
+func byKey(a, b marker) int {
+	return cmp.Or(cmp.Compare(a.micros, b.micros), strings.Compare(a.name, b.name))
 }

@@ -18,8 +18,8 @@ const (
 	// step is the least time between two looks at the alarms in memory.
 	step     = 10 * time.Millisecond
 	pageSize = bucket.DefaultLimit
-	// maxHeld bounds the alarms in memory that have had no try.
-	maxHeld = 4 * pageSize
+	// maxHeld bounds the alarms in memory that have had no try, and maxFailing those that wait for another.
+	maxHeld, maxFailing = 4 * pageSize, 4 * pageSize
 	// maxWakes bounds the objects that are being woken.
 	maxWakes                 = 128
 	wakePatience             = 5 * time.Second
@@ -34,8 +34,9 @@ type keeper struct {
 	s    *Service
 	mail mailbox
 	held map[string]*heldAlarm
-	// horizon is nil, or the last key up to which every alarm is held.
-	horizon *alarm
+	// horizon is nil, or the last key up to which every alarm is held, or left to overflow.
+	horizon  *alarm
+	overflow bucket.Overflow
 	// owesListing is set until the first page has been read, and listAt delays a listing after one that failed.
 	owesListing bool
 	listAt      time.Time
@@ -76,6 +77,7 @@ func (k *keeper) run(ctx context.Context) {
 		if n := k.mail.take(); k.s.node.Responsible(chore) {
 			k.read(n)
 			k.list(ctx)
+			k.listOverflow(ctx)
 			next = k.ring(func(a *heldAlarm) {
 				wakes.Go(func() {
 					results <- woken{a, k.s.answerAlarm(ctx, a.alarm)}
@@ -87,7 +89,7 @@ func (k *keeper) run(ctx context.Context) {
 			if len(k.held)+len(n.Added) > 0 || n.Missed || !k.owesListing {
 				k.s.teller.post(news{Missed: true})
 			}
-			k.held, k.horizon, k.owesListing = map[string]*heldAlarm{}, nil, true
+			k.held, k.horizon, k.overflow, k.owesListing = map[string]*heldAlarm{}, nil, bucket.Overflow{}, true
 		}
 		if clock.Sleep(ctx, clock.Real, step) {
 			clock.Real.WaitFor(ctx, min(time.Until(next), longestSleep), k.mail.posted)
@@ -107,6 +109,9 @@ func (k *keeper) read(n news) {
 	}
 	if len(k.held) > maxHeld {
 		k.shed()
+	}
+	if len(k.held) > maxFailing {
+		k.shedFailing()
 	}
 }
 
@@ -137,6 +142,45 @@ func (k *keeper) shed() {
 	}
 	for _, key := range keys[maxHeld/2:] {
 		delete(k.held, key)
+	}
+}
+
+// shedFailing lets the oldest go, so that one which has only just failed is still tried again soon.
+func (k *keeper) shedFailing() {
+	var keys []string
+	for key, a := range k.held {
+		if a.pause > 0 && !a.waking {
+			keys = append(keys, key)
+		}
+	}
+	if len(keys) <= maxFailing {
+		return
+	}
+	slices.Sort(keys)
+	for _, key := range keys[:len(keys)-maxFailing/2] {
+		delete(k.held, key)
+		k.overflow.Add(key)
+	}
+}
+
+// listOverflow takes a page of failed alarms back, while few others wait for their first try.
+func (k *keeper) listOverflow(ctx context.Context) {
+	now := time.Now().Round(0)
+	if at, pending := k.overflow.Due(); !pending || at.After(time.Now()) {
+		return
+	}
+	if waiting := slices.DeleteFunc(k.untried(), func(key string) bool { return k.held[key].at.After(now) }); len(waiting) >= maxWakes {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	keys, err := k.overflow.Page(ctx, k.s.bucket, alarmPrefix)
+	k.s.node.Failures().Note("list the alarms", "", err)
+	for _, key := range keys {
+		// Behind those that are due already.
+		if a, ok := parseAlarm(key); ok && k.held[key] == nil {
+			k.held[key] = &heldAlarm{alarm: a, at: now}
+		}
 	}
 }
 
@@ -196,6 +240,9 @@ func (k *keeper) ring(start func(*heldAlarm)) (next time.Time) {
 		a.waking = true
 		k.waking++
 		start(a)
+	}
+	if at, pending := k.overflow.Due(); pending {
+		sooner(at)
 	}
 	if k.owesListing {
 		sooner(k.listAt)
