@@ -76,3 +76,10 @@ func (r *Residency) Migration() (m *archive.Migration) {
 	r.o.handle(func() { m = r.migration })
 	return m
 }
+
+// Note is that of the node's Failures, for a step that does not count as failed if the residency has ended.
+func (w Owned) Note(step string, err error) {
+	if err == nil || !w.Ended() {
+		w.o.Failures.Note(step, w.Name(), err)
+	}
+}

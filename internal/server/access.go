@@ -6,14 +6,16 @@ import (
 	"fmt"
 
 	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/cluster/pki"
 )
 
 // access holds the node's keys. Each is nil if its setting is empty.
 type access struct {
-	tokens  *auth.Verifier
-	clients *pki.Pair
-	peer    *pki.Peer
+	tokens    *auth.Verifier
+	clients   *pki.Pair
+	placement *pki.Pair
+	peer      *pki.Peer
 }
 
 func (s *Server) loadAccess(context.Context) (err error) {
@@ -35,7 +37,15 @@ func (s *Server) loadAccess(context.Context) (err error) {
 	return nil
 }
 
-func (a access) clientTLS() *tls.Config {
+func (a *access) reportReloadsTo(failures *background.Failures) {
+	a.clients.ReportTo(failures)
+	a.placement.ReportTo(failures)
+	if a.peer != nil {
+		a.peer.ReportTo(failures)
+	}
+}
+
+func (a *access) clientTLS() *tls.Config {
 	if a.clients == nil {
 		return nil
 	}
@@ -43,7 +53,7 @@ func (a access) clientTLS() *tls.Config {
 }
 
 // checkPeerHost refuses a host at which other nodes would reject this one's certificate.
-func (a access) checkPeerHost(flag, host string) error {
+func (a *access) checkPeerHost(flag, host string) error {
 	if a.peer == nil {
 		return nil
 	}

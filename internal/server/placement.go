@@ -32,20 +32,19 @@ func (s *Server) openPlacement(ctx context.Context) (err error) {
 
 func (s *Server) dialPlacement(options placement.Options) (_ *placement.Store, err error) {
 	var roots *x509.CertPool
-	var pair *pki.Pair
 	if s.settings.PlacementCA != "" {
 		if roots, err = pki.LoadRoots(s.settings.PlacementCA); err != nil {
 			return nil, fmt.Errorf("--placement-ca: %w", err)
 		}
 	}
 	if s.settings.PlacementCert != "" {
-		if pair, err = pki.LoadPair(s.settings.PlacementCert, s.settings.PlacementKey); err != nil {
+		if s.access.placement, err = pki.LoadPair(s.settings.PlacementCert, s.settings.PlacementKey); err != nil {
 			return nil, fmt.Errorf("--placement-cert: %w", err)
 		}
 	}
 	etcd := placement.External{Endpoints: hostPorts(s.settings.Placement), User: s.settings.PlacementUser, Password: s.settings.PlacementPassword}
 	if s.settings.PlacementTLS() {
-		etcd.TLS = pair.Client(roots)
+		etcd.TLS = s.access.placement.Client(roots)
 	}
 	return placement.Dial(options, etcd), nil
 }

@@ -192,6 +192,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.node.Close)
+	s.access.reportReloadsTo(s.node.Failures())
 	s.followPolicy()
 	s.health = health.New(s.node)
 	s.visitor = visit.New(s.node)

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/coveydb/covey/internal/background"
 )
 
 const reloadInterval = 10 * time.Second
@@ -20,6 +22,7 @@ type Pair struct {
 	mu      sync.Mutex
 	current *tls.Certificate
 	read    time.Time
+	report  func(error)
 }
 
 // LoadPair reads a certificate and its key.
@@ -31,6 +34,16 @@ func LoadPair(certFile, keyFile string) (*Pair, error) {
 	return &Pair{certFile: certFile, keyFile: keyFile, current: &cert, read: time.Now()}, nil
 }
 
+// ReportTo has each later reading of the files noted. A nil Pair has none.
+func (p *Pair) ReportTo(failures *background.Failures) {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.report = func(err error) { failures.Note("reload the certificate "+p.certFile, "", err) }
+}
+
 // Current returns the newest certificate that loaded: halfway through a
 // renewal the two files do not match.
 func (p *Pair) Current() *tls.Certificate {
@@ -38,8 +51,12 @@ func (p *Pair) Current() *tls.Certificate {
 	defer p.mu.Unlock()
 	if time.Since(p.read) > reloadInterval {
 		p.read = time.Now()
-		if cert, err := tls.LoadX509KeyPair(p.certFile, p.keyFile); err == nil {
+		cert, err := tls.LoadX509KeyPair(p.certFile, p.keyFile)
+		if err == nil {
 			p.current = &cert
+		}
+		if p.report != nil {
+			p.report(err)
 		}
 	}
 	return p.current

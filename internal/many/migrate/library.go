@@ -134,8 +134,8 @@ func (l *Library) Behind(name string, known *archive.Migration) bool {
 func (l *Library) Prepare(ctx context.Context, o object.Owned) {
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		err := l.prepare(ctx, o)
-		if err != nil && pause == firstPause && ctx.Err() == nil {
-			l.log.Warn("could not bring an object up to its schema yet", "object", o.Name(), "error", err)
+		if ctx.Err() == nil {
+			o.Note(prepareStep, err)
 		}
 		if err == nil || !clock.Sleep(ctx, clock.Real, pause) {
 			return

@@ -29,8 +29,9 @@ func (s *Service) catchUpResidents(ctx context.Context) {
 		}
 		for _, r := range s.node.Objects().Residencies() {
 			if ctx.Err() == nil && s.Behind(r.Name(), r.Migration()) && r.AwaitPrepared(ctx) == nil {
-				err := s.node.Failures().Contain(prepareStep, r.Name(), func() error { return s.prepare(ctx, object.Owned{Residency: r}) })
-				if err != nil && !r.Ended() {
+				owned := object.Owned{Residency: r}
+				err := s.node.Failures().Contain(prepareStep, r.Name(), func() error { return s.prepare(ctx, owned) })
+				if owned.Note(prepareStep, err); err != nil && !r.Ended() {
 					again = time.Now().Add(secondLook)
 				}
 			}

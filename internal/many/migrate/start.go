@@ -176,15 +176,18 @@ func (s *Service) start(ctx context.Context, p *proposal) error {
 // tidy deletes the old keys of a prefix, but for those of some runs. What it leaves, the next run finds.
 func (s *Service) tidy(ctx context.Context, prefix string, keep ...string) {
 	var old []string
+	var failure error
 	for item, err := range bucket.All(ctx, s.bucket, bucket.Query{Prefix: dirOf(prefix)}) {
+		failure = cmp.Or(failure, err)
 		id, _, _ := strings.Cut(strings.TrimPrefix(item.Key, dirOf(prefix)), ".")
 		if err == nil && time.Since(item.Modified) > keyLifetime && !slices.Contains(keep, id) {
 			old = append(old, item.Key)
 		}
 	}
 	if len(old) > 0 {
-		s.node.Failures().Note("delete old migration runs", prefix, s.bucket.Delete(ctx, old...))
+		failure = cmp.Or(s.bucket.Delete(ctx, old...), failure)
 	}
+	s.node.Failures().Note("delete old migration runs", prefix, failure)
 }
 
 // rehearse is a dry run. It lasts as long as its request, and stops at no failure.

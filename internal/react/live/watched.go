@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
 	"github.com/coveydb/covey/internal/storage/wal"
 	"github.com/coveydb/covey/internal/tenant/follow"
@@ -34,6 +35,8 @@ type watched struct {
 
 	// touched is the trail's own, and has the pages that the queries have not been told of yet.
 	touched pageSet
+	// failing is the trail's too, and is set from a failure until it has caught up again.
+	failing bool
 }
 
 func newWatched(s *Service, name string) *watched {
@@ -52,8 +55,12 @@ func (w *watched) follow(ctx context.Context) {
 		if start != (follow.Mark{}) {
 			trail := w.s.Follower.Trail(w.name, start, follow.Visitor{Frame: w.frame, Commit: w.commit, Reset: w.reset, Pause: w.pause})
 			trail.Memory = w.s.Memory.Lease(w.name, nil)
-			// A run meets the cause too, if it concerns the watchers.
-			_ = w.s.Follower.Failures().Contain(followStep, w.name, func() error { return trail.Follow(ctx) })
+			err := w.s.Follower.Failures().Contain(followStep, w.name, func() error { return trail.Follow(ctx) })
+			// A trail outlasts a takeover. A run meets any other cause too, if it concerns the watchers.
+			if call.HasCode(err, call.CodeUnavailable) || call.HasCode(err, call.CodeDamaged) {
+				w.failing = true
+				w.s.Follower.Failures().Note(followStep, w.name, err)
+			}
 			w.tell(follow.Mark{}, pageSet{all: true})
 		}
 		clock.Sleep(ctx, clock.Real, blindPause)
@@ -83,7 +90,10 @@ func (w *watched) reset(r follow.Reset) error {
 
 func (w *watched) pause(at follow.Mark) error {
 	w.tell(at, w.touched)
-	w.touched = pageSet{}
+	if w.touched = (pageSet{}); w.failing {
+		w.failing = false
+		w.s.Follower.Failures().Note(followStep, w.name, nil)
+	}
 	return nil
 }
 

@@ -44,6 +44,9 @@ func (s *Service) SetAlarm(ctx context.Context, name string, content call.Caller
 	}
 	ctx = bucket.For(ctx, bucket.Scheduling)
 	due, err := method.NextDue(ctx, content, name)
+	if err == nil || !method.Waits(err) {
+		s.node.Failures().Note("read an object's scheduled calls for its alarm", name, err)
+	}
 	if err != nil {
 		due = time.Now().Add(unreadPause)
 	}

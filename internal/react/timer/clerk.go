@@ -150,7 +150,9 @@ func (c *clerk) retryLocked(err error) time.Time {
 	if c.pause = min(max(2*c.pause, firstPause), lastPause); err == nil {
 		c.pause = 0
 	}
-	if err == nil || !method.Waits(err) {
+	// No takeover lasts until the longest pause, and an operator's setting is no failure.
+	lasts := c.pause == lastPause && !c.residency.Ended() && !call.HasCode(err, call.CodeBlocked) && !call.HasCode(err, call.CodeRateLimited)
+	if err == nil || !method.Waits(err) || lasts {
 		c.s.node.Failures().Note(clerkStep, c.residency.Name(), err)
 	}
 	return time.Now().Add(c.pause)

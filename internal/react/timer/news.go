@@ -1,6 +1,7 @@
 package timer
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -15,6 +16,8 @@ const (
 	maxNews = 10_000
 	// tellPause lets news gather.
 	tellPause, retellPause = 20 * time.Millisecond, 250 * time.Millisecond
+	// handOverTime outlasts the passing of the chore from a node that has died.
+	handOverTime = time.Minute
 )
 
 // news is what has changed among the alarms.
@@ -56,6 +59,7 @@ func (m *mailbox) take() (n news) {
 
 // tell gets this node's news to the keeper. If the node stops first, its leaving has the keeper list.
 func (s *Service) tell(ctx context.Context) {
+	var failingSince time.Time
 	for clock.Real.Wait(ctx, s.teller.posted) == nil {
 		n, keeper := s.teller.take(), s.node.ID()
 		if live := s.node.Objects().Members.Live(); len(live) > 0 {
@@ -66,7 +70,12 @@ func (s *Service) tell(ctx context.Context) {
 		pause := tellPause
 		if cancel(); err != nil {
 			s.teller.post(n)
-			pause = retellPause
+			pause, failingSince = retellPause, cmp.Or(failingSince, time.Now())
+		} else {
+			failingSince = time.Time{}
+		}
+		if err == nil || time.Since(failingSince) > handOverTime {
+			s.node.Failures().Note("tell the node that keeps the alarms", "", err)
 		}
 		clock.Sleep(ctx, clock.Real, pause)
 	}

@@ -86,7 +86,7 @@ func (l *listener) run() {
 			if delete(gone, n.ID); asking[n.ID] == nil {
 				ctx, stop := context.WithCancel(ctx)
 				asking[n.ID] = stop
-				go l.listenTo(ctx, n.ID)
+				go l.listenTo(ctx, n)
 			}
 		}
 		for id, stop := range gone {
@@ -107,19 +107,25 @@ func (l *listener) stopIfUnused() bool {
 }
 
 // listenTo begins with a gap, which covers what a trail has missed before the first answer.
-func (l *listener) listenTo(ctx context.Context, id protocol.NodeID) {
+func (l *listener) listenTo(ctx context.Context, other node.NodeStatus) {
 	var cursor swapCursor
+	id, step := other.ID, "hear which objects "+other.Name+" has changed"
 	for heard := time.Now(); ctx.Err() == nil; {
 		var news swapNews
 		asking, cancel := context.WithTimeout(ctx, longestWait+answerTime)
 		err := l.node.Ask(asking, id, swapsTopic, cursor, &news)
 		if cancel(); err == nil {
+			l.node.Failures().Note(step, "", nil)
 			if cursor, heard = news.Next, time.Now(); !l.tell(news) {
 				clock.Sleep(ctx, clock.Real, newsPause)
 			}
 		} else if clock.Sleep(ctx, clock.Real, listenTick) && time.Since(heard) > deafInterval {
 			heard = time.Now()
 			l.tell(swapNews{Gap: true})
+			// A node that is down is reported as such, and the first release has no news to give.
+			if other.Format != 0 && !l.node.Objects().Members.Suspects(id) {
+				l.node.Failures().Note(step, "", err)
+			}
 		}
 	}
 }
