@@ -46,7 +46,7 @@ func chain(digest, name, checksum string) string {
 }
 
 func compile(m client.Migration, digestBefore string) (*script, error) {
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(m.SQL, "\ufeff"))
+	text := withLFLineEnds(strings.TrimPrefix(m.SQL, "\ufeff"))
 	s := &script{name: m.Name, checksum: hash(strings.TrimRight(text, " \t\n"))}
 	s.digest = chain(digestBefore, s.name, s.checksum)
 	for _, saved := range []string{m.SQL, text, strings.ReplaceAll(text, "\n", "\r\n")} {
@@ -73,6 +73,23 @@ func compile(m client.Migration, digestBefore string) (*script, error) {
 	}
 	s.keysUnsure = s.keysUnsure || s.keysOff
 	return s, nil
+}
+
+// withLFLineEnds makes a file run the same however it was saved. A lone CR within quotes is no line end, but content.
+func withLFLineEnds(saved string) string {
+	saved = strings.ReplaceAll(saved, "\r\n", "\n")
+	if !strings.Contains(saved, "\r") {
+		return saved
+	}
+	// The lexer is given LF, since a CR would not end a comment.
+	plain := strings.ReplaceAll(saved, "\r", "\n")
+	text, l := []byte(plain), sqltext.NewLexer(plain)
+	for t := l.Next(); t.Kind != sqltext.End; t = l.Next() {
+		if t.Kind == sqltext.String || t.Kind == sqltext.Quoted {
+			copy(text[t.Offset:], saved[t.Offset:t.End()])
+		}
+	}
+	return string(text)
 }
 
 // wordsOf returns the first tokens of a statement, in upper case and with no quotes.
