@@ -182,7 +182,7 @@ func (l *leader) tour(ctx context.Context, names []string) error {
 		}
 	})
 	err := visit.Tour[outcome]{
-		Pace: l.pace, Rate: l.plan.Rate, Window: window,
+		Pace: l.pace, Rate: l.plan.Rate, Window: window, Writes: true,
 		Enough: func() bool {
 			l.displaced.Store(!l.leads(l.run))
 			return l.displaced.Load() || l.failedTooOften()
@@ -195,7 +195,7 @@ func (l *leader) tour(ctx context.Context, names []string) error {
 				defer l.mu.Unlock()
 				count(&l.record.MigrationRun, name, done, err)
 			}
-			return done, nil
+			return done, err
 		},
 		Take: func(string, outcome, error) error { return nil },
 	}.Run(touring, names)
