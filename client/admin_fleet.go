@@ -26,7 +26,7 @@ type Drained struct {
 	Draining bool   `json:"draining"`
 	// Seat is [SeatHandedOver], [SeatKept] if no other node could take it, or empty if the node had none.
 	Seat string `json:"seat,omitempty"`
-	// Copies counts the resident objects that still keep one on the node, for want of another.
+	// Copies counts the resident objects that still keep one on the node, since no other could take it, or none did in time.
 	Copies int `json:"copies"`
 }
 

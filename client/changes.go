@@ -41,7 +41,8 @@ type Event struct {
 	// More is set if the transaction goes on in the next event.
 	More bool `json:"more,omitempty"`
 	// Reset, unless empty, says why the events so far no longer add up to the object's content: "restore",
-	// "import", "fork", "create", "delete", "loss" or "uncaptured". Start again from a [Snapshot].
+	// "import", "fork", "create", "replace" (one of those, by the first release), "delete", "loss" or "uncaptured".
+	// Start again from a [Snapshot].
 	Reset string `json:"reset,omitempty"`
 }
 

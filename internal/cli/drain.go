@@ -41,7 +41,7 @@ over by itself, and keeps its seat.`,
 				fmt.Fprintln(w, "It keeps its etcd seat, since no other node can take it. Without it etcd has a quorum, but no member to spare.")
 			}
 			if drained.Copies > 0 {
-				fmt.Fprintf(w, "It keeps its copy of %s, since no other node can take that. Without it they are a copy short.\n", count(drained.Copies, "object"))
+				fmt.Fprintf(w, "It keeps its copy of %s, since no other node could take that, or none did in time. Without it they are a copy short.\n", count(drained.Copies, "object"))
 			}
 		})
 	})

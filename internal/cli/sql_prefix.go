@@ -136,7 +136,7 @@ func (p *prefixSQL) explain(err error) error {
 		err = fmt.Errorf("%w, so the result is not whole", err)
 	}
 	if err != nil && p.options.Write && (p.begun || code == client.CodeOutcomeUnknown) {
-		return fmt.Errorf("%w\nSome objects may have the write. To run this again without repeating it, add --key %s, within the hour", err, printable(p.options.Key))
+		return fmt.Errorf("%w\nSome objects may have the write. To run this again without repeating it, add --key %s, within IDEMPOTENCY_KEY_HOURS", err, printable(p.options.Key))
 	}
 	return err
 }
