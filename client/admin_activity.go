@@ -110,7 +110,7 @@ func (a Admin) Queries(ctx context.Context, options QueriesOptions) (queries Que
 	if options.Object != "" {
 		name, err := call.ObjectName(options.Object)
 		if err != nil {
-			return queries, PublicError(err)
+			return queries, publicError(err)
 		}
 		query.Set("object", name)
 	}

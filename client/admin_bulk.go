@@ -131,7 +131,7 @@ func (o *prefixOrder) run(ctx context.Context, a Admin, read func(answer io.Read
 // batches checks every name first, so that a bad one does not stop the order halfway.
 func (o *prefixOrder) batches() (batches [][]string, err error) {
 	if o.prefix, err = call.NamePrefix(o.prefix); err != nil {
-		return nil, PublicError(err)
+		return nil, publicError(err)
 	}
 	if o.Names == nil {
 		return [][]string{nil}, nil
@@ -139,7 +139,7 @@ func (o *prefixOrder) batches() (batches [][]string, err error) {
 	names := make([]string, len(o.Names))
 	for i, name := range o.Names {
 		if names[i], err = call.ObjectName(name); err != nil {
-			return nil, PublicError(err)
+			return nil, publicError(err)
 		}
 		if !strings.HasPrefix(names[i], o.prefix) {
 			return nil, &Error{Code: CodeBadRequest, Message: fmt.Sprintf("%q is among the names, but does not begin with %q", name, o.prefix)}

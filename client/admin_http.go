@@ -62,7 +62,7 @@ func (a Admin) send(ctx context.Context, r adminRequest) (*http.Response, error)
 		return nil, r.nameErr
 	}
 	if a.client.life.Err() != nil {
-		return nil, PublicError(errClientClosed)
+		return nil, publicError(errClientClosed)
 	}
 	var reasons []string
 	for _, base := range a.bases() {
@@ -178,5 +178,5 @@ func (r adminRequest) unanswered(ctx context.Context, err error) error {
 // about returns a request for one of an object's routes.
 func about(method, name, path string) adminRequest {
 	folded, err := call.ObjectName(name)
-	return adminRequest{method: method, object: folded, path: path, query: url.Values{}, nameErr: PublicError(err)}
+	return adminRequest{method: method, object: folded, path: path, query: url.Values{}, nameErr: publicError(err)}
 }

@@ -160,5 +160,5 @@ func (a Admin) Schemas(ctx context.Context, prefix string) ([]Schema, error) {
 // underPrefix returns a request for one of a prefix's routes.
 func underPrefix(method, prefix, path string) adminRequest {
 	folded, err := call.NamePrefix(prefix)
-	return adminRequest{method: method, path: "/prefixes/" + folded + path, nameErr: PublicError(err)}
+	return adminRequest{method: method, path: "/prefixes/" + folded + path, nameErr: publicError(err)}
 }

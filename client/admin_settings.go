@@ -140,5 +140,5 @@ func (a Admin) Prefixes(ctx context.Context) ([]Prefix, error) {
 
 func aboutPrefix(method, prefix string) adminRequest {
 	folded, err := call.NamePrefix(prefix)
-	return adminRequest{method: method, path: "/prefixes/" + folded, nameErr: PublicError(err)}
+	return adminRequest{method: method, path: "/prefixes/" + folded, nameErr: publicError(err)}
 }

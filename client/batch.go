@@ -34,16 +34,16 @@ func (o *Object) Batch(ctx context.Context, statements ...Statement) ([]Result, 
 	}
 	batch := resultAt(x.reply.GetResponse().GetResults(), 0)
 	if batch.Failure != nil {
-		return nil, PublicError(batch.Failure)
+		return nil, publicError(batch.Failure)
 	}
 	results := make([]Result, len(statements))
 	for i := range len(statements) + 2 {
 		step, isOwn := resultAt(batch.Steps, i), i == 0 || i > len(statements)
 		switch {
 		case step.Failure != nil && isOwn:
-			return nil, PublicError(step.Failure)
+			return nil, publicError(step.Failure)
 		case step.Failure != nil:
-			return nil, fmt.Errorf("statement %d: %w", i, PublicError(step.Failure))
+			return nil, fmt.Errorf("statement %d: %w", i, publicError(step.Failure))
 		case !isOwn:
 			results[i-1] = newResult(step.Rows)
 		}

@@ -24,7 +24,7 @@ func (o *Object) Call(ctx context.Context, method string, argument, result any) 
 	answer := resultAt(x.reply.GetResponse().GetResults(), 0)
 	switch {
 	case answer.Failure != nil:
-		return PublicError(answer.Failure)
+		return publicError(answer.Failure)
 	case result == nil:
 		return nil
 	}

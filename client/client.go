@@ -141,7 +141,7 @@ func (c *Client) Ping(ctx context.Context) error {
 	for tried := 1; ; tried++ {
 		l, err := c.pick(ctx, 0)
 		if err != nil {
-			return PublicError(err)
+			return publicError(err)
 		}
 		if err = l.Ping(ctx); err == nil || ctx.Err() != nil {
 			return err

@@ -31,7 +31,7 @@ func parseDataSource(name string) (source dataSource, err error) {
 	}
 	hosts, object := address[:at], address[at+len("/db/"):]
 	if source.object, err = call.ObjectName(strings.TrimSuffix(object, "/")); err != nil {
-		return source, PublicError(err)
+		return source, publicError(err)
 	}
 	for host := range strings.SplitSeq(hosts, ",") {
 		if host = strings.TrimSpace(host); !strings.Contains(host, "://") {

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/call/public"
 )
 
 // Codes of an [Error]. SQLite's own, such as "SQLITE_CONSTRAINT", occur too, and
@@ -89,9 +90,11 @@ func ErrorCode(err error) string {
 	return ""
 }
 
-// PublicError turns a failure of Covey's own packages into an [Error], and leaves other errors alone.
+func init() { public.Error = publicError }
+
+// publicError turns a failure of Covey's own packages into an [Error], and leaves other errors alone.
 // All that this package returns has been through it.
-func PublicError(err error) error {
+func publicError(err error) error {
 	if f, ok := errors.AsType[*call.Failure](err); ok {
 		return &Error{Code: f.Code, Message: f.Message, ExtendedCode: int(f.ExtendedCode)}
 	}

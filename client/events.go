@@ -39,7 +39,7 @@ func (c *Client) keepStreaming(ctx context.Context, first int, request func() ad
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case c.life.Err() != nil:
-			return PublicError(errClientClosed)
+			return publicError(errClientClosed)
 		case code != CodeUnavailable && code != CodeRateLimited, !retries.pause(ctx) && ctx.Err() == nil:
 			return err
 		}

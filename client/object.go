@@ -23,7 +23,7 @@ type Object struct {
 // creates the object, or reports that the name is invalid.
 func (c *Client) Object(name string) *Object {
 	folded, err := call.ObjectName(name)
-	return &Object{client: c, name: folded, nameErr: PublicError(err), hash: crc32.ChecksumIEEE([]byte(folded))}
+	return &Object{client: c, name: folded, nameErr: publicError(err), hash: crc32.ChecksumIEEE([]byte(folded))}
 }
 
 // Result is all that a statement returned.

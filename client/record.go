@@ -18,7 +18,7 @@ func (r Record) MarshalJSON() ([]byte, error) {
 	for name, value := range r {
 		s, err := govalue.Statement("", []any{value})
 		if err != nil {
-			return nil, PublicError(err)
+			return nil, publicError(err)
 		}
 		plain[name] = plainValue{s.GetArgs()[0]}
 	}

@@ -173,7 +173,7 @@ func (x *exchange) giveUp(ctx context.Context, last error) error {
 	case code == call.CodeRateLimited:
 		return &Error{Code: CodeRateLimited, Message: failure.GetMessage(), cause: ctx.Err()}
 	case answered && code != call.CodeUnavailable && code != call.CodeOutcomeUnknown:
-		return PublicError(failure)
+		return publicError(failure)
 	case errors.Is(last, ctx.Err()):
 		return last
 	}

@@ -122,14 +122,14 @@ func (r *Rows) accept(ctx context.Context, reply *wire.Reply) {
 		case entry.Kind == call.Entry_KIND_ROWS:
 			r.values = append(r.values, entry.GetRows().GetValues()...)
 		case entry.Failure != nil:
-			r.err = PublicError(entry.Failure)
+			r.err = publicError(entry.Failure)
 		}
 	}
 	switch {
 	case reply.Failure.GetCode() == call.CodeOutcomeUnknown:
 		r.abandon(cutShort(reply.Failure))
 	case reply.Failure != nil:
-		r.abandon(PublicError(reply.Failure))
+		r.abandon(publicError(reply.Failure))
 	case reply.Response != nil:
 		if s := r.detach(); s != nil {
 			s.advance(r.link, reply)

@@ -106,7 +106,7 @@ func (s *Session) InTransaction() bool { return s.open || s.gone != nil }
 // Close rolls back an open transaction, and drops the session's TEMP objects.
 func (s *Session) Close() error {
 	if s.rows != nil {
-		s.rows.abandon(PublicError(errSessionClosed))
+		s.rows.abandon(publicError(errSessionClosed))
 	}
 	s.unpin()
 	s.closed, s.gone = true, nil
@@ -116,7 +116,7 @@ func (s *Session) Close() error {
 // settle gets the session ready for a statement, or says why none can run.
 func (s *Session) settle(ctx context.Context) error {
 	if s.closed {
-		return PublicError(errSessionClosed)
+		return publicError(errSessionClosed)
 	}
 	if s.rows != nil {
 		s.rows.receiveRest(ctx, true)
@@ -184,7 +184,7 @@ func (s *Session) roundTrip(ctx context.Context, stmt statement) (*call.Rows, er
 	result := resultAt(results, 0)
 	var err error
 	if result.Failure != nil {
-		err = PublicError(result.Failure)
+		err = publicError(result.Failure)
 	}
 	if watch {
 		s.follow(resultAt(results, 1), stmt.effect, err)

@@ -73,7 +73,7 @@ func newStatement(text string, args []any) (statement, error) {
 		return statement{}, &Error{Code: call.CodeManyStatements, Message: "the SQL has several statements, which only an Exec with no arguments can run"}
 	}
 	s, err := govalue.Statement(text, args)
-	return statement{s, effectOf(text)}, PublicError(err)
+	return statement{s, effectOf(text)}, publicError(err)
 }
 
 // control returns one of the driver's own statements.

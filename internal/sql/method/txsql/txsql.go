@@ -10,8 +10,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/coveydb/covey/client"
+	_ "github.com/coveydb/covey/client" // sets public.Error
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/call/public"
 	"github.com/coveydb/covey/internal/sql/govalue"
 	"github.com/coveydb/covey/internal/sql/sqltext"
 )
@@ -111,5 +112,5 @@ type failure struct{ *call.Failure }
 func (f failure) Error() string { return f.GetMessage() }
 
 func (f failure) Unwrap() []error {
-	return []error{f.Failure, client.PublicError(f.Failure)}
+	return []error{f.Failure, public.Error(f.Failure)}
 }
