@@ -11,8 +11,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/coveydb/covey/internal/call"
 )
 
 const (
@@ -117,9 +115,8 @@ func (f *prefixFeed) hand(step func() bool) bool {
 }
 
 func (f *prefixFeed) list(prefix string) {
-	folded, err := call.NamePrefix(prefix)
-	request := adminRequest{method: http.MethodGet, path: "/prefixes/" + folded + "/positions", nameErr: publicError(err)}
-	err = f.client.keepStreaming(f.ctx, 0, func() adminRequest { return request }, func(stream io.Reader) error {
+	request := underPrefix(http.MethodGet, prefix, "/positions")
+	err := f.client.keepStreaming(f.ctx, 0, func() adminRequest { return request }, func(stream io.Reader) error {
 		for lines, first := json.NewDecoder(stream), true; ; first = false {
 			var line struct {
 				failureLine

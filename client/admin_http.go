@@ -180,3 +180,9 @@ func about(method, name, path string) adminRequest {
 	folded, err := call.ObjectName(name)
 	return adminRequest{method: method, object: folded, path: path, query: url.Values{}, nameErr: publicError(err)}
 }
+
+// underPrefix returns a request for one of a prefix's routes.
+func underPrefix(method, prefix, path string) adminRequest {
+	folded, err := call.NamePrefix(prefix)
+	return adminRequest{method: method, path: "/prefixes/" + folded + path, nameErr: publicError(err)}
+}

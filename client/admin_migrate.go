@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
 )
 
@@ -155,10 +154,4 @@ func (a Admin) Schemas(ctx context.Context, prefix string) ([]Schema, error) {
 	var answer struct{ Schemas []Schema }
 	err := a.call(ctx, adminRequest{method: http.MethodGet, path: "/schemas", query: url.Values{"prefix": {prefix}}}, &answer)
 	return answer.Schemas, err
-}
-
-// underPrefix returns a request for one of a prefix's routes.
-func underPrefix(method, prefix, path string) adminRequest {
-	folded, err := call.NamePrefix(prefix)
-	return adminRequest{method: method, path: "/prefixes/" + folded + path, nameErr: publicError(err)}
 }

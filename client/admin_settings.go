@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
-
-	"github.com/coveydb/covey/internal/call"
 )
 
 // The values of [Settings.Block] and [Settings.Begin].
@@ -108,7 +106,7 @@ func (a Admin) Set(ctx context.Context, name string, change SettingsChange) (App
 
 // SetPrefix changes the defaults of every object whose name begins with prefix, now or later.
 func (a Admin) SetPrefix(ctx context.Context, prefix string, change SettingsChange) (Applied, error) {
-	return a.patch(ctx, aboutPrefix(http.MethodPatch, prefix), change)
+	return a.patch(ctx, underPrefix(http.MethodPatch, prefix, ""), change)
 }
 
 func (a Admin) patch(ctx context.Context, request adminRequest, change SettingsChange) (applied Applied, err error) {
@@ -121,7 +119,7 @@ func (a Admin) patch(ctx context.Context, request adminRequest, change SettingsC
 // PrefixSettings returns what holds for a name that begins with prefix, and has no
 // settings of its own or of a longer prefix. An object's are in [Admin.Inspect].
 func (a Admin) PrefixSettings(ctx context.Context, prefix string) (settings Settings, err error) {
-	err = a.call(ctx, aboutPrefix(http.MethodGet, prefix), &settings)
+	err = a.call(ctx, underPrefix(http.MethodGet, prefix, ""), &settings)
 	return settings, err
 }
 
@@ -136,9 +134,4 @@ func (a Admin) Prefixes(ctx context.Context) ([]Prefix, error) {
 	var answer struct{ Prefixes []Prefix }
 	err := a.call(ctx, adminRequest{method: http.MethodGet, path: "/prefixes"}, &answer)
 	return answer.Prefixes, err
-}
-
-func aboutPrefix(method, prefix string) adminRequest {
-	folded, err := call.NamePrefix(prefix)
-	return adminRequest{method: method, path: "/prefixes/" + folded, nameErr: publicError(err)}
 }

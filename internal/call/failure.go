@@ -48,6 +48,9 @@ func Fail(code, format string, args ...any) *Failure {
 	return &Failure{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// NoObject is the failure for a name that no object has.
+func NoObject(name string) *Failure { return Fail(CodeNotFound, "there is no object named %q", name) }
+
 func (f *Failure) Error() string { return f.GetMessage() }
 
 // AsFailure returns the Failure in err's chain, or err as an internal one.

@@ -6,6 +6,8 @@ package format
 import (
 	"fmt"
 	"sync/atomic"
+
+	"github.com/coveydb/covey/internal/call"
 )
 
 // Level names a set of formats. A node reads those of every level up to Newest.
@@ -42,6 +44,14 @@ func At(level Level) *Current {
 
 // Level returns the level.
 func (c *Current) Level() Level { return Level(c.level.Load()) }
+
+// Require refuses work, such as "a TTL", until the cluster has reached a level.
+func (c *Current) Require(needed Level, work string) error {
+	if level := c.Level(); level < needed {
+		return call.Fail(call.CodeBadRequest, "%s needs format level %d, and the cluster is at %d: it rises once every node is upgraded, and none has a lower --max-format-level", work, needed, level)
+	}
+	return nil
+}
 
 // Raise never lowers the level.
 func (c *Current) Raise(to Level) {

@@ -132,7 +132,7 @@ func (n *Node) Inspect(ctx context.Context, name string) (ObjectStatus, error) {
 		return ObjectStatus{}, err
 	}
 	if !m.Exists() {
-		return ObjectStatus{}, call.Fail(call.CodeNotFound, "there is no object named %q", name)
+		return ObjectStatus{}, call.NoObject(name)
 	}
 	status := ObjectStatus{Manifest: m, Usage: m.Usage}
 	if m.Sealed {

@@ -31,7 +31,7 @@ func (o *Object) stageSealed(w *watch) (wal.Snapshot, error) {
 	m, err := o.Archive.Manifest(w.ctx, o.name)
 	switch done(); {
 	case err == nil && !m.Exists():
-		return nil, call.Fail(call.CodeNotFound, "there is no object named %q", o.name)
+		return nil, call.NoObject(o.name)
 	case err != nil || !m.Sealed || o.Behind(m) || o.awaitCopy(w.ctx) != nil:
 		return nil, engine.CopyBehind{}
 	}

@@ -184,7 +184,7 @@ func (t *takeover) read() (protocol.Event, error) {
 	t.unread = false
 	m := t.writer.Current()
 	if !t.create && !m.Exists() {
-		return nil, call.Fail(call.CodeNotFound, "there is no object named %q", t.o.name)
+		return nil, call.NoObject(t.o.name)
 	}
 	return protocol.ManifestRead{Manifest: m.Manifest, BaseBytes: m.Image.BaseBytes()}, nil
 }

@@ -16,7 +16,7 @@ import (
 func (h *handler) existing(ctx context.Context, name string) (*archive.Manifest, error) {
 	m, err := h.Cluster.Archive().Manifest(ctx, name)
 	if err == nil && !m.Exists() {
-		err = call.Fail(call.CodeNotFound, "there is no object named %q", name)
+		err = call.NoObject(name)
 	}
 	return m, unread(err)
 }

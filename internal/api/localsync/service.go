@@ -71,8 +71,8 @@ func (s *Service) Shutdown(context.Context) error {
 
 func (s *Service) route(method string, serve func(*pull) error) httpx.ObjectRoute {
 	return httpx.ObjectRoute{Method: method, Serve: func(a httpx.Admitted) error {
-		if s.Level.Level() < format.Packed {
-			return call.Fail(call.CodeBadRequest, "sync needs format level %d, to which the cluster rises once every node is upgraded", format.Packed)
+		if err := s.Level.Require(format.Packed, "sync"); err != nil {
+			return err
 		}
 		a.W.Header().Set("Cache-Control", "no-store")
 		p := &pull{Admitted: a}

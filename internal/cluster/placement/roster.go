@@ -16,8 +16,8 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 )
 
-// RosterKey is the bucket's key that says where embedded etcd runs.
-const RosterKey = "placement"
+// rosterKey is the bucket's key that says where embedded etcd runs.
+const rosterKey = "placement"
 
 // roster lets a node with no data find the others, and its CAS lets only one
 // node found an etcd cluster. The zero roster is an absent one.
@@ -32,7 +32,7 @@ type roster struct {
 }
 
 func readRoster(ctx context.Context, b bucket.Bucket) (roster, error) {
-	data, revision, err := b.Get(ctx, RosterKey)
+	data, revision, err := b.Get(ctx, rosterKey)
 	if errors.Is(err, bucket.ErrNotFound) {
 		return roster{}, nil
 	} else if err != nil {
@@ -40,17 +40,17 @@ func readRoster(ctx context.Context, b bucket.Bucket) (roster, error) {
 	}
 	r := roster{revision: revision}
 	if err := json.Unmarshal(data, &r); err != nil {
-		return roster{}, fmt.Errorf("%w: the bucket's key %q is damaged (it is safe to delete): %w", ErrRefused, RosterKey, err)
+		return roster{}, fmt.Errorf("%w: the bucket's key %q is damaged (it is safe to delete): %w", ErrRefused, rosterKey, err)
 	}
 	if r.Version > layoutVersion {
-		return roster{}, fmt.Errorf("%w: the bucket's key %q has version %d, and this Covey reads up to %d: upgrade it", ErrRefused, RosterKey, r.Version, layoutVersion)
+		return roster{}, fmt.Errorf("%w: the bucket's key %q has version %d, and this Covey reads up to %d: upgrade it", ErrRefused, rosterKey, r.Version, layoutVersion)
 	}
 	return r, nil
 }
 
 func (r roster) replace(ctx context.Context, b bucket.Bucket, token string, voters []string) error {
 	data, _ := json.Marshal(roster{Version: layoutVersion, Token: token, Voters: voters, Nonce: rand.Text()})
-	_, err := b.Swap(ctx, RosterKey, data, r.revision)
+	_, err := b.Swap(ctx, rosterKey, data, r.revision)
 	return err
 }
 

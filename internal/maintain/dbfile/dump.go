@@ -113,9 +113,9 @@ func (l *loader) execute(st *statement) error {
 	case first.Is("."):
 		command, _, _ := strings.Cut(st.text, "\n")
 		return refuse("%q is a command of the sqlite3 shell, not SQL", shorten(command, 40))
-	case first.Is("ROLLBACK") && !hasWord(words, "TO"):
+	case first.Is("ROLLBACK") && !words.Has("TO"):
 		return refuse("the dump rolls back, as sqlite3's does when it cannot read the whole database: import the file itself, or dump it from the application that made it")
-	case first.Is("VACUUM") && !hasWord(words, "INTO"):
+	case first.Is("VACUUM") && !words.Has("INTO"):
 		return nil
 	case !st.complete && !l.GetAutocommit() && !first.Is("COMMIT") && !first.Is("END"):
 		return refuse("the dump is truncated: it ends within this statement, with no COMMIT")
@@ -137,15 +137,6 @@ func (l *loader) execute(st *statement) error {
 		l.began = st.line
 	}
 	return err
-}
-
-func hasWord(words sqltext.Lexer, word string) bool {
-	for t := words.Next(); t.Kind != sqltext.End; t = words.Next() {
-		if t.Is(word) {
-			return true
-		}
-	}
-	return false
 }
 
 func (l *loader) conclude() error {

@@ -72,7 +72,7 @@ func (s *sandbox) probeTable(o object) (lacks []lack, err error) {
 // compileAlone compiles an INSERT into a copy of a table, which has none of its indexes and triggers.
 func (s *sandbox) compileAlone(o object) error {
 	// CREATE TABLE ... AS would run a query. SQLite never stores one.
-	if words := sqltext.NewLexer(o.body); !words.Peek().Is("(") || !hasWord(words, "COLLATE") {
+	if words := sqltext.NewLexer(o.body); !words.Peek().Is("(") || !words.Has("COLLATE") {
 		return nil
 	}
 	name := sqltext.QuoteName(o.name)
@@ -183,7 +183,7 @@ func (s *sandbox) probeForeignKeys(tables []object) (lacks []lack, err error) {
 		return nil, err
 	}
 	for _, o := range tables {
-		if !hasWord(sqltext.NewLexer(o.body), "REFERENCES") {
+		if !sqltext.NewLexer(o.body).Has("REFERENCES") {
 			continue
 		}
 		columns, err := s.columns(o.name)

@@ -116,5 +116,5 @@ func retry(overtaken error, try func() error) (err error) {
 }
 
 func notFound(name string) error {
-	return call.Fail(call.CodeNotFound, "there is no object named %q", name)
+	return call.NoObject(name)
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/background"
-	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/maintain/history"
 	"github.com/coveydb/covey/internal/node"
@@ -76,9 +75,8 @@ func New(o Options) *Service { return &Service{Options: o} }
 
 // Lifetime returns what makes a new object delete itself, ttl after it is published.
 func (s *Service) Lifetime(name string, ttl time.Duration) (history.Lifetime, error) {
-	if level := s.Level.Level(); level < format.Packed {
-		return nil, call.Fail(call.CodeBadRequest, "a TTL needs format level %d, and the cluster is at %d: it rises once every node is upgraded, and none has a lower --max-format-level",
-			format.Packed, level)
+	if err := s.Level.Require(format.Packed, "a TTL"); err != nil {
+		return nil, err
 	}
 	return func(ctx context.Context) (expires, publishBy time.Time, err error) {
 		now := time.Now()

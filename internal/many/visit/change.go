@@ -69,7 +69,7 @@ func (v *Visitor) Rehearse(ctx context.Context, name string, c Change) error {
 
 func existing(m *archive.Manifest, err error) (*archive.Manifest, error) {
 	if err == nil && !m.Exists() {
-		return nil, call.Fail(call.CodeNotFound, "there is no object named %q", m.Name)
+		return nil, call.NoObject(m.Name)
 	}
 	return m, unread(err)
 }

@@ -42,8 +42,8 @@ func New(n *node.Node) *Visitor { return &Visitor{node: n} }
 
 // Names lists the objects under a prefix, in order.
 func (v *Visitor) Names(ctx context.Context, prefix string) (all []string, err error) {
-	if level := v.node.Objects().Level.Level(); level < format.Packed {
-		return nil, call.Fail(call.CodeBadRequest, "work on many objects needs format level %d, and the cluster is at %d: it rises once every node is upgraded", format.Packed, level)
+	if err := v.node.Objects().Level.Require(format.Packed, "work on many objects"); err != nil {
+		return nil, err
 	}
 	for more, after := true, ""; more; after = all[len(all)-1] {
 		var page []string

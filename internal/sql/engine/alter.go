@@ -115,20 +115,10 @@ func (c *conn) columnFacts(a alteration) (facts columnFacts, err error) {
 	case !strings.HasPrefix(facts.create, "CREATE TABLE "), strings.HasPrefix(foldName(facts.table), "sqlite_"):
 		err = sqlError("table %s may not be altered", facts.table)
 	}
-	if hasKeyword(facts.create, "AUTOINCREMENT") {
+	if sqltext.NewLexer(facts.create).Has("AUTOINCREMENT") {
 		facts.layout += ";autoincrement"
 	}
 	return facts, err
-}
-
-func hasKeyword(text, keyword string) bool {
-	l := sqltext.NewLexer(text)
-	for t := l.Next(); t.Kind != sqltext.End; t = l.Next() {
-		if t.Is(keyword) {
-			return true
-		}
-	}
-	return false
 }
 
 // alterColumn rewrites the table's text in the schema, as libSQL does. It also
@@ -158,7 +148,7 @@ func (c *conn) redefine(a alteration, before columnFacts, definition string) err
 		return err
 	}
 	// A row from before ADD COLUMN has no value, and reads whatever the default is now.
-	if before.defaultValue != "" || hasKeyword(definition, "DEFAULT") {
+	if before.defaultValue != "" || sqltext.NewLexer(definition).Has("DEFAULT") {
 		if err := c.execOnce(rewrite); err != nil {
 			return err
 		}
@@ -170,7 +160,7 @@ func (c *conn) redefine(a alteration, before columnFacts, definition string) err
 	if errors.Is(err, sqlite3.CORRUPT) || err == nil && after.layout != before.layout {
 		return sqlError("ALTER COLUMN cannot change a PRIMARY KEY, UNIQUE or AUTOINCREMENT, or what they depend on: %s.%s", a.table, a.column)
 	}
-	if err == nil && (hasKeyword(before.create, "COLLATE") || hasKeyword(definition, "COLLATE")) {
+	if err == nil && (sqltext.NewLexer(before.create).Has("COLLATE") || sqltext.NewLexer(definition).Has("COLLATE")) {
 		err = c.execOnce("REINDEX main." + table)
 	}
 	if err == nil && !strings.EqualFold(before.declaredType, after.declaredType) {

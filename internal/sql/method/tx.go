@@ -1,6 +1,7 @@
 package method
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/coveydb/covey/internal/call"
@@ -50,11 +51,9 @@ func (tx *Tx) Again(at time.Time, argument []byte) error {
 // Schedule has a method called on an object, if the transaction commits.
 func (tx *Tx) Schedule(name, object string, at time.Time, argument []byte) error {
 	object, err := call.ObjectName(object)
-	switch level := tx.library.Level.Level(); {
+	switch err = cmp.Or(err, tx.library.Level.Require(format.Packed, "a scheduled call")); {
 	case err != nil:
 		return err
-	case level < format.Packed:
-		return call.Fail(call.CodeBadRequest, "a scheduled call needs format level %d, and the cluster is at %d: it rises once every node is upgraded", format.Packed, level)
 	case len(argument) > MaxScheduledBytes:
 		return call.Fail(call.CodeLimitExceeded, "the argument of a scheduled call has at most %d KB of JSON, not %d", MaxScheduledBytes>>10, len(argument)>>10)
 	case at.After(lastTime):

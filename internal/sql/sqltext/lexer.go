@@ -65,6 +65,16 @@ type Lexer struct {
 // NewLexer starts at the beginning of text.
 func NewLexer(text string) Lexer { return Lexer{text: text} }
 
+// Has reports whether a keyword is among the tokens that are still to come, and takes none of them.
+func (l Lexer) Has(keyword string) bool {
+	for t := l.Next(); t.Kind != End; t = l.Next() {
+		if t.Is(keyword) {
+			return true
+		}
+	}
+	return false
+}
+
 // Next returns the next token, and End for ever after the last.
 func (l *Lexer) Next() Token {
 	closed := l.skipSpace()

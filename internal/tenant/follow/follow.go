@@ -108,7 +108,7 @@ func (f *Follower) Present(ctx context.Context, object string) (Mark, error) {
 	case err != nil:
 		return Mark{}, call.Fail(call.CodeUnavailable, "the changes of %s cannot be read for now: %v", object, err)
 	case !m.Exists():
-		return Mark{}, call.Fail(call.CodeNotFound, "there is no object named %q", object)
+		return Mark{}, call.NoObject(object)
 	}
 	return MarkOf(m.Position()), nil
 }

@@ -26,7 +26,7 @@ func (t *Trail) readBucket(ctx context.Context) (present bool, _ error) {
 	}
 	switch head := MarkOf(m.Position()); {
 	case m.Lineage.Empty(), m.Deleted && (t.at == Mark{} || t.at.Epoch >= m.LastDeletion):
-		return false, call.Fail(call.CodeNotFound, "there is no object named %q", t.object)
+		return false, call.NoObject(t.object)
 	case t.at.Epoch > m.Epoch, m.Sealed && head.Before(t.at):
 		return false, t.noSuchPosition()
 	case t.at.Before(head):
