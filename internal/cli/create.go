@@ -7,13 +7,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/api/admin"
 	"github.com/coveydb/covey/internal/call"
 )
 
 func (c *adminCommand) addTTLFlag(ttl *time.Duration) {
 	c.Flags().Func("ttl", "have it delete itself after this `LIFETIME`, such as 30s, 15m, 12h or 7d", func(text string) (err error) {
-		*ttl, err = admin.ParseTTL(text)
+		*ttl, err = call.ParseTTL(text)
 		return err
 	})
 	cobra.CheckErr(c.RegisterFlagCompletionFunc("ttl", cobra.NoFileCompletions))

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coveydb/covey/client"
-	"github.com/coveydb/covey/internal/api/admin"
+	"github.com/coveydb/covey/internal/call"
 )
 
 // addAtFlag returns a time that stays zero unless --at is given.
@@ -20,7 +20,7 @@ func (c *adminCommand) addAtFlag() *time.Time {
 func (c *adminCommand) addTimeFlag(name, usage string) *time.Time {
 	at := new(time.Time)
 	c.Flags().Func(name, usage, func(text string) (err error) {
-		*at, err = admin.ParseTime(text, time.Now())
+		*at, err = call.ParseTime(text, time.Now())
 		return err
 	})
 	cobra.CheckErr(c.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions))

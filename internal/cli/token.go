@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/call"
 )
 
 const (
@@ -69,11 +70,12 @@ func tokenExpiry(lifetime string) (time.Time, error) {
 	if lifetime == "never" {
 		return time.Time{}, nil
 	}
+	// Whole days are the calendar's, and may be more than a TTL can have.
 	if count, ok := strings.CutSuffix(lifetime, "d"); ok {
 		if days, err := strconv.ParseUint(count, 10, 16); err == nil && days > 0 {
 			return time.Now().AddDate(0, 0, int(days)), nil
 		}
-	} else if d, err := time.ParseDuration(lifetime); err == nil && d >= time.Second {
+	} else if d, err := call.ParseTTL(lifetime); err == nil {
 		return time.Now().Add(d), nil
 	}
 	return time.Time{}, fmt.Errorf(`--expires is %q: give a lifetime such as 15m, 12h or 90d, or "never"`, lifetime)

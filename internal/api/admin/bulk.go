@@ -160,7 +160,7 @@ func (h *handler) exportPrefix(w http.ResponseWriter, r *http.Request, prefix st
 }
 
 func (h *handler) reachable(text string) (time.Time, error) {
-	at, err := ParseTime(text, time.Now())
+	at, err := call.ParseTime(text, time.Now())
 	if err != nil {
 		return at, err
 	}

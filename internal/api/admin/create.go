@@ -40,7 +40,7 @@ func (h *handler) fork(_ http.ResponseWriter, r *http.Request, name string) (any
 	origin := history.Origin{From: name}
 	to, err := call.ObjectName(body.To)
 	if err == nil && body.At != nil {
-		origin.At, err = ParseTime(*body.At, time.Now())
+		origin.At, err = call.ParseTime(*body.At, time.Now())
 	}
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (h *handler) makeObject(r *http.Request, name string, origin history.Origin
 		return nil, err
 	}
 	if ttl != nil {
-		lifetime, err := ParseTTL(*ttl)
+		lifetime, err := call.ParseTTL(*ttl)
 		if err == nil {
 			origin.Lifetime, err = h.Expiry.Lifetime(name, lifetime)
 		}

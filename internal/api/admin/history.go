@@ -21,7 +21,7 @@ func (h *handler) restore(_ http.ResponseWriter, r *http.Request, name string) (
 		return nil, badRequest(`a restore needs a time: send {"at": "TIME"}`)
 	}
 	ctx := r.Context()
-	at, err := ParseTime(body.At, time.Now())
+	at, err := call.ParseTime(body.At, time.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -95,7 +95,7 @@ func (q *query) moment(key string) time.Time {
 	if !q.values.Has(key) {
 		return time.Time{}
 	}
-	at, err := ParseTime(text, time.Now())
+	at, err := call.ParseTime(text, time.Now())
 	q.err = cmp.Or(q.err, err)
 	return at
 }

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/coveydb/covey/internal/api/admin"
 	"github.com/coveydb/covey/internal/api/auth"
+	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/node/nodetest"
 )
 
@@ -91,7 +91,7 @@ func TestParseTime(t *testing.T) {
 		"": "", "10": "", "-5m": "", "1d5": "", "1d-1h": "", "d": "", "99999999d": "", "yesterday": "",
 		"2026-03-01": "", "2026-03-01T09:30:00": "", "0001-01-01T00:00:00Z": "",
 	} {
-		if at, err := admin.ParseTime(text, now); (err != nil) != (want == "") || err == nil && at.Format(time.RFC3339Nano) != want {
+		if at, err := call.ParseTime(text, now); (err != nil) != (want == "") || err == nil && at.Format(time.RFC3339Nano) != want {
 			t.Errorf("%q: %v, %v; want %q", text, at, err, want)
 		}
 	}
@@ -102,7 +102,7 @@ func FuzzParseTime(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		at, err := admin.ParseTime(text, now)
+		at, err := call.ParseTime(text, now)
 		if _, unencodable := at.MarshalJSON(); err == nil && (at.IsZero() || unencodable != nil || !strings.Contains(text, ":") && at.After(now)) {
 			t.Errorf("%q gives %v", text, at)
 		}

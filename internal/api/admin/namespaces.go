@@ -88,10 +88,10 @@ func (h *handler) forkNamespace(_ http.ResponseWriter, r *http.Request, name str
 
 // parseTimestamp also reads libSQL's form, which is in UTC and has no zone.
 func parseTimestamp(text string) (time.Time, error) {
-	if at, err := ParseTime(text+"Z", time.Now()); err == nil {
+	if at, err := call.ParseTime(text+"Z", time.Now()); err == nil {
 		return at, nil
 	}
-	return ParseTime(text, time.Now())
+	return call.ParseTime(text, time.Now())
 }
 
 // deleteNamespace never purges, though libSQL does unless it is told to keep the backup.

@@ -53,7 +53,7 @@ func (h *handler) queryAt(w http.ResponseWriter, r *http.Request, name string) (
 	if body.At == "" {
 		return nil, badRequest(`this route reads the past, so it needs a time: send {"at": "TIME", "sql": "SQL"}, or use /db/%s/sql for the present`, name)
 	}
-	at, err := ParseTime(body.At, time.Now())
+	at, err := call.ParseTime(body.At, time.Now())
 	if err != nil {
 		return nil, err
 	}

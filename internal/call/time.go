@@ -1,4 +1,4 @@
-package admin
+package call
 
 import (
 	"cmp"
@@ -21,7 +21,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if age, ok := parseAge(text); ok {
 		return now.Add(-age).UTC(), nil
 	}
-	return time.Time{}, badRequest("%q is no time: give RFC 3339 with its zone, as in %s, or an age such as 10m or 2d", text, now.UTC().Format(time.RFC3339))
+	return time.Time{}, Fail(CodeBadRequest, "%q is no time: give RFC 3339 with its zone, as in %s, or an age such as 10m or 2d", text, now.UTC().Format(time.RFC3339))
 }
 
 // ParseTTL reads a lifetime such as 30s, 15m, 12h or 7d.
@@ -29,7 +29,7 @@ func ParseTTL(text string) (time.Duration, error) {
 	if ttl, ok := parseAge(text); ok && ttl >= time.Second {
 		return ttl, nil
 	}
-	return 0, badRequest("%q is no TTL: give a second or more, as in 30s, 15m, 12h or 7d", text)
+	return 0, Fail(CodeBadRequest, "%q is no TTL: give a second or more, as in 30s, 15m, 12h or 7d", text)
 }
 
 func parseAge(text string) (time.Duration, bool) {
