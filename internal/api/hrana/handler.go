@@ -1,6 +1,9 @@
 // Package hrana serves libSQL clients: Hrana 1 to 3 over HTTP and
 // WebSocket, in JSON and protobuf, and plain routes for curl. It turns each
 // request into a call.Request, and knows nothing of where that runs.
+//
+// It also routes and authenticates the routes that other packages serve below an object,
+// and has the values of plain JSON, which they share.
 package hrana
 
 import (

@@ -1,5 +1,6 @@
 // Package policy is what operators have set: the settings of objects and prefixes,
-// and the tokens that are revoked. docs/tenants.md describes it for users.
+// the tokens that are revoked, and which schema each prefix has. It also meters calls
+// against max_calls_per_sec. docs/tenants.md describes it for users.
 //
 // The truth is in the bucket, so that losing etcd loses nothing, and apart from the
 // manifests, so that a restore rolls nothing back. It is a fixed number of shards, each
