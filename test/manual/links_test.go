@@ -34,7 +34,7 @@ func files(t *testing.T, suffix string) map[string]string {
 		switch {
 		case err != nil:
 			return err
-		case entry.Name() == "node_modules" || entry.Name() == ".git" || entry.Name() == "covey-dev":
+		case entry.IsDir() && (entry.Name() == "node_modules" || entry.Name() == ".git" || entry.Name() == "covey-dev"):
 			return fs.SkipDir
 		case strings.HasSuffix(path, suffix):
 			found[path] = read(t, path)
