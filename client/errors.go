@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/call/public"
 )
 
 // Codes of an [Error]. SQLite's own, such as "SQLITE_CONSTRAINT", occur too, and
@@ -89,8 +88,6 @@ func ErrorCode(err error) string {
 	}
 	return ""
 }
-
-func init() { public.Error = publicError }
 
 // publicError turns a failure of Covey's own packages into an [Error], and leaves other errors alone.
 // All that this package returns has been through it.

@@ -13,9 +13,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey"
-	_ "github.com/coveydb/covey/client" // sets public.Error
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/call/public"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/sql/engine/enginetest"
 	"github.com/coveydb/covey/internal/sql/method"
@@ -59,7 +57,7 @@ func Call[A, R any](c *Cluster, object string, m *covey.Method[A, R], argument A
 	}
 	encoded, err = method.Returned(c.caller.Call(context.Background(), method.Request(object, m.Name(), encoded), nil))
 	if err != nil {
-		return result, public.Error(err)
+		return result, txsql.Public(err)
 	}
 	return result, json.Unmarshal(encoded, &result)
 }

@@ -10,9 +10,8 @@ import (
 	"errors"
 	"fmt"
 
-	_ "github.com/coveydb/covey/client" // sets public.Error
+	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/call"
-	"github.com/coveydb/covey/internal/call/public"
 	"github.com/coveydb/covey/internal/sql/govalue"
 	"github.com/coveydb/covey/internal/sql/sqltext"
 )
@@ -106,11 +105,19 @@ func (tx *Tx) run(query string, args []any, skipRows bool) (rows *call.Rows, err
 	return rows, err
 }
 
+// Public turns a failure into a *client.Error, as the driver does, and leaves other errors alone.
+func Public(err error) error {
+	if f, ok := errors.AsType[*call.Failure](err); ok {
+		return &client.Error{Code: f.GetCode(), Message: f.GetMessage(), ExtendedCode: int(f.GetExtendedCode())}
+	}
+	return err
+}
+
 // failure is also a *client.Error, so that a method tells errors apart as any other program does.
 type failure struct{ *call.Failure }
 
 func (f failure) Error() string { return f.GetMessage() }
 
 func (f failure) Unwrap() []error {
-	return []error{f.Failure, public.Error(f.Failure)}
+	return []error{f.Failure, Public(f.Failure)}
 }
