@@ -26,7 +26,7 @@ type Drained struct {
 	Draining bool   `json:"draining"`
 	// Seat is [SeatHandedOver], [SeatKept] if no other node could take it, or empty if the node had none.
 	Seat string `json:"seat,omitempty"`
-	// Copies counts the resident objects that still keep one on the node, for want of another.
+	// Copies counts the resident objects that still keep one on the node, since no other could take it, or none did in time.
 	Copies int `json:"copies"`
 }
 
@@ -117,7 +117,11 @@ func (a Admin) Rebalance(ctx context.Context, options RebalanceOptions) (result 
 		Done, Total int
 	}
 	request := adminRequest{method: http.MethodPost, path: "/rebalance", json: map[string]any{"dry_run": options.DryRun, "rate": options.Rate, "progress": true}}
-	err = followLines(ctx, a, request, brokenOff(ctx, CodeOutcomeUnknown, "rebalance"), func(l line) bool {
+	cutShort := CodeOutcomeUnknown
+	if request.harmless = options.DryRun; request.harmless {
+		cutShort = CodeUnavailable
+	}
+	err = followLines(ctx, a, request, brokenOff(ctx, cutShort, "rebalance"), func(l line) bool {
 		if l.Nodes != nil {
 			result = l.Rebalanced
 		} else if options.Progress != nil {

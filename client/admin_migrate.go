@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/clock"
 )
 
@@ -72,6 +71,7 @@ func (a Admin) Migrate(ctx context.Context, prefix string, migrations []Migratio
 		Migrations []Migration `json:"migrations"`
 		MigrateOptions
 	}{migrations, options}
+	request.harmless = options.DryRun
 	f := follower{progress: options.Progress}
 	err := f.follow(ctx, a, request)
 	for f.id != "" && mayComeBack(err) && time.Since(f.heard) < followFor && clock.Sleep(ctx, clock.Real, followPause) {
@@ -154,10 +154,4 @@ func (a Admin) Schemas(ctx context.Context, prefix string) ([]Schema, error) {
 	var answer struct{ Schemas []Schema }
 	err := a.call(ctx, adminRequest{method: http.MethodGet, path: "/schemas", query: url.Values{"prefix": {prefix}}}, &answer)
 	return answer.Schemas, err
-}
-
-// underPrefix returns a request for one of a prefix's routes.
-func underPrefix(method, prefix, path string) adminRequest {
-	folded, err := call.NamePrefix(prefix)
-	return adminRequest{method: method, path: "/prefixes/" + folded + path, nameErr: public(err)}
 }

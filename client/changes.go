@@ -23,6 +23,7 @@ const (
 // ChangesOptions adjusts [Object.Changes].
 type ChangesOptions struct {
 	// After is the position of the last event that was handled, or of a [Snapshot]. Empty is the oldest that is kept.
+	// "now" is the present, whose position Passed is told at once.
 	After string
 	// Tables, unless empty, leaves out the changes of all others.
 	Tables []string
@@ -40,7 +41,8 @@ type Event struct {
 	// More is set if the transaction goes on in the next event.
 	More bool `json:"more,omitempty"`
 	// Reset, unless empty, says why the events so far no longer add up to the object's content: "restore",
-	// "import", "fork", "create", "delete", "loss" or "uncaptured". Start again from a [Snapshot].
+	// "import", "fork", "create", "replace" (one of those, by the first release), "delete", "loss" or "uncaptured".
+	// Start again from a [Snapshot].
 	Reset string `json:"reset,omitempty"`
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"github.com/coveydb/covey"
-	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/sql/engine"
 	"github.com/coveydb/covey/internal/sql/engine/enginetest"
@@ -58,10 +56,8 @@ func Call[A, R any](c *Cluster, object string, m *covey.Method[A, R], argument A
 		return result, err
 	}
 	encoded, err = method.Returned(c.caller.Call(context.Background(), method.Request(object, m.Name(), encoded), nil))
-	if f, ok := errors.AsType[*call.Failure](err); ok {
-		return result, &client.Error{Code: f.GetCode(), Message: f.GetMessage(), ExtendedCode: int(f.GetExtendedCode())}
-	} else if err != nil {
-		return result, err
+	if err != nil {
+		return result, txsql.Public(err)
 	}
 	return result, json.Unmarshal(encoded, &result)
 }

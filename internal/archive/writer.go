@@ -94,7 +94,8 @@ func (w *Writer) replace(ctx context.Context, current *Manifest, decided protoco
 	next := *current
 	next.Manifest, next.Deleted = decided, false
 	if !current.Exists() {
-		next.Image.Since = latest(now(), current.Image.Since)
+		// Strictly later than a deletion, which at level 1 nothing else tells from a replacement.
+		next.Image.Since = latest(now(), current.Image.Since.Add(time.Microsecond))
 	}
 	// A node of the first release would drop them, and say nothing.
 	if w.archive.writeLevel() >= format.Packed {
@@ -195,4 +196,26 @@ func latest(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+func (w *Writer) notePages(length uint64, pages uint32) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.pagesAt == nil {
+		w.pagesAt = map[uint64]uint32{}
+	}
+	w.pagesAt[length] = pages
+}
+
+// headPages is for next's card, once next names its WAL.
+func (w *Writer) headPages(current, next *Manifest) uint32 {
+	switch {
+	case len(next.Image.Segments) == 0:
+		return 0
+	case next.Lineage.Length == current.Lineage.Length:
+		return current.Card.Pages
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.pagesAt[next.Lineage.Length]
 }

@@ -48,6 +48,9 @@ func Fail(code, format string, args ...any) *Failure {
 	return &Failure{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// NoObject is the failure for a name that no object has.
+func NoObject(name string) *Failure { return Fail(CodeNotFound, "there is no object named %q", name) }
+
 func (f *Failure) Error() string { return f.GetMessage() }
 
 // AsFailure returns the Failure in err's chain, or err as an internal one.
@@ -62,4 +65,13 @@ func AsFailure(err error) *Failure {
 func HasCode(err error, code string) bool {
 	f, ok := errors.AsType[*Failure](err)
 	return ok && f.GetCode() == code
+}
+
+// SaysNotRun reports whether a caller would take the failure to mean that nothing was written.
+func (f *Failure) SaysNotRun() bool {
+	switch f.GetCode() {
+	case CodeUnavailable, CodeBlocked, CodeRateLimited, CodeCancelled, CodeLimitExceeded, CodeNotFound, CodeNoMethod:
+		return true
+	}
+	return false
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -166,4 +167,39 @@ func TestNamesCannotSteerTheTerminal(t *testing.T) {
 	if strings.ContainsAny(out.String(), "\x1b\t") || strings.Count(out.String(), "\n") != 3 {
 		t.Errorf("%q", out.String())
 	}
+}
+
+func TestHistoryGivesTheCommandThatUndoesAnOperation(t *testing.T) {
+	o := newOperator(t)
+	o.prints("fork acme copy --yes", "")
+	o.prints("history copy", "fork of acme")
+	o.prints("delete acme --yes", "")
+	_, undo, _ := strings.Cut(o.prints("history acme", "import"), "covey ")
+	undo, _, _ = strings.Cut(undo, "\n")
+	o.prints(undo+" --yes", "Restored")
+	if out, err := o.run("SELECT a FROM t", "sql acme"); err != nil || !strings.Contains(out, "first") {
+		t.Errorf("after %s: %q, %v", undo, out, err)
+	}
+	o.prints("history acme", "restore to ")
+	var listed struct {
+		Transitions []client.Transition
+		Operations  []client.Operation
+		More        bool `json:"more_operations"`
+	}
+	out := o.prints("history acme --limit 2 --json", "")
+	if json.Unmarshal([]byte(out), &listed) != nil || listed.Transitions == nil || len(listed.Operations) != 2 || !listed.More {
+		t.Error(out)
+	}
+	o.fails("history none", "no object")
+}
+
+func TestSQLAtATime(t *testing.T) {
+	o := newOperator(t)
+	then := time.Now().Format(time.RFC3339Nano)
+	o.prints("delete acme --yes", "")
+	if out, err := o.run("SELECT a FROM t;\n", "sql acme --format csv --at "+then); err != nil || out != "a\nfirst\n" {
+		t.Errorf("got %q, %v", out, err)
+	}
+	o.fails("sql acme VACUUM --at "+then, "can only be read")
+	o.fails("sql --prefix a VACUUM --at "+then, "does not go with --prefix")
 }

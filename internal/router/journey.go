@@ -65,7 +65,7 @@ func (r *Router) newJourney(name string, request *call.Request, emit call.Emit) 
 	w := r.world
 	j := &journey{router: r, world: w, name: name, request: request, gate: w.Clock.Now() + w.Settings.AckGate, cause: errStillOpening}
 	if request != nil {
-		j.wants = object.Wants{Create: w.Settings.AutoCreate && !request.GetReadOnly() && r.Policy.MayCreate(name), AcceptLoss: w.Settings.ProceedOnQuorumLoss}
+		j.wants = object.Wants{Create: w.Settings.AutoCreate && !request.GetReadOnly() && !request.GetMustExist() && r.Policy.MayCreate(name), AcceptLoss: w.Settings.ProceedOnQuorumLoss}
 	}
 	if emit != nil {
 		j.emit = func(e *call.Entry) error {
@@ -160,19 +160,11 @@ func (j *journey) honest(f *call.Failure) *call.Failure {
 	switch {
 	case f.GetCode() == call.CodeOutcomeUnknown && j.harmless() && !j.emitted:
 		return &call.Failure{Code: call.CodeUnavailable, Message: f.GetMessage()}
-	case saysNotRun(f) && j.mayHaveRun && !j.harmless():
+	case f.SaysNotRun() && j.mayHaveRun && !j.harmless():
 		return call.Fail(call.CodeOutcomeUnknown, "an earlier try may have run; then %s", f.GetMessage())
 	default:
 		return f
 	}
-}
-
-func saysNotRun(f *call.Failure) bool {
-	switch f.GetCode() {
-	case call.CodeUnavailable, call.CodeBlocked, call.CodeRateLimited, call.CodeCancelled, call.CodeLimitExceeded, call.CodeNotFound, call.CodeNoMethod:
-		return true
-	}
-	return false
 }
 
 func (j *journey) try(ctx context.Context) (*call.Response, error) {

@@ -3,10 +3,8 @@ package server
 import (
 	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	"github.com/coveydb/covey/internal/cluster/pki"
 	"github.com/coveydb/covey/internal/cluster/placement"
@@ -25,43 +23,28 @@ func (s *Server) openPlacement(ctx context.Context) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.placement.Close)
-	if err := s.awaitPlacement(ctx); err != nil {
+	if err := placement.Await(ctx, s.log, func() error { return s.placement.Adopt(ctx) }); err != nil {
 		return err
 	}
 	// Only now, so that a start with the wrong bucket leaves the directory free for the right one.
 	return s.cluster.bind(s.settings.DataDir)
 }
 
-func (s *Server) awaitPlacement(ctx context.Context) error {
-	for {
-		err := s.placement.Adopt(ctx)
-		if err == nil || errors.Is(err, placement.ErrRefused) || ctx.Err() != nil {
-			return err
-		}
-		s.log.Warn("waiting for the placement store", "error", err)
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
-		}
-	}
-}
-
 func (s *Server) dialPlacement(options placement.Options) (_ *placement.Store, err error) {
 	var roots *x509.CertPool
-	var pair *pki.Pair
 	if s.settings.PlacementCA != "" {
 		if roots, err = pki.LoadRoots(s.settings.PlacementCA); err != nil {
 			return nil, fmt.Errorf("--placement-ca: %w", err)
 		}
 	}
 	if s.settings.PlacementCert != "" {
-		if pair, err = pki.LoadPair(s.settings.PlacementCert, s.settings.PlacementKey); err != nil {
+		if s.access.placement, err = pki.LoadPair(s.settings.PlacementCert, s.settings.PlacementKey); err != nil {
 			return nil, fmt.Errorf("--placement-cert: %w", err)
 		}
 	}
 	etcd := placement.External{Endpoints: hostPorts(s.settings.Placement), User: s.settings.PlacementUser, Password: s.settings.PlacementPassword}
 	if s.settings.PlacementTLS() {
-		etcd.TLS = pair.Client(roots)
+		etcd.TLS = s.access.placement.Client(roots)
 	}
 	return placement.Dial(options, etcd), nil
 }

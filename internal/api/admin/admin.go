@@ -1,5 +1,5 @@
 // Package admin serves /admin/: the routes that look at a cluster and manage its
-// objects. Its answers are the types of package client. docs/http.md lists them.
+// objects. Its answers are the types of package client. docs/admin.md lists them.
 package admin
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
+	"github.com/coveydb/covey/internal/background"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/maintain/balance"
@@ -26,8 +27,10 @@ import (
 	"github.com/coveydb/covey/internal/protocol"
 	"github.com/coveydb/covey/internal/router"
 	"github.com/coveydb/covey/internal/sql/engine"
+	"github.com/coveydb/covey/internal/sql/scratch"
 	"github.com/coveydb/covey/internal/tenant/activity"
 	"github.com/coveydb/covey/internal/tenant/policy"
+	"github.com/coveydb/covey/internal/tenant/share"
 )
 
 // Path is where the handler is mounted.
@@ -39,6 +42,9 @@ type Cluster interface {
 	Glance(ctx context.Context, request *call.Request, emit call.Emit) (*call.Response, error)
 	Ready() error
 	Archive() *archive.Archive
+	Failures() *background.Failures
+	Memory() *share.Pool
+	Scratch() scratch.Space
 	Nodes() []node.NodeStatus
 	NodeName(id protocol.NodeID) string
 	Inspect(ctx context.Context, object string) (node.ObjectStatus, error)
@@ -72,6 +78,8 @@ type Options struct {
 type handler struct {
 	Options
 	turns turns
+	// looks are apart from turns, so that a page does not wait for an import.
+	looks turns
 }
 
 // action answers a request with a value for JSON, or nil if it has answered itself.
@@ -82,13 +90,14 @@ type methods map[string]action
 
 // New returns the handler of every route below [Path] and [NamespacesPath].
 func New(options Options) http.Handler {
-	h := &handler{Options: options, turns: newTurns()}
+	h := &handler{Options: options, turns: newTurns("imports, exports, forks, restores, verifications and recoveries"), looks: newTurns("looks at the past")}
 	routes := http.NewServeMux()
 	all := h.routes()
 	maps.Copy(all, h.activityRoutes())
 	maps.Copy(all, h.manyRoutes())
 	maps.Copy(all, h.bulkRoutes())
 	maps.Copy(all, h.reactRoutes())
+	maps.Copy(all, h.pastRoutes())
 	for path, actions := range all {
 		routes.Handle(Path+path, h.serve(actions))
 	}
@@ -121,7 +130,7 @@ func (h *handler) routes() map[string]methods {
 		"prefixes":               {http.MethodGet: h.prefixes},
 		"prefixes/{name}":        {http.MethodGet: checked(call.NamePrefix, h.prefix), http.MethodPatch: checked(call.NamePrefix, h.setPrefix)},
 		revokeRoute:              {http.MethodPost: h.revoke},
-		"catalog":                {http.MethodPost: h.catalog},
+		catalogRoute:             {http.MethodPost: h.catalog},
 		"collect":                {http.MethodPost: h.collect},
 		"recover":                {http.MethodPost: h.recoverAll},
 		"verify":                 {http.MethodPost: h.verify},
@@ -154,10 +163,17 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request, actions metho
 		return nil, call.Fail(httpx.CodeMethodNotAllowed, "this route takes %s", allowed)
 	}
 	answer, err := actions[r.Method](w, r)
-	if r.Method != http.MethodGet || strings.HasSuffix(r.Pattern, "/export") {
+	if audited(r, err) {
 		h.audit(r, err)
 	}
 	return answer, err
+}
+
+func audited(r *http.Request, err error) bool {
+	if r.Pattern == Path+catalogRoute {
+		return err != nil // It only reads, and the console polls it.
+	}
+	return r.Method != http.MethodGet || strings.HasSuffix(r.Pattern, "/export")
 }
 
 // audit leaves a trace of every order and export, whether or not it was carried out.

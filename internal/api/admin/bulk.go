@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/coveydb/covey/client"
+	"github.com/coveydb/covey/internal/api/httpx"
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/format"
@@ -159,7 +160,7 @@ func (h *handler) exportPrefix(w http.ResponseWriter, r *http.Request, prefix st
 }
 
 func (h *handler) reachable(text string) (time.Time, error) {
-	at, err := ParseTime(text, time.Now())
+	at, err := call.ParseTime(text, time.Now())
 	if err != nil {
 		return at, err
 	}
@@ -178,7 +179,7 @@ func (h *handler) foresee(r *http.Request, what deed) func(context.Context, stri
 
 // runBulk also logs each object, since the request's own line names none.
 func (h *handler) runBulk(r *http.Request, order bulk.Order, task bulk.Task, report func(client.Outcome)) (bulk.Totals, error) {
-	return order.Run(r.Context(), h.Cluster.Archive(), task, func(o client.Outcome) {
+	return order.Run(r.Context(), h.Cluster.Archive(), h.Cluster.Failures(), task, func(o client.Outcome) {
 		if !order.DryRun && o.State != client.StateSkipped {
 			log := h.Log.With("path", r.URL.Path, "object", o.Name, "from", r.RemoteAddr)
 			if o.State == client.StateFailed {
@@ -197,6 +198,7 @@ type tarStream struct{ w http.ResponseWriter }
 func (t tarStream) Write(p []byte) (int, error) {
 	t.w.Header().Set("Content-Type", "application/x-tar")
 	t.w.Header().Set("X-Content-Type-Options", "nosniff")
+	httpx.Unbuffered(t.w)
 	n, err := stream(t).Write(p)
 	if err == nil {
 		// Or the end of one file would wait for the next to be built.

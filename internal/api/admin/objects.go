@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -76,6 +77,9 @@ func (h *handler) inspect(_ http.ResponseWriter, r *http.Request, name string) (
 	}
 	info := h.describe(status)
 	info.Restorable, info.Settings = restorable, h.Policy.Settings(name)
+	if before := h.Policy.IssuedBefore(name); before != 0 {
+		info.TokensRevokedBefore = time.Unix(before, 0).UTC()
+	}
 	info.Usage = client.Usage{
 		Calls: status.Usage.Calls, RowsWritten: status.Usage.RowsWritten, PagesRead: status.Usage.PagesRead, RunSeconds: status.Usage.Run.Seconds(),
 	}
@@ -113,21 +117,22 @@ func (h *handler) countPacks(ctx context.Context, m *archive.Manifest, info *cli
 func (h *handler) describe(status node.ObjectStatus) client.ObjectInfo {
 	m := status.Manifest
 	head, released, stored := m.Position(), m.Position(), m.Position()
-	lastCommit := m.Image.LastCommit()
+	lastCommit, migration := m.Image.LastCommit(), m.Card.Migration
 	if p := status.Progress; p != nil {
 		head, released, stored = p.Head, p.Watermark, p.Bucket
+		migration = cmp.Or(p.Migration, migration)
 		if m.Position().Before(stored) && p.PackedCommit.After(lastCommit) {
 			lastCommit = p.PackedCommit
 		}
 	}
 	info := client.ObjectInfo{
-		Name: m.Name, Epoch: uint64(head.Epoch), Generation: uint64(head.Generation), Sealed: m.Sealed,
+		Name: m.Name, Epoch: uint64(head.Epoch), Generation: uint64(head.Generation), Sealed: m.Sealed, LastOperation: m.Operation,
 		Set: []string{}, Members: h.members(status), Quorum: m.Set.Quorum,
 		Position: position(head), Released: position(released), Loss: rescue.LastLoss(m),
 		Bucket: client.BucketCopy{Position: position(stored), LagBytes: lag(head, stored), LastCommit: lastCommit.UTC()},
 	}
 	info.Created, info.Parent, info.Expires = m.Created().UTC(), m.Card.Parent, m.Card.Expires
-	if migration := m.Card.Migration; migration != nil {
+	if migration != nil {
 		info.Migration = &client.ObjectMigration{Name: migration.Name, Error: migration.Error}
 	}
 	if status.Owner != "" {

@@ -68,7 +68,7 @@ func (s *stream) beginLocked() {
 		header.Set("Content-Type", "text/event-stream")
 		header.Set("Cache-Control", "no-store")
 		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("X-Accel-Buffering", "no")
+		httpx.Unbuffered(s.W)
 	}
 }
 
@@ -105,6 +105,15 @@ func (s *stream) advance(position string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.position = position
+}
+
+// announce is advance, and tells the client at once.
+func (s *stream) announce(position string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.beginLocked()
+	s.position = position
+	return cmp.Or(s.commentLocked(), s.flushLocked())
 }
 
 func (s *stream) flush() error {

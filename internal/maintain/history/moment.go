@@ -56,7 +56,7 @@ func (t timeline) span(ctx context.Context) (from, to time.Time, err error) {
 		from = oldest.Image.Since
 	}
 	if to = latest(time.Now(), m.Image.LastCommit()); m.Deleted {
-		to = m.Image.Since.Add(-time.Microsecond)
+		to = justBefore(m.Image.Since)
 	}
 	return latest(from, t.cutoff).UTC(), to.UTC(), nil
 }
@@ -99,9 +99,14 @@ func (t timeline) moment(ctx context.Context, at time.Time) (moment, error) {
 	return moment{manifest: m, record: record, at: at}, nil
 }
 
+// source may go on past the moment.
+func (m moment) source(a *archive.Archive) wal.Source {
+	return wal.Join(a.Source(m.manifest.Name, m.record.Lineage, m.record.Image), m.tail)
+}
+
 // writeTo fills an empty file with the database, and returns its position.
 func (m moment) writeTo(ctx context.Context, a *archive.Archive, file wal.File) (protocol.Position, error) {
-	source := wal.Join(a.Source(m.manifest.Name, m.record.Lineage, m.record.Image), m.tail)
+	source := m.source(a)
 	if m.at.IsZero() {
 		return source.Lineage().Head(), wal.Restore(ctx, file, source, nil)
 	}
@@ -116,19 +121,25 @@ func (m moment) writeTo(ctx context.Context, a *archive.Archive, file wal.File) 
 	return source.Lineage().At(length), err
 }
 
+// manifestReader returns a manifest of an object.
+type manifestReader func(ctx context.Context, name string) (*archive.Manifest, error)
+
+// covering reads one that has every commit up to a time, or for the zero time up to now.
+// Only if the bucket may lack one does it need the owner, which there may be no quorum for.
+func (s *Service) covering(at time.Time) manifestReader {
+	return func(ctx context.Context, name string) (*archive.Manifest, error) {
+		if !at.IsZero() {
+			if m, err := s.Archive.Manifest(ctx, name); err != nil || at.Before(m.Image.LastCommit()) {
+				return m, err
+			}
+		}
+		return s.Cluster.Flush(ctx, name)
+	}
+}
+
 // withMoment finds a moment, and keeps it from being collected while use runs.
-func (s *Service) withMoment(ctx context.Context, name string, at time.Time, use func(moment, *archive.Operation) error) error {
-	// Taken once, so that a time does not slip out of the retention during the flush.
-	cutoff := s.cutoff()
-	return retry(archive.ErrExpired, func() error {
-		m, err := s.Cluster.Flush(ctx, name)
-		if err != nil {
-			return err
-		}
-		t, err := readTimeline(ctx, s.Archive, m, cutoff)
-		if err != nil {
-			return err
-		}
+func (s *Service) withMoment(ctx context.Context, name string, manifest manifestReader, at time.Time, use func(moment, *archive.Operation) error) error {
+	return s.withTimeline(ctx, name, manifest, func(t timeline) error {
 		found, err := t.moment(ctx, at)
 		if err != nil {
 			return err
@@ -145,20 +156,35 @@ func (s *Service) withMoment(ctx context.Context, name string, at time.Time, use
 // Range returns the times that a restore can reach. For a deleted object they
 // end at its deletion. It does not wake the object.
 func (s *Service) Range(ctx context.Context, name string) (from, to time.Time, err error) {
-	err = attend(ctx, "look at the history", name, func(ctx context.Context, name string) error {
-		return retry(archive.ErrExpired, func() error {
-			m, err := s.Archive.Manifest(ctx, name)
-			if err != nil {
-				return err
-			}
-			t, err := readTimeline(ctx, s.Archive, m, s.cutoff())
-			if err == nil {
-				from, to, err = t.span(ctx)
-			}
-			return err
-		})
+	err = s.lookAt(ctx, name, s.Archive.Manifest, func(ctx context.Context, t timeline) (err error) {
+		from, to, err = t.span(ctx)
+		return err
 	})
 	return from, to, err
+}
+
+// withTimeline pins nothing, so look runs again if it fails with archive.ErrExpired.
+func (s *Service) withTimeline(ctx context.Context, name string, manifest manifestReader, look func(timeline) error) error {
+	// Taken once, so that a time does not slip out of the retention during a flush.
+	cutoff := s.cutoff()
+	return retry(archive.ErrExpired, func() error {
+		m, err := manifest(ctx, name)
+		if err != nil {
+			return err
+		}
+		t, err := readTimeline(ctx, s.Archive, m, cutoff)
+		if err != nil {
+			return err
+		}
+		return look(t)
+	})
+}
+
+// lookAt is withTimeline as an operation of its own.
+func (s *Service) lookAt(ctx context.Context, name string, manifest manifestReader, look func(context.Context, timeline) error) error {
+	return attend(ctx, "look at the history", name, func(ctx context.Context, name string) error {
+		return s.withTimeline(ctx, name, manifest, func(t timeline) error { return look(ctx, t) })
+	})
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

@@ -45,7 +45,10 @@ func (s *Service) Run(ctx context.Context) {
 				listing.pause = 0
 			}
 		}
-		ts.shed(now())
+		if ts.needsOverflow(now()) {
+			s.listOverflow(ctx, ts)
+		}
+		ts.shed()
 		if s.round(ctx, ts) < roundSize {
 			clock.Sleep(ctx, clock.Real, tick)
 		}
@@ -89,6 +92,24 @@ func (s *Service) list(ctx context.Context, ts *timers) error {
 	return nil
 }
 
+// listOverflow gives timers to a page of the markers that were shed after a look. One that is protected needs none yet.
+func (s *Service) listOverflow(ctx context.Context, ts *timers) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	keys, err := ts.overflow.Page(ctx, s.Bucket, markerPrefix)
+	s.Cluster.Failures().Note("list the objects that expire", "", err)
+	for _, key := range keys {
+		switch m, ok := parseMarker(key); {
+		case !ok:
+		case s.Policy.Settings(m.name).Protected:
+			ts.overflow.Add(key)
+		default:
+			// Behind those that are due already.
+			ts.add(m, max(0, now().Sub(m.expires())))
+		}
+	}
+}
+
 // round settles some of the markers that are due, and returns how many it has looked at.
 func (s *Service) round(ctx context.Context, ts *timers) int {
 	due := ts.due(now(), roundSize, func(name string) bool { return s.Policy.Settings(name).Protected })
@@ -96,11 +117,15 @@ func (s *Service) round(ctx context.Context, ts *timers) int {
 	var settling errgroup.Group
 	settling.SetLimit(parallel)
 	for i, t := range due {
-		settling.Go(func() (err error) {
+		settling.Go(func() error {
+			const step = "delete an expired object"
 			ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 			defer cancel()
-			verdicts[i], err = s.settle(ctx, t.marker)
-			s.Cluster.Failures().Note("delete an expired object", t.name, err)
+			err := s.Cluster.Failures().Contain(step, t.name, func() (err error) {
+				verdicts[i], err = s.settle(ctx, t.marker)
+				return err
+			})
+			s.Cluster.Failures().Note(step, t.name, err)
 			return nil
 		})
 	}

@@ -182,20 +182,20 @@ func (l *leader) tour(ctx context.Context, names []string) error {
 		}
 	})
 	err := visit.Tour[outcome]{
-		Pace: l.pace, Rate: l.plan.Rate, Window: window,
+		Pace: l.pace, Rate: l.plan.Rate, Window: window, Writes: true,
 		Enough: func() bool {
 			l.displaced.Store(!l.leads(l.run))
 			return l.displaced.Load() || l.failedTooOften()
 		},
 		// Counted here, and not in order, so that a failure stops the run at once.
 		Visit: func(ctx context.Context, name string) (outcome, error) {
-			done, err := l.migrate.Do(ctx, name, assignment{Run: l.run})
+			done, err := l.migrate.Writing().Do(ctx, name, assignment{Run: l.run})
 			if ctx.Err() == nil && !call.HasCode(err, call.CodeNotFound) {
 				l.mu.Lock()
 				defer l.mu.Unlock()
 				count(&l.record.MigrationRun, name, done, err)
 			}
-			return done, nil
+			return done, err
 		},
 		Take: func(string, outcome, error) error { return nil },
 	}.Run(touring, names)

@@ -3,6 +3,7 @@ package follow
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/protocol"
+	"github.com/coveydb/covey/internal/storage/wal"
 )
 
 // batchBytes of small segments are fetched at once.
@@ -24,7 +26,7 @@ func (t *Trail) readBucket(ctx context.Context) (present bool, _ error) {
 	}
 	switch head := MarkOf(m.Position()); {
 	case m.Lineage.Empty(), m.Deleted && (t.at == Mark{} || t.at.Epoch >= m.LastDeletion):
-		return false, call.Fail(call.CodeNotFound, "there is no object named %q", t.object)
+		return false, call.NoObject(t.object)
 	case t.at.Epoch > m.Epoch, m.Sealed && head.Before(t.at):
 		return false, t.noSuchPosition()
 	case t.at.Before(head):
@@ -121,7 +123,11 @@ func (t *Trail) enter(m *archive.Manifest, image archive.Image, start protocol.S
 func (t *Trail) segmentsOf(ctx context.Context, record archive.HistoryRecord) source {
 	log := t.follower.node.Archive().Source(t.object, record.Lineage, record.Image)
 	return func(from uint64) (uint64, func() ([]byte, error)) {
-		rest := record.Image.Segments[slices.IndexFunc(record.Image.Segments, func(s archive.Segment) bool { return s.To > from }):]
+		first := slices.IndexFunc(record.Image.Segments, func(s archive.Segment) bool { return s.To > from })
+		if first < 0 {
+			return 0, func() ([]byte, error) { return nil, fmt.Errorf("%w: no segment has offset %d", wal.ErrDamaged, from) }
+		}
+		rest := record.Image.Segments[first:]
 		to := rest[0].To
 		for _, s := range rest[1:] {
 			// Each generation is read by itself.
