@@ -53,8 +53,9 @@ var mutants = []mutant{
 	},
 	{
 		name: "a fork does not wait for the owner to ship", file: "internal/maintain/history/moment.go",
-		sound:  "m, err := s.Cluster.Flush(ctx, name)",
-		broken: "m, err := s.Archive.Manifest(ctx, name)\nif !at.IsZero() {\nm, err = s.Cluster.Flush(ctx, name)\n}",
+		// Exports are spared, or the drill would wait minutes for its feeds.
+		sound:  "return s.Cluster.Flush(ctx, name)",
+		broken: "if at.IsZero() && name[0] == 'l' {\nreturn s.Archive.Manifest(ctx, name)\n}\nreturn s.Cluster.Flush(ctx, name)",
 		faults: "kill", mustReport: wrongHistory, mustBeFree: lostWrite,
 	},
 	{
