@@ -107,7 +107,8 @@ for (const passHost of [true, false]) {
       await page.goto(`${origin}/db/${mount}/console/#/objects`);
       await complete(page, "New", "Create", { Name: name });
       await tab(page, "SQL");
-      assert.equal(await editor(page).locator(".cm-placeholder").count(), 1, "another cluster's SQL is not offered");
+      // The editor is empty: another cluster's SQL is not offered.
+      await editor(page).locator(".cm-placeholder").waitFor();
       await query(page, "CREATE TABLE t AS SELECT 'proxied' x");
       await tab(page, "Data");
       await becomes(() => cells(page.locator(".browser")), [["proxied"]]);

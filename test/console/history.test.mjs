@@ -65,7 +65,9 @@ test("the outcome of a restore is shown after its page was left", async (t) => {
 
 test("the picker shows the writes, takes a local time, and lets one look first", async (t) => {
   await sql("past", "CREATE TABLE t AS SELECT 'first' x");
+  // A second or more apart, so that each write has a bar of its own.
   const between = await mark(1000);
+  await mark(1000);
   await sql("past", "UPDATE t SET x = 'second'");
   await mark(1000);
   await sql("past", "DROP TABLE t");

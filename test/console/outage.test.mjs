@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { renameSync, rmSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { becomes, button, cells, open, query, region, see, tab, write } from "./browser.mjs";
+import { becomes, button, cells, open, query, region, see, tab, until, write } from "./browser.mjs";
 import { startCluster } from "./cluster.mjs";
 
 const { nodes, bucket, sql, admin, start, kill, urlOf } = await startCluster({ env: { NODE_TTL_SECS: "5" } });
@@ -40,7 +40,10 @@ test("nodes are killed", async (t) => {
     await page.reload();
     await see(region(page, "Nodes").getByRole("row", { name: owner }), "Missing");
     await see(region(page, "Objects at risk"), "acme");
-    await becomes(() => region(page, "Problems").getByRole("listitem").allTextContents(), (await admin("GET", "health")).problems.map((text) => text.replaceAll("`", "")));
+    await until("the page has the node's problems", async () => {
+      const [shown, { problems }] = await Promise.all([region(page, "Problems").getByRole("listitem").allTextContents(), admin("GET", "health")]);
+      return problems.length > 1 && shown.join() === problems.join().replaceAll("`", "");
+    });
     assert.deepEqual((await cells(region(page, "Zones"))).filter(([, health]) => health.startsWith("0 of")).map((row) => row[2]), [owner]);
     await see(page, "Degraded");
   });
