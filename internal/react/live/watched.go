@@ -75,10 +75,10 @@ func (w *watched) frame(f wal.Frame) error {
 }
 
 // commit leaves the telling to the next pause, unless so much has changed that none may be near.
-// The pause then tells again, since a run before it may not have seen the commit.
-func (w *watched) commit(end follow.Mark, _ time.Time) error {
+// A run before the pause may not see the commit, so no result is fresh until that has told again.
+func (w *watched) commit(follow.Mark, time.Time) error {
 	if w.touched.all {
-		w.tell(end, w.touched)
+		w.tell(follow.Mark{}, w.touched)
 	}
 	return nil
 }

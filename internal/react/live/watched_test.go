@@ -17,3 +17,13 @@ func TestE4_ALargeCommitIsToldAgainAtThePause(t *testing.T) {
 		}
 	}
 }
+
+func TestE4_OnlyAPauseVouchesForAResult(t *testing.T) {
+	w, end := &watched{touched: pageSet{all: true}}, follow.Mark{Epoch: 1, Length: 1}
+	if err := w.commit(end, time.Time{}); err != nil || !w.at.Before(end) {
+		t.Fatalf("after the commit the queries are at %v: %v", w.at, err)
+	}
+	if err := w.pause(end); err != nil || w.at != end {
+		t.Fatalf("after the pause the queries are at %v: %v", w.at, err)
+	}
+}
