@@ -65,7 +65,7 @@ func (r *Router) newJourney(name string, request *call.Request, emit call.Emit) 
 	w := r.world
 	j := &journey{router: r, world: w, name: name, request: request, gate: w.Clock.Now() + w.Settings.AckGate, cause: errStillOpening}
 	if request != nil {
-		j.wants = object.Wants{Create: w.Settings.AutoCreate && !request.GetReadOnly() && !request.GetMustExist() && r.Policy.MayCreate(name), AcceptLoss: w.Settings.ProceedOnQuorumLoss}
+		j.wants = object.Wants{Create: w.Settings.AutoCreate && request.MayCreate() && r.Policy.MayCreate(name), AcceptLoss: w.Settings.ProceedOnQuorumLoss}
 	}
 	if emit != nil {
 		j.emit = func(e *call.Entry) error {

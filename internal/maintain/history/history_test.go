@@ -270,6 +270,23 @@ func TestTimeOutsideTheHistoryIsRefusedWithTheRange(t *testing.T) {
 	w.wantCode(s.Restore(ctx, "b", to), call.CodeNotFound)
 }
 
+func TestClosingAStreamDoesNotBringItsDeletedObjectBack(t *testing.T) {
+	w := newWorld(t, 3)
+	n := w.Nodes[0]
+	n.Exec("a", table)
+	begin := nodetest.Request("a", "BEGIN IMMEDIATE")
+	begin.Close = false
+	open, err := n.Send(t.Context(), begin)
+	w.check(err)
+	w.check(w.on(n).Delete(t.Context(), "a", false))
+	for _, through := range w.Nodes {
+		_, err = through.Call(t.Context(), &call.Request{Object: "a", Stream: open.GetStream(), Close: true}, nil)
+		if w.manifest("a").Exists() {
+			t.Fatalf("the object is back, after %v", err)
+		}
+	}
+}
+
 func TestDelete_B2(t *testing.T) {
 	w := newWorld(t, 3)
 	ctx, s, n := t.Context(), w.on(w.Nodes[0]), w.Nodes[1]

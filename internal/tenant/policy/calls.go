@@ -17,15 +17,10 @@ func (s *Store) Admit(request *call.Request) error {
 }
 
 func admit(request *call.Request, v values) error {
-	if v.block() == client.BlockAll && !onlyCloses(request) {
+	if v.block() == client.BlockAll && !request.OnlyCloses() {
 		return call.Fail(call.CodeBlocked, "%s is blocked by its operator (block=all)", request.GetObject())
 	}
 	return nil
-}
-
-// onlyCloses reports whether a request does nothing but let go of what its stream holds.
-func onlyCloses(request *call.Request) bool {
-	return request.GetClose() && len(request.GetOps()) == 0 && request.GetStream() != nil
 }
 
 // MayCreate implements router.Policy.

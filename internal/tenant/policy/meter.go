@@ -39,7 +39,7 @@ func (s *Store) Meter(ctx context.Context, request *call.Request) error {
 		// A block may have come while the call looked for the owner, or waited here.
 		v := s.resolve(object)
 		perSec := or(v.MaxCallsPerSec, 0)
-		if err := admit(request, v); err != nil || perSec == 0 || onlyCloses(request) {
+		if err := admit(request, v); err != nil || perSec == 0 || request.OnlyCloses() {
 			return err
 		}
 		m := s.meterOf(object, int(perSec))
