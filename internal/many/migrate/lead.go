@@ -173,6 +173,7 @@ func (l *leader) failedTooOften() bool {
 // tour visits objects, and saves the record meanwhile. It ends if that fails: the bucket is down, or the run is another's.
 func (l *leader) tour(ctx context.Context, names []string) error {
 	touring, stop := context.WithCancelCause(ctx)
+	defer stop(nil) // after a panic too
 	var saving sync.WaitGroup
 	saving.Go(func() {
 		for clock.Sleep(touring, clock.Real, saveInterval) {
@@ -189,7 +190,11 @@ func (l *leader) tour(ctx context.Context, names []string) error {
 		},
 		// Counted here, and not in order, so that a failure stops the run at once.
 		Visit: func(ctx context.Context, name string) (outcome, error) {
-			done, err := l.migrate.Writing().Do(ctx, name, assignment{Run: l.run})
+			var done outcome
+			err := l.node.Failures().Contain("migrate an object", name, func() (err error) {
+				done, err = l.migrate.Writing().Do(ctx, name, assignment{Run: l.run})
+				return err
+			})
 			if ctx.Err() == nil && !call.HasCode(err, call.CodeNotFound) {
 				l.mu.Lock()
 				defer l.mu.Unlock()

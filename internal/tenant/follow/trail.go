@@ -97,22 +97,26 @@ func (t *Trail) CatchUp(ctx context.Context) error {
 }
 
 // Follow shows each commit once it is released, until an error.
-func (t *Trail) Follow(ctx context.Context) error {
-	for {
-		// Before the look, so that no swap falls between the two.
-		unswapped, cancel := t.follower.listener.until(ctx, t.object)
-		present, err := t.step(ctx, unswapped)
-		if present && err == nil && t.owner == "" {
-			clock.Sleep(unswapped, clock.Real, sealedTrust)
-		}
-		// The news may be of another owner, of which the old one knows nothing.
-		if unswapped.Err() != nil {
-			t.owner = ""
-		}
-		if cancel(); err != nil {
-			return err
-		}
+func (t *Trail) Follow(ctx context.Context) (err error) {
+	for err == nil {
+		err = t.stepOrWait(ctx)
 	}
+	return err
+}
+
+func (t *Trail) stepOrWait(ctx context.Context) error {
+	// Before the look, so that no swap falls between the two.
+	unswapped, cancel := t.follower.listener.until(ctx, t.object)
+	defer cancel()
+	present, err := t.step(ctx, unswapped)
+	if present && err == nil && t.owner == "" {
+		clock.Sleep(unswapped, clock.Real, sealedTrust)
+	}
+	// The news may be of another owner, of which the old one knows nothing.
+	if unswapped.Err() != nil {
+		t.owner = ""
+	}
+	return err
 }
 
 // step reads what one source has, and reports whether that was the present. With waiting, an owner has until that ends to release more.
