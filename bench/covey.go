@@ -205,12 +205,15 @@ func (c *covey) generate(ctx context.Context, w workload, dbs []string, d time.D
 		"--", strings.ToLower(w.name), strconv.Itoa(len(dbs)), sql, body, strconv.Itoa(rows))
 	wrk.Env = append(os.Environ(), "CONNECTIONS="+strconv.Itoa(w.clients))
 	out, err := wrk.CombinedOutput()
+	if err != nil {
+		return sample{}, fmt.Errorf("run wrk: %w\n%s", err, out)
+	}
 	_, report, _ := strings.Cut(string(out), "result:")
 	var s sample
 	var micros, failed int
 	var p50, p99 float64
-	if _, scanErr := fmt.Sscan(report, &s.count, &micros, &failed, &p50, &p99); err != nil || scanErr != nil || failed > 0 {
-		return sample{}, fmt.Errorf("wrk failed, or had calls fail:\n%s", out)
+	if _, err := fmt.Sscan(report, &s.count, &micros, &failed, &p50, &p99); err != nil || failed > 0 {
+		return sample{}, fmt.Errorf("wrk gave no result, or had calls fail:\n%s", out)
 	}
 	if after, err := c.metric(ctx, "covey_owner_calls_total"); err != nil || int(after-before) < s.count {
 		return sample{}, fmt.Errorf("wrk counted %d answers, but the nodes ran %.0f calls", s.count, after-before)

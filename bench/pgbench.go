@@ -26,9 +26,12 @@ func (p *postgres) generate(ctx context.Context, w workload, dbs []string, d tim
 		"-T", fmt.Sprintf("%.0f", (pgbenchWarmUp+d).Seconds()), "--log", "--log-prefix", log, "--sampling-rate", "0.2", "-D", "prepared=0", "-D", "body="+body, p.address())
 	command.Stdin = strings.NewReader(script)
 	out, err := command.CombinedOutput()
+	if err != nil {
+		return sample{}, fmt.Errorf("run pgbench: %w\n%s", err, out)
+	}
 	report := pgbenchReport.FindStringSubmatch(string(out))
-	if err != nil || report == nil {
-		return sample{}, fmt.Errorf("pgbench failed:\n%s", out)
+	if report == nil {
+		return sample{}, fmt.Errorf("pgbench gave no result:\n%s", out)
 	}
 	var s sample
 	if s.count, err = strconv.Atoi(report[1]); err != nil {
