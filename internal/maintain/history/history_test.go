@@ -270,7 +270,7 @@ func TestTimeOutsideTheHistoryIsRefusedWithTheRange(t *testing.T) {
 	w.wantCode(s.Restore(ctx, "b", to), call.CodeNotFound)
 }
 
-func TestClosingAStreamDoesNotBringItsDeletedObjectBack(t *testing.T) {
+func TestAStreamDoesNotBringItsDeletedObjectBack(t *testing.T) {
 	w := newWorld(t, 3)
 	n := w.Nodes[0]
 	n.Exec("a", table)
@@ -283,6 +283,11 @@ func TestClosingAStreamDoesNotBringItsDeletedObjectBack(t *testing.T) {
 		_, err = through.Call(t.Context(), &call.Request{Object: "a", Stream: open.GetStream(), Close: true}, nil)
 		if w.manifest("a").Exists() {
 			t.Fatalf("the object is back, after %v", err)
+		}
+		commit := nodetest.Request("a", "COMMIT")
+		commit.Stream = open.GetStream()
+		if _, err = through.Call(t.Context(), commit, nil); !call.HasCode(err, call.CodeNotFound) || w.manifest("a").Exists() {
+			t.Fatalf("a commit got %v, and the object exists: %v", err, w.manifest("a").Exists())
 		}
 	}
 }

@@ -69,11 +69,11 @@ func (db *DB) admit(r *run) error {
 	defer db.mu.Unlock()
 	switch stream := r.request.GetStream(); {
 	case db.holdsLocked(stream):
-	case namesSession(stream) && !r.key.given():
+	case stream.NamesSession() && !r.key.given():
 		return db.engine.whyExpired(stream)
 	case db.phase.turnsAway(false):
 		return db.closing()
-	case db.owner == nil && namesSession(stream):
+	case db.owner == nil && stream.NamesSession():
 		return NoSession{}
 	case db.owner == nil && !r.plan.onlyReads:
 		return NeedsWriter{}

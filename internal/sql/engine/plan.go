@@ -44,7 +44,7 @@ type planner struct {
 // so that it may go to a replica, and be sent twice. It looks only at first
 // words, and says false when in doubt.
 func OnlyReads(request *call.Request) bool {
-	return !namesSession(request.GetStream()) && (request.GetReadOnly() || planOf(request, false).onlyReads)
+	return !request.GetStream().NamesSession() && (request.GetReadOnly() || planOf(request, false).onlyReads)
 }
 
 func planOf(request *call.Request, beginImmediate bool) plan {

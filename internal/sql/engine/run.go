@@ -36,7 +36,7 @@ type run struct {
 
 func newRun(ctx context.Context, db *DB, request *call.Request, emit call.Emit) *run {
 	r := &run{db: db, request: request, rules: db.rules(), admission: admission{db: db, id: rand.Uint64() | 1}}
-	if stream := request.GetStream(); namesSession(stream) {
+	if stream := request.GetStream(); stream.NamesSession() {
 		r.admission.id = stream.GetSession()
 	}
 	r.plan = planOf(request, r.rules.BeginImmediate)
@@ -76,7 +76,7 @@ func (r *run) restart() {
 // work does all of the call but its last wait.
 func (r *run) work() {
 	defer r.stop()
-	if stream := r.request.GetStream(); namesSession(stream) {
+	if stream := r.request.GetStream(); stream.NamesSession() {
 		if expired := r.admission.resume(r.ctx, stream, &r.holder.holding, &r.txn.transaction); expired != nil {
 			r.answerExpired(expired)
 			return

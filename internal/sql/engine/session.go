@@ -48,8 +48,6 @@ func (a *admission) shown() doing {
 	return a.doing
 }
 
-func namesSession(stream *call.Stream) bool { return stream.GetNode() != "" || stream.GetLost() }
-
 func (db *DB) holdsLocked(stream *call.Stream) bool {
 	return stream.GetNode() == db.engine.node && db.sessions[stream.GetSession()] != nil
 }
