@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -172,6 +173,28 @@ func TestFaultsOfTheBucket(t *testing.T) {
 	_, err := w.catalogs[0].Entries(t.Context(), "")
 	w.check(err)
 	w.want(all, "broken sealed 8192 fine sealed 8192 later resident 8192 newer unreadable NULL refused sealed 8192")
+}
+
+func TestAPanicFailsOnlyItsSync(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1, func(t *timing) { patient(t); t.sync = time.Hour })
+	w.n1.Exec("a", "CREATE TABLE t (v)")
+	var mended atomic.Bool
+	in, err := w.catalogs[0].use()
+	w.check(err)
+	defer w.catalogs[0].release()
+	in.syncer.manifests.called = func(time.Duration) bool {
+		if !mended.Load() {
+			panic("planted")
+		}
+		return false
+	}
+	w.wantFailure("SELECT name FROM objects", call.CodeInternal, "its log has the cause")
+	mended.Store(true)
+	w.Eventually("the catalog answers again", func() bool {
+		got, _ := w.try("SELECT name FROM objects")
+		return got == "a"
+	})
 }
 
 func TestOnlyOneReadAtATime(t *testing.T) {

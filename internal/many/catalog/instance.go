@@ -73,6 +73,8 @@ func (in *instance) sync() error {
 
 	if err := in.syncer.sync(in.ctx, r.thorough); in.ctx.Err() != nil {
 		r.err = errStopping
+	} else if call.HasCode(err, call.CodeInternal) {
+		r.err = err
 	} else if err != nil {
 		r.err = call.Fail(call.CodeUnavailable, "the catalog cannot be brought up to date, because the bucket cannot be read: %v", err)
 	}

@@ -55,9 +55,15 @@ func newSyncer(n *node.Node, settings *policy.Store, e *entries, t timing) *sync
 // close comes after the end of the syncs' context.
 func (s *syncer) close() { s.asking.Wait() }
 
-// sync fails only if the bucket does. A thorough one leaves out no swap, even of a node that is silent.
-func (s *syncer) sync(ctx context.Context, thorough bool) (err error) {
-	defer func() { s.node.Failures().Note("bring the catalog up to date", "", err) }()
+// sync fails only if the bucket does, or after a panic. A thorough one leaves out no swap, even of a node that is silent.
+func (s *syncer) sync(ctx context.Context, thorough bool) error {
+	const step = "bring the catalog up to date"
+	err := s.node.Failures().Contain(step, "", func() error { return s.gather(ctx, thorough) })
+	s.node.Failures().Note(step, "", err)
+	return err
+}
+
+func (s *syncer) gather(ctx context.Context, thorough bool) error {
 	// The cursors come before the listing, so that no swap falls between the two.
 	complete := s.pull(ctx, thorough)
 	s.manifests.retryFailed(thorough)

@@ -156,6 +156,21 @@ func TestConcurrentChangesAreAllKept(t *testing.T) {
 	})
 }
 
+func TestAPanicFreesTheShardAndVouchesForNoEdit(t *testing.T) {
+	inWorld(t, 1, func(t *testing.T, w *world, m []*member) {
+		index := shardOf("a")
+		queued := &edit{apply: func(*shard) error { return nil }}
+		m[0].slots[index].enqueue(queued)
+		func() {
+			defer func() { w.want("the panic", recover(), "planted") }()
+			_, _ = m[0].write(t.Context(), index, func(*shard) error { panic("planted") })
+		}()
+		w.wantFailure(queued.err, call.CodeOutcomeUnknown, "safe to make again")
+		m[0].set("a", `{"block": "all"}`)
+		w.wantBlock("a", "all", m[0])
+	})
+}
+
 func TestDamageLiftsNothing(t *testing.T) {
 	key := shardKey(shardOf("a"))
 	for part, damage := range map[string]func([]byte) []byte{

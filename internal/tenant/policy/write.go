@@ -41,11 +41,7 @@ func (s *Store) write(ctx context.Context, index int, apply func(draft *shard) e
 	if !slot.enqueue(e) {
 		return nil, call.Fail(call.CodeUnavailable, "%d changes of settings are already waiting for the bucket; try again", maxQueuedEdits)
 	}
-	_ = slot.turn.Acquire(ctx, 1) // The context never ends, but each turn does.
-	if !e.done {
-		s.commitAll(ctx, index, slot.dequeue())
-	}
-	slot.turn.Release(1)
+	s.takeTurn(ctx, index, e)
 	if e.err == nil || call.HasCode(e.err, call.CodeOutcomeUnknown) {
 		pending = s.announce(ctx)
 	}
@@ -69,13 +65,25 @@ func (s *slot) dequeue() (edits []*edit) {
 	return edits
 }
 
-func (s *Store) commitAll(ctx context.Context, index int, edits []*edit) {
-	err := s.commit(ctx, index, edits)
-	for _, e := range edits {
-		if e.done = true; err != nil {
-			e.err = err
-		}
+// takeTurn commits all queued edits, unless an earlier turn has taken the caller's own.
+func (s *Store) takeTurn(ctx context.Context, index int, own *edit) {
+	slot := &s.slots[index]
+	_ = slot.turn.Acquire(ctx, 1) // The context never ends, but each turn does.
+	defer slot.turn.Release(1)
+	if own.done {
+		return
 	}
+	edits := slot.dequeue()
+	var err error = call.Fail(call.CodeOutcomeUnknown, "an internal error cut the change short; it is safe to make again")
+	// Deferred, or a panic would have the edits that share the turn pass for stored.
+	defer func() {
+		for _, e := range edits {
+			if e.done = true; err != nil {
+				e.err = err
+			}
+		}
+	}()
+	err = s.commit(ctx, index, edits)
 }
 
 // commit reads a shard, applies edits and swaps it, until that lands. With no edits it
