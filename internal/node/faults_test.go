@@ -13,6 +13,8 @@ import (
 	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/archive/bucket"
 	"github.com/coveydb/covey/internal/archive/bucket/buckettest"
+	"github.com/coveydb/covey/internal/cluster/peer"
+	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/storage/disk"
@@ -125,6 +127,48 @@ func TestT13_OwnerWhoseCheckpointIsStuckIsNotReadyAndHandsOver(t *testing.T) {
 		t.Error("the node took the object back")
 	}
 	b.Exec("db", insert)
+}
+
+// claimant counts the answers to its questions.
+type claimant struct {
+	peer.Sender
+	answers atomic.Int64
+}
+
+func (c *claimant) Answer(_, _ *pb.Message) { c.answers.Add(1) }
+
+func TestQuestionsDoNotPileUpBehindAHungDisk(t *testing.T) {
+	t.Parallel()
+	const kept = 1 << 14
+	cluster := nodetest.New(t, 1, nil)
+	n := cluster.Nodes[0]
+	d := restartOnHookedDisk(n)
+	n.Exec("db", create)
+	seal(t, n, "db")
+	o, err := n.Objects().Hold("db")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer o.Release()
+	ask := func(from *claimant) {
+		o.Receive(from, &pb.Message{Object: "db", Body: &pb.Message_Ask{Ask: &pb.Ask{Epoch: 9}}})
+	}
+
+	hung, resume := context.WithCancel(t.Context())
+	d.hook.Store(new(func(operation string) {
+		if strings.HasPrefix(operation, "write journal/") {
+			<-hung.Done()
+		}
+	}))
+	var during, after claimant
+	for range 2 * kept {
+		ask(&during)
+	}
+	resume()
+	cluster.Eventually("a later question is answered", func() bool { ask(&after); return after.answers.Load() > 0 })
+	if answers := during.answers.Load(); answers != kept {
+		t.Errorf("%d questions were answered, want %d", answers, kept)
+	}
 }
 
 func TestSlowStateFileHoldsUpOnlyItsObject(t *testing.T) {

@@ -58,7 +58,13 @@ func (r *replica) receive(o *Object, m message) {
 	case *pb.Message_Ask:
 		// Who owns it is in doubt until the next epoch's first flight.
 		o.owners.set(o.name, knownOwner{})
+		if o.promises.Add(1) > maxPromises {
+			// As if the question were lost: it is asked again.
+			o.promises.Add(-1)
+			return
+		}
 		o.promise(protocol.Epoch(body.Ask.GetEpoch()), func(answer protocol.Answer, signature []byte) {
+			o.promises.Add(-1)
 			body := pb.NewAnswer(answer, signature)
 			body.Answer.Usage = o.Accountant.Total(o.name).Message()
 			m.from.Answer(m.Message, &pb.Message{Body: body})

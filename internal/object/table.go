@@ -27,6 +27,8 @@ const (
 	maxFetches   = 16
 	maxFolds     = 2
 	maxSeals     = 64
+	// maxPromises bounds the answers to claimants that wait for the disk, which may hang for good.
+	maxPromises = 1 << 14
 )
 
 const (
@@ -60,6 +62,7 @@ type shared struct {
 
 	// owned counts the claims that have the lease, or are trying for it.
 	claims, owned, tasks atomic.Int64
+	promises             atomic.Int64
 	draining, starting   atomic.Bool
 }
 
