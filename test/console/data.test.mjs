@@ -85,6 +85,13 @@ test("rows are added, edited and deleted", async (t) => {
   assert.deepEqual(await stored(), []);
 });
 
+test("true and false are stored as SQLite reads them, except as text", async (t) => {
+  await sql("truths", "CREATE TABLE t (paid BOOLEAN, sent INTEGER, word TEXT, loose)");
+  const { page } = await open(t, nodes[0], "objects/truths/data?table=t");
+  await complete(page, "Add row", "Add", { paid: "true", sent: "FALSE", word: "true", loose: "true" });
+  assert.deepEqual(await sql("truths", "SELECT quote(paid), quote(sent), quote(word), quote(loose) FROM t"), [["1", "0", "'true'", "'true'"]]);
+});
+
 test("an edit touches one row, and only the fields that were changed, in any kind of table", async (t) => {
   const markup = '<img src=x onerror="alert(1)">';
   const quoted = `"${markup.replaceAll('"', '""')}"`;

@@ -86,6 +86,8 @@ test("settings are shown with their source, and changed", async (t) => {
 
   await complete(page, "Add a label", "Set", { Name: "reason", Value: "<b>unpaid" });
   await becomes(shown("label.reason"), ["<b>unpaid", "object"]);
+  await see(await submit(page, "Add a label", "Set", { Name: "reason", Value: "other" }), "is “<b>unpaid” already");
+  await page.keyboard.press("Escape");
   await complete(page, "Change label.reason", "Set", { Value: "" });
   await becomes(shown("label.reason"), undefined);
   await see(page, "This cluster asks for no token");

@@ -13,9 +13,13 @@ import { blob, number, spell, text } from "../sql/values.js";
 const maxEditableLength = 200_000;
 const kinds = { null: "NULL", text: "Text", number: "Number", blob: "Blob, in hex" };
 
+/** SQLite reads TRUE and FALSE as 1 and 0. @param {string} typed */
+const truthAsDigit = (typed) => typed.replace(/^\s*true\s*$/i, "1").replace(/^\s*false\s*$/i, "0");
+
 /** What typing into an empty field makes of it. @param {Column} column @param {string} typed */
 function naturalKind(column, typed) {
   const kind = affinity(column);
+  if (/BOOL/i.test(column.type) && truthAsDigit(typed) !== typed) return "number";
   if (kind === "any") return /^-?(0|[1-9]\d*)(\.\d+)?$/.test(typed) && number(typed) ? "number" : "text";
   return kind === "integer" || kind === "real" ? "number" : kind;
 }
@@ -69,7 +73,7 @@ function valueField(column, old) {
     if (kind.value === first && input.value === untouched) return null;
     if (kind.value === "null") return { type: "null" };
     if (kind.value === "text") return text(spelled.includes("\r\n") ? input.value.replaceAll("\n", "\r\n") : input.value);
-    const value = kind.value === "number" ? number(input.value) : blob(input.value);
+    const value = kind.value === "number" ? number(truthAsDigit(input.value)) : blob(input.value);
     const wanted = kind.value === "number" ? "no number that SQLite can hold. Write it as in -12 or 1234.5" : "not pairs of hex digits";
     if (!value) throw new Error(`${column.name}: “${input.value}” is ${wanted}, or choose Text or NULL beside it.`);
     return value;

@@ -60,7 +60,11 @@ function changeLabel(subject, label) {
     title: `Label ${subject.name}`,
     verb: "Set",
     body: [field("Name", name), field("Value", value, label && "Empty removes the object's own label.")],
-    submit: () => apply(subject, { labels: { [name.value.trim()]: value.value || null } }, `${value.value ? "Set" : "Unset"} label.${name.value.trim()} on ${subject.name}.`),
+    async submit() {
+      const [typed, settings] = [name.value.trim(), subject.info?.settings];
+      if (!label && settings?.sources?.[`label.${typed}`] === "object") throw new Error(`label.${typed} is “${settings.labels?.[typed]}” already. Change it in the table.`);
+      return apply(subject, { labels: { [typed]: value.value || null } }, `${value.value ? "Set" : "Unset"} label.${typed} on ${subject.name}.`);
+    },
   });
 }
 
