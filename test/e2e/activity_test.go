@@ -94,6 +94,7 @@ func (s *site) cancelWriter(owner, through *cluster.Node) {
 }
 
 func TestAnOperatorSeesAndCancelsThroughAnyNode(t *testing.T) {
+	t.Parallel()
 	// Nothing but a cancel may free the writer.
 	s := start(t, "LIMIT_TRANSACTION_IDLE_SECS=300")
 	first, ctx := s.Nodes[0], t.Context()

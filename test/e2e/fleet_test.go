@@ -105,6 +105,7 @@ func wantEven(t *testing.T, what string, counts []int) {
 }
 
 func TestThreeNodesGrowToNineAndShrinkAgainUnderLoad(t *testing.T) {
+	t.Parallel()
 	const objects = 200
 	s := startWith(t, cluster.Options{Nodes: 3, Embedded: true, Env: []string{slowBucket}})
 	s.awaitSeats("n1", "n2", "n3")

@@ -21,6 +21,7 @@ import (
 	"testing"
 
 	"github.com/coveydb/covey/test/cluster"
+	"github.com/coveydb/covey/test/parallel"
 )
 
 const (
@@ -34,6 +35,7 @@ var buildDir string
 func TestMain(m *testing.M) {
 	buildDir = must(os.MkdirTemp("", "covey-e2e"))
 	defer os.RemoveAll(buildDir)
+	parallel.Widen()
 	m.Run()
 }
 

@@ -21,6 +21,7 @@ func serveActivity(t *testing.T, n *nodetest.Node) *face {
 }
 
 func TestActivityRoutesRefuseBadInput(t *testing.T) {
+	t.Parallel()
 	n := nodetest.New(t, 1, func(s *config.Settings) { s.Replicas = 1 }).Nodes[0]
 	f := serveActivity(t, n)
 	f.want("GET top?interval=100ms", 200, `{"objects":[],"total":{"calls_per_sec":0,`)
@@ -40,6 +41,7 @@ func TestActivityRoutesRefuseBadInput(t *testing.T) {
 }
 
 func TestQueriesAreMergedOldestFirstAndSilentNodesAreNamed(t *testing.T) {
+	t.Parallel()
 	c, ctx := nodetest.New(t, 3, func(*config.Settings) {}), t.Context()
 	f := serveActivity(t, c.Nodes[0])
 	// The third node is as one of an older release, which knows no such questions.

@@ -7,6 +7,7 @@ import (
 )
 
 func TestWhatIsLogged(t *testing.T) {
+	t.Parallel()
 	for route, want := range map[string][2]bool{ // if it succeeds, and if it fails
 		"POST catalog":                {false, true},
 		"GET objects/{name}":          {false, false},

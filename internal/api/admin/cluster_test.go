@@ -17,6 +17,7 @@ import (
 func slowBucket(s *config.Settings) { s.ShipInterval = time.Hour }
 
 func TestNodesInspectAndDrain(t *testing.T) {
+	t.Parallel()
 	c, ctx := nodetest.New(t, 3, slowBucket), t.Context()
 	serve(t, c.Nodes[0], nil)
 	serve(t, c.Nodes[1], nil)
@@ -47,6 +48,7 @@ func TestNodesInspectAndDrain(t *testing.T) {
 
 // T9.
 func TestHistoryNamesTheVotesAndTheRecordThatFails(t *testing.T) {
+	t.Parallel()
 	c, ctx := nodetest.New(t, 3, slowBucket), t.Context()
 	c.Nodes[0].Exec("acme", "CREATE TABLE t(a)")
 	for i := range 3 {
@@ -93,6 +95,7 @@ func TestHistoryNamesTheVotesAndTheRecordThatFails(t *testing.T) {
 
 // T8.
 func TestRecoverSaysWhatWasLost(t *testing.T) {
+	t.Parallel()
 	c, ctx := nodetest.New(t, 3, slowBucket), t.Context()
 	f := serve(t, c.Nodes[2], nil)
 	c.Nodes[0].Exec("acme", "CREATE TABLE t AS SELECT 'kept' AS a")

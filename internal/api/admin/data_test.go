@@ -18,6 +18,7 @@ import (
 )
 
 func TestImportExportForkRestoreDelete(t *testing.T) {
+	t.Parallel()
 	c, ctx := nodetest.New(t, 3, slowBucket), t.Context()
 	n, f := c.Nodes[0], serve(t, c.Nodes[1], nil)
 	if imported := must(f.Import(ctx, "Acme", strings.NewReader(dump), client.ImportOptions{})); imported.Name != "acme" || imported.SizeBytes != 8192 {
@@ -54,6 +55,7 @@ func TestImportExportForkRestoreDelete(t *testing.T) {
 }
 
 func TestFailedImportChangesNothing(t *testing.T) {
+	t.Parallel()
 	c, ctx := nodetest.New(t, 1, nil), t.Context()
 	n, f := c.Nodes[0], serve(t, c.Nodes[0], nil)
 	n.Exec("acme", "CREATE TABLE t AS SELECT 'old' AS a")
@@ -75,6 +77,7 @@ func TestFailedImportChangesNothing(t *testing.T) {
 }
 
 func TestListingPages(t *testing.T) {
+	t.Parallel()
 	c := nodetest.New(t, 1, nil)
 	f := serve(t, c.Nodes[0], nil)
 	// A listing reads no manifest.
@@ -96,6 +99,7 @@ func TestListingPages(t *testing.T) {
 }
 
 func TestVerifyNamesTheKey(t *testing.T) {
+	t.Parallel()
 	c, ctx := nodetest.New(t, 1, nil), t.Context()
 	f := serve(t, c.Nodes[0], nil)
 	f.want("PUT objects/acme/import "+dump, http.StatusOK, `"format":"dump"`)
@@ -112,6 +116,7 @@ func TestVerifyNamesTheKey(t *testing.T) {
 }
 
 func TestClientRepeatsOnlyWhatDidNotRun(t *testing.T) {
+	t.Parallel()
 	c, ctx := nodetest.New(t, 1, nil), t.Context()
 	f := serve(t, c.Nodes[0], nil)
 	dead := httptest.NewServer(nil)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestImportSkipsWhatIsUnusableOnlyIfAsked(t *testing.T) {
+	t.Parallel()
 	n := nodetest.New(t, 1, nil).Nodes[0]
 	f := serve(t, n, nil)
 	const script = dump + "CREATE INDEX i ON t (title_sort(a));"
@@ -25,6 +26,7 @@ func TestImportSkipsWhatIsUnusableOnlyIfAsked(t *testing.T) {
 }
 
 func TestImportCSVThroughAnyNode(t *testing.T) {
+	t.Parallel()
 	c := nodetest.New(t, 2, func(s *config.Settings) { s.AutoCreate = false })
 	f := serve(t, c.Nodes[0], nil)
 	f.want("PUT objects/a/import?table=t id,zip\n1,00501\n2", http.StatusBadRequest, "line 3: the row ends with field 1,")
@@ -48,6 +50,7 @@ func TestImportCSVThroughAnyNode(t *testing.T) {
 
 // The node asks for the body only once it has found no such object.
 func TestCSVJoinsAnObjectThatIsMadeDuringItsUpload(t *testing.T) {
+	t.Parallel()
 	n := nodetest.New(t, 1, nil).Nodes[0]
 	f := serve(t, n, nil)
 	body, sender := io.Pipe()

@@ -14,6 +14,7 @@ import (
 )
 
 func TestEveryRouteNeedsAnAdminToken(t *testing.T) {
+	t.Parallel()
 	private, public, err := auth.GenerateKey()
 	check(t, err)
 	path := filepath.Join(t.TempDir(), "key")
@@ -43,6 +44,7 @@ func TestEveryRouteNeedsAnAdminToken(t *testing.T) {
 }
 
 func TestBadRequestsChangeNothing(t *testing.T) {
+	t.Parallel()
 	n := nodetest.New(t, 1, nil).Nodes[0]
 	f := serve(t, n, nil)
 	n.Exec("acme", "CREATE TABLE t AS SELECT 1")
@@ -85,6 +87,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 var now = time.Date(2026, 3, 10, 12, 0, 0, 0, time.UTC)
 
 func TestParseTime(t *testing.T) {
+	t.Parallel()
 	for text, want := range map[string]string{
 		"10m": "2026-03-10T11:50:00Z", "1.5h": "2026-03-10T10:30:00Z", "2d": "2026-03-08T12:00:00Z", "1d1h30m": "2026-03-09T10:30:00Z",
 		"2026-03-01T09:30:00.25+01:00": "2026-03-01T08:30:00.25Z", "2026-03-01 09:30:00z": "2026-03-01T09:30:00Z",

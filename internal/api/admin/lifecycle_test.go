@@ -29,6 +29,7 @@ func wantOutcomes(t *testing.T, result client.PrefixResult, want string) {
 }
 
 func TestCreateAndTheWarningsOfAnArrival(t *testing.T) {
+	t.Parallel()
 	f := serve(t, nodetest.New(t, 1, nil).Nodes[0], nil)
 	f.history.Arrived = func(_ context.Context, name string, _ bool) string { return "mind " + name }
 	f.want("POST objects/a/create", http.StatusOK, `{"name":"a","warning":"mind a"}`)
@@ -54,6 +55,7 @@ func TestCreateAndTheWarningsOfAnArrival(t *testing.T) {
 }
 
 func TestAManagerKeepsToItsPrefixAndItsRoutes(t *testing.T) {
+	t.Parallel()
 	private, public, err := auth.GenerateKey()
 	check(t, err)
 	path := filepath.Join(t.TempDir(), "key")
@@ -100,6 +102,7 @@ func TestAManagerKeepsToItsPrefixAndItsRoutes(t *testing.T) {
 }
 
 func TestADeletedPrefixComesBackOnce(t *testing.T) {
+	t.Parallel()
 	n, ctx := nodetest.New(t, 1, nil).Nodes[0], t.Context()
 	f, all, dry := serve(t, n, nil), client.Selection{}, client.Selection{DryRun: true}
 	for _, name := range []string{"p-a", "p-b", "p-kept", "p-old", "q"} {

@@ -15,6 +15,7 @@ import (
 )
 
 func TestANamespacesLife(t *testing.T) {
+	t.Parallel()
 	n := nodetest.New(t, 1, nil).Nodes[0]
 	f := serve(t, n, nil)
 	f.want(`POST /v1/namespaces/a/create {"max_db_size":"10mb","dump_url":null,"shared_schema":false}`, http.StatusOK, `{"name":"a"}`)
@@ -47,6 +48,7 @@ func TestANamespacesLife(t *testing.T) {
 }
 
 func TestANamespacesOptionsAreNeverIgnored(t *testing.T) {
+	t.Parallel()
 	f := serve(t, nodetest.New(t, 1, nil).Nodes[0], nil)
 	for _, option := range [][2]string{
 		{"dump_url", `"file:///dump.sql"`}, {"jwt_key", `"k"`}, {"shared_schema", "true"}, {"shared_schema_name", `"s"`}, {"allow_attach", "true"}, {"txn_timeout_s", "0"},
@@ -58,6 +60,7 @@ func TestANamespacesOptionsAreNeverIgnored(t *testing.T) {
 }
 
 func TestNamespacesNeedTheSameRights(t *testing.T) {
+	t.Parallel()
 	private, public, err := auth.GenerateKey()
 	check(t, err)
 	path := filepath.Join(t.TempDir(), "key")

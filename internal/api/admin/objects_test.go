@@ -9,6 +9,7 @@ import (
 )
 
 func TestANodeSaysWhichItIs(t *testing.T) {
+	t.Parallel()
 	for _, n := range nodetest.New(t, 2, nil).Nodes {
 		f := serve(t, n, nil)
 		f.want("GET nodes", http.StatusOK, `"self":"`+string(n.ID())+`"`)
@@ -17,6 +18,7 @@ func TestANodeSaysWhichItIs(t *testing.T) {
 }
 
 func TestLastOperationChangesOnlyWithTheWholeContent(t *testing.T) {
+	t.Parallel()
 	n := nodetest.New(t, 1, nil).Nodes[0]
 	f, seen := serve(t, n, nil), map[uint64]bool{}
 	after := func(step string, changed bool) {
@@ -44,6 +46,7 @@ func TestLastOperationChangesOnlyWithTheWholeContent(t *testing.T) {
 }
 
 func TestInspectSaysWhenTokensWereRevoked(t *testing.T) {
+	t.Parallel()
 	f := serve(t, nodetest.New(t, 1, nil).Nodes[0], nil)
 	f.want("POST objects/a/create", http.StatusOK, "")
 	if before := must(f.Inspect(t.Context(), "a")).TokensRevokedBefore; !before.IsZero() {

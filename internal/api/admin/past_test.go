@@ -10,6 +10,7 @@ import (
 )
 
 func TestOperationsAndCommitsOverHTTP(t *testing.T) {
+	t.Parallel()
 	nodes := nodetest.New(t, 3, nil).Nodes
 	f := serve(t, nodes[1], nil)
 	f.want("GET objects/a/operations", http.StatusNotFound, "no object")
@@ -34,6 +35,7 @@ func TestOperationsAndCommitsOverHTTP(t *testing.T) {
 }
 
 func TestSQLAtATimeOverHTTP(t *testing.T) {
+	t.Parallel()
 	nodes := nodetest.New(t, 3, nil).Nodes
 	f := serve(t, nodes[1], nil)
 	f.want(`POST objects/a/sql {"at": "0s", "sql": "SELECT 1"}`, http.StatusNotFound, "no object")

@@ -48,6 +48,7 @@ func (i intercepted) serve(t *testing.T) *face {
 }
 
 func TestRecoverAcceptsDamageOnlyIfTold(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	f := intercepted{orphans(t, "a1", "a2", "b").Node, func(_ context.Context, name string, how router.Recovery) error {
 		if !how.AcceptDamage {
@@ -76,6 +77,7 @@ func TestRecoverAcceptsDamageOnlyIfTold(t *testing.T) {
 }
 
 func TestRecoveryThatIsCutShortNamesItsLosses(t *testing.T) {
+	t.Parallel()
 	f := intercepted{orphans(t, "quick", "stuck").Node, func(ctx context.Context, name string, _ router.Recovery) error {
 		if name == "stuck" {
 			<-ctx.Done()

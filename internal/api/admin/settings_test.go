@@ -16,6 +16,7 @@ import (
 )
 
 func TestSettingsRoutes(t *testing.T) {
+	t.Parallel()
 	f := serve(t, nodetest.New(t, 1, nil).Nodes[0], nil)
 	f.want(`PATCH objects/a {"block": "all"}`, http.StatusNotFound, "no object")
 	f.want("PUT objects/a/import "+dump, http.StatusOK, "")
@@ -46,6 +47,7 @@ func TestSettingsRoutes(t *testing.T) {
 }
 
 func TestProtectedRefusesWhatDestroys(t *testing.T) {
+	t.Parallel()
 	n := nodetest.New(t, 1, nil).Nodes[0]
 	f := serve(t, n, nil)
 	f.want(`PATCH prefixes/a {"protected": true}`, http.StatusOK, "")
@@ -75,6 +77,7 @@ func TestProtectedRefusesWhatDestroys(t *testing.T) {
 }
 
 func TestASecondDeleteDropsWhatTheFirstLeft(t *testing.T) {
+	t.Parallel()
 	f := serve(t, nodetest.New(t, 1, nil).Nodes[0], nil)
 	f.want("PUT objects/a/import "+dump, http.StatusOK, "")
 	f.want(`PATCH objects/a {"block": "all"}`, http.StatusOK, "")
@@ -89,6 +92,7 @@ func TestASecondDeleteDropsWhatTheFirstLeft(t *testing.T) {
 }
 
 func TestImportsFollowTheSettings(t *testing.T) {
+	t.Parallel()
 	f := serve(t, nodetest.New(t, 1, nil).Nodes[0], nil)
 	const large, named = "CREATE TABLE t AS SELECT zeroblob(2000000) AS a;", "1 MB (the object's max_size_mb)"
 	f.want(`PATCH prefixes/small {"max_size_mb": 1}`, http.StatusOK, "")
@@ -108,6 +112,7 @@ func TestImportsFollowTheSettings(t *testing.T) {
 }
 
 func TestRevokingLeavesNoTokenBehind(t *testing.T) {
+	t.Parallel()
 	private, public, err := auth.GenerateKey()
 	check(t, err)
 	keyFile, publicFile := filepath.Join(t.TempDir(), "key"), filepath.Join(t.TempDir(), "pub")
@@ -146,6 +151,7 @@ func TestRevokingLeavesNoTokenBehind(t *testing.T) {
 }
 
 func TestInspectShowsUsage(t *testing.T) {
+	t.Parallel()
 	n := nodetest.New(t, 1, nil).Nodes[0]
 	f := serve(t, n, nil)
 	f.want("PUT objects/a/import "+dump, http.StatusOK, "")

@@ -23,6 +23,7 @@ const (
 
 // Values come back, so that pages do too: a copy that has seen the state between must not be taken to have them.
 func TestCopiesComeOutTrueWhateverTheyMissed(t *testing.T) {
+	t.Parallel()
 	for kind, pull := range clients {
 		t.Run(kind, func(t *testing.T) {
 			w, random := newWorld(t), rand.New(rand.NewPCG(7, 0))
@@ -70,6 +71,7 @@ func TestCopiesComeOutTrueWhateverTheyMissed(t *testing.T) {
 }
 
 func TestAnExportThatAnotherNodeMadeIsBroughtForward(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.exec(table, "INSERT INTO t VALUES (1, 'old')")
 	first := new(local)
@@ -83,6 +85,7 @@ func TestAnExportThatAnotherNodeMadeIsBroughtForward(t *testing.T) {
 }
 
 func TestAPullReadsAndSendsWhatChanged(t *testing.T) {
+	t.Parallel()
 	for kind, pull := range clients {
 		t.Run(kind, func(t *testing.T) {
 			w, l := newWorld(t), new(local)
@@ -110,6 +113,7 @@ func TestAPullReadsAndSendsWhatChanged(t *testing.T) {
 }
 
 func TestACopyFollowsItsDatabaseIntoLargerGroupsAndBack(t *testing.T) {
+	t.Parallel()
 	w, copies := newWorld(t), map[string]*local{"libsql": {}, "turso": {}}
 	for _, sql := range []string{table, "INSERT INTO t SELECT value, zeroblob(1000000) FROM generate_series(1, 70)", "INSERT INTO t VALUES (99, 'x')", "DELETE FROM t WHERE id > 1", "VACUUM"} {
 		w.exec(sql)
@@ -121,6 +125,7 @@ func TestACopyFollowsItsDatabaseIntoLargerGroupsAndBack(t *testing.T) {
 }
 
 func TestVectorIndexesHaveStandIns(t *testing.T) {
+	t.Parallel()
 	w, l := newWorld(t), new(local)
 	w.exec("CREATE TABLE t (e F32_BLOB(2))", "INSERT INTO t VALUES ('[1,2]')")
 	for i := range 30 {
@@ -135,6 +140,7 @@ func TestVectorIndexesHaveStandIns(t *testing.T) {
 }
 
 func TestManyClientsShareTheNumbering(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.exec(table)
 	var pulling sync.WaitGroup
@@ -158,6 +164,7 @@ func TestManyClientsShareTheNumbering(t *testing.T) {
 }
 
 func TestNoFrameIsSentBeforeItsNumberIsInTheBucket(t *testing.T) {
+	t.Parallel()
 	w, l, other := newWorld(t), new(local), new(local)
 	w.exec(table)
 	must(0, w.pullFrames(l, at(0)))
@@ -180,6 +187,7 @@ func TestNoFrameIsSentBeforeItsNumberIsInTheBucket(t *testing.T) {
 }
 
 func TestAPollEndsWithAWriteAMoveOrTheNode(t *testing.T) {
+	t.Parallel()
 	w, l := newWorld(t), new(local)
 	w.exec(table)
 	must(0, w.pullUpdates(l, 0, 0))
@@ -203,6 +211,7 @@ func TestAPollEndsWithAWriteAMoveOrTheNode(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.wantRefusal(w.pullUpdates(&local{revision: "old"}, 0, 0), "no object")
 	w.exec(table)

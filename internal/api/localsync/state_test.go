@@ -25,6 +25,7 @@ func FuzzPlace(f *testing.F) {
 }
 
 func TestDigestsPushOutNoMark(t *testing.T) {
+	t.Parallel()
 	s, quiet := New(Options{}), sight{mirror.Digest{Pages: 1, Hashes: []uint64{7}}, follow.Mark{Epoch: 1}}
 	s.remember("quiet", quiet)
 	for i := range uint64(100) {
@@ -36,6 +37,7 @@ func TestDigestsPushOutNoMark(t *testing.T) {
 }
 
 func TestAPlaceIsNeverTakenFromAnEditionThatASlowLoadPutBack(t *testing.T) {
+	t.Parallel()
 	b := New(Options{Archive: archive.New(buckettest.NewMemory())}).book("a")
 	record := func(from *numbering, hash uint64) place {
 		at, err := b.record(t.Context(), from, mirror.Digest{Pages: 1, Hashes: []uint64{hash}})

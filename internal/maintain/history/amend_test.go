@@ -35,6 +35,7 @@ func (w *world) amend(n *nodetest.Node, name, sql string) {
 }
 
 func TestAmendmentsAreInTheHistory_Q5(t *testing.T) {
+	t.Parallel()
 	const rows = "SELECT group_concat(id) FROM t"
 	w := newWorld(t, 1)
 	ctx, n := t.Context(), w.Nodes[0]

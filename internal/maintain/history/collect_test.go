@@ -24,6 +24,7 @@ func (w *world) bucketBytes() (total int64) {
 }
 
 func TestBucketLevelsOffUnderOverwrites(t *testing.T) {
+	t.Parallel()
 	const rounds, retained = 30, 3
 	w := newWorld(t, 3)
 	n := w.Nodes[0]
@@ -46,6 +47,7 @@ func TestBucketLevelsOffUnderOverwrites(t *testing.T) {
 }
 
 func TestRunCollects(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 2)
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
@@ -118,6 +120,7 @@ func (w *world) pausedAt(op, suffix string, do func(*archive.Archive) error, mea
 }
 
 func TestRestorePausedAcrossACollection(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	n := w.Nodes[0]
 	for name, pause := range map[string][2]string{
@@ -147,6 +150,7 @@ func TestRestorePausedAcrossACollection(t *testing.T) {
 }
 
 func TestCollectionByAReplacedOwnerHarmsNothing_B1(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	for _, pause := range [][2]string{{bucket.OpGet, "ledgers/a"}, {bucket.OpSwap, "ledgers/a"}, {bucket.OpDelete, ""}} {
 		w.Nodes[0].Exec("a", "CREATE TABLE IF NOT EXISTS t(id INTEGER PRIMARY KEY, v)")

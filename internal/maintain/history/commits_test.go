@@ -45,6 +45,7 @@ func (w *world) countGets(suffix string) *atomic.Int64 {
 }
 
 func TestCommitsAreCountedExactly(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world, s *history.Service, _ bool) {
 		n, ctx := w.Nodes[0], w.t.Context()
 		_, err := s.Commits(ctx, "a", now, now, 1)
@@ -98,6 +99,7 @@ func TestCommitsAreCountedExactly(t *testing.T) {
 }
 
 func TestCommitsOfMuchWALAreEstimated(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	n, s := w.Nodes[0], w.on(w.Nodes[0])
 	n.Exec("a", table)
@@ -123,6 +125,7 @@ func TestCommitsOfMuchWALAreEstimated(t *testing.T) {
 }
 
 func TestTheCommitsBeforeALargeWriteAreCounted(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	n, s := w.Nodes[0], w.on(w.Nodes[0])
 	n.Exec("a", table)
@@ -138,6 +141,7 @@ func TestTheCommitsBeforeALargeWriteAreCounted(t *testing.T) {
 }
 
 func TestALongHistoryIsNotReadWhole(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	n, s := w.Nodes[0], w.on(w.Nodes[0])
 	n.Exec("a", table)

@@ -23,6 +23,7 @@ func (w *world) wantCard(name, parent string, expires, restoredTo time.Time) {
 }
 
 func TestACardFollowsItsObjectAndEachArrivalIsAnnounced(t *testing.T) {
+	t.Parallel()
 	w, ctx := newWorld(t, 1), t.Context()
 	n, never, later := w.Nodes[0], time.Time{}, time.Now().Add(time.Hour)
 	s := w.on(n)
@@ -75,6 +76,7 @@ func TestACardFollowsItsObjectAndEachArrivalIsAnnounced(t *testing.T) {
 }
 
 func TestExpirySparesANewObjectOfTheName(t *testing.T) {
+	t.Parallel()
 	w, ctx := newWorld(t, 1), t.Context()
 	n := w.Nodes[0]
 	s := w.on(n)
@@ -96,6 +98,7 @@ func TestExpirySparesANewObjectOfTheName(t *testing.T) {
 }
 
 func TestNothingIsPublishedOnceItsMarkerMayBeGone(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	s := w.on(w.Nodes[0])
 	s.Archive = w.Nodes[0].Archive()

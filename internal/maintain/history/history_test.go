@@ -19,6 +19,7 @@ import (
 )
 
 func TestImportThenExport(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	ctx, s, n := t.Context(), w.on(w.Nodes[0]), w.Nodes[1]
 	for i, setup := range []string{"PRAGMA journal_mode=wal", "PRAGMA auto_vacuum=full", "PRAGMA encoding='UTF-16le'"} {
@@ -42,6 +43,7 @@ func TestImportThenExport(t *testing.T) {
 }
 
 func TestAForkKeepsAVectorIndexAndAnExportParksIt(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	s, n := w.on(w.Nodes[0]), w.Nodes[1]
 	n.Exec("a", "CREATE TABLE t (e F32_BLOB(2))", "CREATE INDEX i ON t (libsql_vector_idx(e, 'metric=l2'))", "INSERT INTO t VALUES ('[1,0]'), ('[0,1]')")
@@ -54,6 +56,7 @@ func TestAForkKeepsAVectorIndexAndAnExportParksIt(t *testing.T) {
 }
 
 func TestReplacingImportCanBeUndone(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	ctx, s, n, path := t.Context(), w.on(w.Nodes[0]), w.Nodes[1], w.path()
 	n.Exec("a", table, "INSERT INTO t VALUES (1, 'old')")
@@ -68,6 +71,7 @@ func TestReplacingImportCanBeUndone(t *testing.T) {
 }
 
 func TestFailedImportLeavesNothing(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	n, path := w.Nodes[0], w.path()
 	w.plain(path, "PRAGMA page_size=8192", table)
@@ -99,6 +103,7 @@ func TestFailedImportLeavesNothing(t *testing.T) {
 }
 
 func TestExportAndForkHaveNoTraceOfKeys(t *testing.T) {
+	t.Parallel()
 	withBothKeys(t, exportAndForkHaveNoTraceOfKeys)
 }
 
@@ -124,6 +129,7 @@ func exportAndForkHaveNoTraceOfKeys(t *testing.T, keyOf func(string) string) {
 }
 
 func TestExportAndForkHaveNoTraceOfDeletedRows(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	ctx, s, n := t.Context(), w.on(w.Nodes[0]), w.Nodes[0]
 	n.Exec("a", table, "CREATE INDEX by_v ON t(v)", "CREATE VIRTUAL TABLE f USING fts5(body)", "CREATE VIRTUAL TABLE g USING fts5(body)",
@@ -153,6 +159,7 @@ func TestExportAndForkHaveNoTraceOfDeletedRows(t *testing.T) {
 
 // The first release imported such files, so they are in buckets.
 func TestASchemaThatNeedsItsApplicationIsExportedAsItIs(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	s, n, path := w.on(w.Nodes[0]), w.Nodes[0], w.path()
 	w.plain(path, "CREATE TABLE t(a COLLATE NOCASE)", "CREATE TABLE u(a, b AS (lower(a)) STORED, c AS (upper(a)))", "INSERT INTO t VALUES ('b'), ('A')", "INSERT INTO u VALUES ('X')",
@@ -168,6 +175,7 @@ func TestASchemaThatNeedsItsApplicationIsExportedAsItIs(t *testing.T) {
 }
 
 func TestASchemaThatNeedsADeepStackIsExported(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	columns := "g0"
 	for i := range 6 {
@@ -214,6 +222,7 @@ func aRestoredWriteHasItsKey(t *testing.T, keyOf func(string) string) {
 }
 
 func TestEmptyObjectExportsAsADatabase(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	s := w.on(w.Nodes[0])
 	w.wantCode(s.Export(t.Context(), "a", now, w.path()), call.CodeNotFound)
@@ -227,6 +236,7 @@ func TestEmptyObjectExportsAsADatabase(t *testing.T) {
 }
 
 func TestRestoreKeepsTheKeysAsOfItsSeal(t *testing.T) {
+	t.Parallel()
 	withBothKeys(t, restoreKeepsTheKeysAsOfItsSeal)
 }
 
@@ -251,6 +261,7 @@ func restoreKeepsTheKeysAsOfItsSeal(t *testing.T, keyOf func(string) string) {
 }
 
 func TestTimeOutsideTheHistoryIsRefusedWithTheRange(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	ctx, s, n := t.Context(), w.on(w.Nodes[0]), w.Nodes[0]
 	unborn := instant()
@@ -271,6 +282,7 @@ func TestTimeOutsideTheHistoryIsRefusedWithTheRange(t *testing.T) {
 }
 
 func TestAStreamDoesNotBringItsDeletedObjectBack(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	n := w.Nodes[0]
 	n.Exec("a", table)
@@ -293,6 +305,7 @@ func TestAStreamDoesNotBringItsDeletedObjectBack(t *testing.T) {
 }
 
 func TestDelete_B2(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	ctx, s, n := t.Context(), w.on(w.Nodes[0]), w.Nodes[1]
 	w.wantCode(s.Delete(ctx, "a", true), call.CodeNotFound)
@@ -337,6 +350,7 @@ func TestDelete_B2(t *testing.T) {
 }
 
 func TestRestoreDoesNotUndoAPurgeThatOvertakesIt(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	n := w.Nodes[0]
 	n.Exec("a", table)
@@ -348,6 +362,7 @@ func TestRestoreDoesNotUndoAPurgeThatOvertakesIt(t *testing.T) {
 }
 
 func TestUndeleteSparesAnObjectThatIsCreatedMeanwhile(t *testing.T) {
+	t.Parallel()
 	w, ctx := newWorld(t, 1), t.Context()
 	n := w.Nodes[0]
 	n.Exec("a", table, "INSERT INTO t VALUES (1, 'old')")
@@ -360,6 +375,7 @@ func TestUndeleteSparesAnObjectThatIsCreatedMeanwhile(t *testing.T) {
 }
 
 func TestWritersRideThroughARestore(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	w.Nodes[0].Exec("a", table)
 	at, ctx := instant(), t.Context()

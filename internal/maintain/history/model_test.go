@@ -33,6 +33,7 @@ type model struct {
 }
 
 func TestEveryRestoreEqualsPlainSQLite(t *testing.T) {
+	t.Parallel()
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			m := &model{world: newWorld(t, 3), random: rand.New(rand.NewPCG(seed, 7)), states: map[string][]state{}}

@@ -29,6 +29,7 @@ func (w *world) wantOperations(s *history.Service, name, want string) client.Ope
 }
 
 func TestOperationsAreListedWithWhatUndoesThem(t *testing.T) {
+	t.Parallel()
 	atLevels(t, func(w *world, s *history.Service, first bool) {
 		n, ctx := w.Nodes[0], w.t.Context()
 		n.Exec("a", table, "INSERT INTO t VALUES (1, 'one')")
@@ -73,6 +74,7 @@ func TestOperationsAreListedWithWhatUndoesThem(t *testing.T) {
 }
 
 func TestOperationsReachAsFarAsTheHistory(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	w.archive = w.Nodes[0].Archive()
 	n, s, ctx := w.Nodes[0], w.on(w.Nodes[0]), t.Context()
@@ -104,6 +106,7 @@ func TestOperationsReachAsFarAsTheHistory(t *testing.T) {
 }
 
 func TestADeletionPastTheRetentionIsNotListed(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	n, s := w.Nodes[0], w.on(w.Nodes[0])
 	n.Exec("a", table)

@@ -40,6 +40,7 @@ func (w *world) wantAt(s *history.Service, at time.Time, sql, want string) {
 }
 
 func TestAQuerySeesWhatARestoreWould(t *testing.T) {
+	t.Parallel()
 	const all = "SELECT count(*) || ':' || coalesce(group_concat(id || '=' || length(v) || hex(substr(v, -4))), '') FROM t"
 	atLevels(t, func(w *world, s *history.Service, _ bool) {
 		n, ctx, random := w.Nodes[0], w.t.Context(), rand.New(rand.NewPCG(1, 2))
@@ -101,6 +102,7 @@ func (w *world) largePast(s *history.Service) time.Time {
 }
 
 func TestAQueryFetchesOnlyTheChunksThatItNeeds(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	s := w.on(w.Nodes[0])
 	at, chunks := w.largePast(s), w.countGets(".chunk")
@@ -122,6 +124,7 @@ func TestAQueryFetchesOnlyTheChunksThatItNeeds(t *testing.T) {
 }
 
 func TestAQueryHoldsUpNoPurge(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	s := w.on(w.Nodes[0])
 	at := w.largePast(s)
@@ -154,6 +157,7 @@ func (w *world) wantNoChunks() {
 }
 
 func TestAnOperationThatIsCancelledAsItBeginsLeavesNoPin(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	s := w.on(w.Nodes[0])
 	at := w.largePast(s)
@@ -181,6 +185,7 @@ func (ownerless) Flush(context.Context, string) (*archive.Manifest, error) {
 }
 
 func TestWhatTheBucketHasIsReadWithNoOwner(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	n, s := w.Nodes[0], w.on(w.Nodes[0])
 	n.Exec("a", table, overwrite(1, 1))

@@ -34,6 +34,7 @@ func (w *world) run(n *nodetest.Node, interval time.Duration) (s *history.Servic
 }
 
 func TestChangesOutliveTheirNode(t *testing.T) {
+	t.Parallel()
 	for _, clean := range []bool{true, false} {
 		w := newWorld(t, 3)
 		leaver := w.Nodes[1]
@@ -73,6 +74,7 @@ func TestChangesOutliveTheirNode(t *testing.T) {
 }
 
 func TestCloseGivesUpOnABucketThatHangs(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	s, stop := w.run(w.Nodes[0], time.Hour)
 	w.Nodes[0].Exec("a", table)
@@ -89,6 +91,7 @@ func TestCloseGivesUpOnABucketThatHangs(t *testing.T) {
 }
 
 func TestVerifyAndPurgeBesideNotes(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	s, stop := w.run(w.Nodes[0], time.Hour)
 	w.Nodes[0].Exec("a", table)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestVerifyNamesTheObjectAndTheKey(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 3)
 	ctx, n := t.Context(), w.Nodes[1]
 	w.Nodes[0].Exec("a", table)
@@ -60,6 +61,7 @@ func TestVerifyNamesTheObjectAndTheKey(t *testing.T) {
 }
 
 func TestVerifyRunsIntegrityCheck(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 1)
 	path := w.path()
 	w.plain(path, table, "CREATE INDEX i ON t(v)", "INSERT INTO t VALUES (1, 'needle')")

@@ -101,6 +101,7 @@ func (d *doubting) Inspect(ctx context.Context, name string) (node.ObjectStatus,
 }
 
 func TestSealedAndOwnedObjectsAreLeftAlone(t *testing.T) {
+	t.Parallel()
 	c, ctx := nodetest.New(t, 3, slowBucket), t.Context()
 	a, b := c.Nodes[0], c.Nodes[1]
 	seal := func(name string) {
@@ -130,6 +131,7 @@ func TestSealedAndOwnedObjectsAreLeftAlone(t *testing.T) {
 
 // T8.
 func TestLossesAreSpreadAndAFailureStopsNoOther(t *testing.T) {
+	t.Parallel()
 	c, ctx, names := nodetest.New(t, 3, slowBucket), t.Context(), numbered(40)
 	shipped(t, c.Nodes[0], append(names, "dbad", "other")...)
 	c.Nodes[0].Exec("db000", "INSERT INTO t VALUES ('lost')")
@@ -169,6 +171,7 @@ func TestLossesAreSpreadAndAFailureStopsNoOther(t *testing.T) {
 
 // T8.
 func TestTheLastMemberTakesWhatOnlyItHolds(t *testing.T) {
+	t.Parallel()
 	c, names := nodetest.New(t, 3, slowBucket), numbered(8)
 	for _, name := range names {
 		c.Nodes[0].Exec(name, create)
@@ -193,6 +196,7 @@ func TestTheLastMemberTakesWhatOnlyItHolds(t *testing.T) {
 
 // T4.
 func TestAVoteIsTriedAloneWhileEnoughMembersAreLeft(t *testing.T) {
+	t.Parallel()
 	c := nodetest.New(t, 3, slowBucket)
 	for _, name := range []string{"voted", "unvoted"} {
 		c.Nodes[0].Exec(name, create)
@@ -224,6 +228,7 @@ func TestAVoteIsTriedAloneWhileEnoughMembersAreLeft(t *testing.T) {
 }
 
 func TestOrdersAreBoundedAndOutlastARefusal(t *testing.T) {
+	t.Parallel()
 	c, names := nodetest.New(t, 1, oneCopy), numbered(8)
 	n := c.Nodes[0]
 	shipped(t, n, names...)
@@ -250,6 +255,7 @@ func TestOrdersAreBoundedAndOutlastARefusal(t *testing.T) {
 }
 
 func TestMoreObjectsThanMayBeResident(t *testing.T) {
+	t.Parallel()
 	c, names := nodetest.New(t, 1, oneCopy), numbered(200)
 	n := c.Nodes[0]
 	shipped(t, n, names...)
@@ -259,6 +265,7 @@ func TestMoreObjectsThanMayBeResident(t *testing.T) {
 }
 
 func TestAnInterruptedObjectHasNotFailed(t *testing.T) {
+	t.Parallel()
 	c := nodetest.New(t, 1, oneCopy)
 	n := c.Nodes[0]
 	shipped(t, n, numbered(3)...)

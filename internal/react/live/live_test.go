@@ -49,6 +49,7 @@ func watchUntilFault(t *testing.T, fault func() error) error {
 }
 
 func TestE4_AWatchWhoseRunsKeepFailingEnds(t *testing.T) {
+	t.Parallel()
 	for _, code := range []string{call.CodeUnavailable, call.CodeRateLimited} {
 		runs := 0
 		if err := watchUntilFault(t, func() error { runs++; return call.Fail(code, "no") }); !call.HasCode(err, code) || runs < 2 {
@@ -58,6 +59,7 @@ func TestE4_AWatchWhoseRunsKeepFailingEnds(t *testing.T) {
 }
 
 func TestAPanicEndsOnlyItsWatch(t *testing.T) {
+	t.Parallel()
 	if err := watchUntilFault(t, func() error { panic("a bug") }); !call.HasCode(err, call.CodeInternal) {
 		t.Errorf("the watch ended with %v", err)
 	}

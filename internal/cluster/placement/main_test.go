@@ -1,0 +1,12 @@
+package placement
+
+import (
+	"testing"
+
+	"github.com/coveydb/covey/test/parallel"
+)
+
+func TestMain(m *testing.M) {
+	parallel.Widen()
+	m.Run()
+}

@@ -1,0 +1,12 @@
+package node_test
+
+import (
+	"testing"
+
+	"github.com/coveydb/covey/test/parallel"
+)
+
+func TestMain(m *testing.M) {
+	parallel.Widen()
+	m.Run()
+}
