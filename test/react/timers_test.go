@@ -85,6 +85,13 @@ func TestACallThatKeepsFailingIsSetAside(test *testing.T) {
 	t.equal([]string{t.cents("b"), t.cents("c")}, "[101 100]")
 }
 
+func TestAnOrderForCallsCreatesNoObject(test *testing.T) {
+	t := newTenants(test)
+	t.contains(t.covey("calls", "@absent", "--retry", "set-aside"), "NOT_FOUND")
+	_, err := t.admin.Inspect(t.ctx, t.prefix+"absent")
+	t.contains(text(err), "NOT_FOUND")
+}
+
 func TestACopyHasNoCalls(test *testing.T) {
 	t := newTenants(test)
 	t.accounts("a")

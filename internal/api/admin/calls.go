@@ -62,10 +62,6 @@ func (h *handler) orderCalls(drop bool) namedAction {
 				return nil, badRequest("%.40q is neither the id of a call nor %q", text, client.AllSetAside)
 			}
 		}
-		// A call would create the object.
-		if _, err := h.Cluster.Inspect(r.Context(), name); call.HasCode(err, call.CodeNotFound) {
-			return nil, err
-		}
 		count, err := method.Obey(r.Context(), h.Cluster, name, order)
 		if err == nil && count == 0 && order.ID != 0 {
 			return nil, call.Fail(call.CodeNotFound, "%s has no scheduled call %d: it may have been made", name, order.ID)

@@ -45,7 +45,7 @@ type Order struct {
 	Drop bool  `json:"drop"`
 }
 
-var obey = own[Order, int]{name: "order"}.runs(func(tx *Tx, o Order) (int, error) {
+var obey = own[Order, int]{name: "order", mustExist: true}.runs(func(tx *Tx, o Order) (int, error) {
 	where := " WHERE id = ?1 RETURNING id"
 	if o.ID == 0 {
 		where = " WHERE due IS NULL AND ?1 = 0 RETURNING id"

@@ -24,6 +24,7 @@ var ownMethods = map[string]func(*Tx, []byte) ([]byte, error){
 type own[Q, A any] struct {
 	name      string
 	onlyReads bool
+	mustExist bool
 	run       func(*Tx, []byte) ([]byte, error)
 }
 
@@ -48,7 +49,7 @@ func (o own[Q, A]) call(ctx context.Context, caller call.Caller, object string, 
 		return answer, err
 	}
 	request := Request(object, o.name, argument)
-	request.ReadOnly, request.Ops[0].Invocation.Own = o.onlyReads, true
+	request.ReadOnly, request.MustExist, request.Ops[0].Invocation.Own = o.onlyReads, o.mustExist, true
 	returned, err := Returned(caller.Call(ctx, request, nil))
 	if err == nil {
 		err = json.Unmarshal(returned, &answer)
