@@ -25,8 +25,9 @@ func serveCommand(methods ...method.Any) *cobra.Command {
 		Long: `Run one node. With no flags it stands alone on 127.0.0.1:8080, with its own etcd and a
 bucket under ./covey-data. SIGTERM hands its objects over and exits 0.
 
-Each flag is also a variable. --object-*, --node-*, --limit-* and --idempotency-* have the
-flag's name (OBJECT_REPLICAS), and the others COVEY_ before it (COVEY_DATA_DIR).`,
+Each flag is also a variable. --object-*, --node-*, --limit-*, --idempotency-* and
+--log-slow-ms have the flag's name (OBJECT_REPLICAS), and the others COVEY_ before it
+(COVEY_DATA_DIR).`,
 		Example: `  covey serve
   covey serve --bucket s3://my-bucket/covey --auth-keys token.pub \
     --listen 10.0.0.2:8080 --tls-cert certs/tls.crt --tls-key certs/tls.key \
