@@ -14,6 +14,9 @@ type runner struct {
 	run        func(ctx context.Context, s system, w workload, dbs []string, d time.Duration) (sample, error)
 	unanswered int
 	overHTTP   bool
+	// env is for Covey's nodes. only, unless empty, names the one workload to run.
+	env  []string
+	only string
 }
 
 var driverRunner = runner{run: func(ctx context.Context, s system, w workload, dbs []string, d time.Duration) (sample, error) {
@@ -27,15 +30,27 @@ type profiler interface {
 
 func (b *bench) throughDriver(ctx context.Context) error { return b.compare(ctx, driverRunner) }
 
+var httpRunner = runner{overHTTP: true, unanswered: manyClients, run: func(ctx context.Context, s system, w workload, dbs []string, d time.Duration) (sample, error) {
+	return s.generate(ctx, w, dbs, d)
+}}
+
+// throughHTTP calls the owner, so the node that wrk calls must pass no object on.
 func (b *bench) throughHTTP(ctx context.Context) error {
-	return b.compare(ctx, runner{overHTTP: true, unanswered: manyClients, run: func(ctx context.Context, s system, w workload, dbs []string, d time.Duration) (sample, error) {
-		return s.generate(ctx, w, dbs, d)
-	}})
+	r := httpRunner
+	r.env = []string{"NODE_SPREAD_OBJECTS=1000000"}
+	return b.compare(ctx, r)
+}
+
+// forwarded lets the objects spread, so that two calls in three go on to another node.
+func (b *bench) forwarded(ctx context.Context) error {
+	r := httpRunner
+	r.only = "W3"
+	return b.compare(ctx, r)
 }
 
 // compare runs each workload on Covey and on its rival in turn.
 func (b *bench) compare(ctx context.Context, r runner) error {
-	systems, rival, err := b.startSystems(ctx, r.overHTTP)
+	systems, rival, err := b.startSystems(ctx, r)
 	for _, s := range systems {
 		defer s.close()
 	}
@@ -44,7 +59,7 @@ func (b *bench) compare(ctx context.Context, r runner) error {
 	}
 	printPairsHeader("Covey", rival)
 	for _, w := range workloads {
-		if !slices.Contains(b.workloads, w.name) || r.overHTTP && w.driverOnly() {
+		if !slices.Contains(b.workloads, w.name) || r.overHTTP && w.driverOnly() || r.only != "" && w.name != r.only {
 			continue
 		}
 		c := &contest{bench: b, runner: r, workload: w, systems: systems}
@@ -58,7 +73,7 @@ func (b *bench) compare(ctx context.Context, r runner) error {
 }
 
 // startSystems returns those that have started, also with an error.
-func (b *bench) startSystems(ctx context.Context, overHTTP bool) (systems []system, rival string, _ error) {
+func (b *bench) startSystems(ctx context.Context, r runner) (systems []system, rival string, _ error) {
 	binaries := []string{b.binary}
 	if b.against != "" {
 		binaries, rival = append(binaries, b.against), "the other build"
@@ -66,12 +81,12 @@ func (b *bench) startSystems(ctx context.Context, overHTTP bool) (systems []syst
 	for _, binary := range binaries {
 		with := *b
 		with.binary = binary
-		c, err := with.startCovey(ctx, 3)
+		c, err := with.startCovey(ctx, 3, r.env...)
 		if err != nil {
 			return systems, "", err
 		}
 		// wrk has one URL, so its databases are made through that node, as PostgreSQL's are on its primary.
-		if systems = append(systems, c); overHTTP {
+		if systems = append(systems, c); r.overHTTP {
 			if err := c.useOnly(c.Nodes[0]); err != nil {
 				return systems, "", err
 			}

@@ -48,6 +48,7 @@ var parts = []part{
 	{"floor", (*bench).floor},
 	{"driver", (*bench).throughDriver},
 	{"http", (*bench).throughHTTP},
+	{"forwarded", (*bench).forwarded},
 	{"failover", (*bench).failover},
 	{"moves", (*bench).moves},
 	{"resident", (*bench).resident},
