@@ -273,7 +273,7 @@ func (s *Session) checkOpen(ctx context.Context, queryErr error) {
 func (s *Session) fail(err error) error {
 	code := ErrorCode(err)
 	if !s.open {
-		if code == CodeStreamExpired {
+		if code == CodeStreamExpired || code == CodeNotFound {
 			s.unpin()
 		}
 		return err
