@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"context"
+	"maps"
 	"encoding/json"
 	"strings"
 	"sync"
@@ -108,10 +109,13 @@ func (s *syncer) followLabels() {
 func (s *syncer) publish() {
 	touched, changes := s.touched, make([]change, 0, len(s.touched))
 	s.touched = names{}
+	// After a panic they are still to be made.
+	defer func() { maps.Copy(s.touched, touched) }()
 	for name := range touched {
 		changes = append(changes, change{name, s.entry(name)})
 	}
 	s.entries.apply(changes)
+	touched = nil
 }
 
 // entry merges an object's manifest, its owner's report and its labels. It is nil if there is no such object.
