@@ -3,8 +3,8 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"maps"
 	"encoding/json"
+	"maps"
 	"strings"
 	"sync"
 	"time"
