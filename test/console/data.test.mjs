@@ -92,6 +92,46 @@ test("true and false are stored as SQLite reads them, except as text", async (t)
   assert.deepEqual(await sql("truths", "SELECT quote(paid), quote(sent), quote(word), quote(loose) FROM t"), [["1", "0", "'true'", "'true'"]]);
 });
 
+test("text that its column would turn into a number is refused", async (t) => {
+  await sql("codes", "CREATE TABLE t (zip STRING, id UUID, loose)");
+  const { page } = await open(t, nodes[0], "objects/codes/data?table=t");
+  await see(await submit(page, "Add row", "Add", { zip: "00501", loose: "00501" }), "would turn the text “00501” into a number");
+  await see(await submit(page, null, "Add", { zip: "", id: "12e4" }), "would turn the text “12e4” into a number");
+  await complete(page, null, "Add", { zip: "N-0150", id: "12e4-a" });
+  assert.deepEqual(await sql("codes", "SELECT quote(zip), quote(id), quote(loose) FROM t"), [["'N-0150'", "'12e4-a'", "'00501'"]]);
+});
+
+test("a row whose answer was lost is added once", async (t) => {
+  await sql("lost", "CREATE TABLE t (v UNIQUE ON CONFLICT ROLLBACK, w)", "INSERT INTO t VALUES ('taken', 'old')");
+  const { page } = await open(t, nodes[0], "objects/lost/data?table=t");
+  await see(await submit(page, "Add row", "Add", { v: "taken", w: "new" }), "UNIQUE constraint failed");
+  let losses = 1;
+  await page.route("**/v3/cursor", (route) => (route.request().postData().includes("INSERT") && losses-- > 0 ? route.fetch().then(() => route.abort()) : route.continue()));
+  await see(await submit(page, null, "Add", { v: "" }), "may or may not have run");
+  await see(await submit(page, null, "Add", { w: "other" }), "An earlier try has run");
+  await complete(page, null, "Add", { w: "new" });
+  assert.deepEqual(await sql("lost", "SELECT w FROM t"), [["old"], ["new"]]);
+});
+
+test("an edit names the tables that follow its keys", async (t) => {
+  await sql("follow", "CREATE TABLE a (code UNIQUE)", "CREATE TABLE b (c REFERENCES A (code) ON UPDATE SET NULL)", "CREATE TABLE c (c REFERENCES a (code))", "INSERT INTO a VALUES ('one')");
+  const { page } = await open(t, nodes[0], "objects/follow/data?table=a");
+  await onRow(page, "one", "Edit").click();
+  await see(page, "those are changed too, in b.");
+});
+
+test("a filter does not order numbers by a text, or dates by a number", async (t) => {
+  await sql("ordered", "CREATE TABLE t (n INTEGER, day DATE)", "INSERT INTO t VALUES (5, '2026-05-01'), (500000, '2027-05-01')");
+  const { page } = await open(t, nodes[0], "objects/ordered/data?table=t");
+  for (const [column, wrong, why, right] of [["n", "<1,000", "“1,000” is no number", "<1000"], ["day", "<2027", "as in 2027-01-01", "<2027-01-01"]]) {
+    await page.getByRole("textbox", { name: `Filter ${column}` }).fill(wrong);
+    await see(page, why);
+    assert.deepEqual(await rowsOf(page), []);
+    await page.getByRole("textbox", { name: `Filter ${column}` }).fill(right);
+    await becomes(() => firstColumn(page), ["5"]);
+  }
+});
+
 test("an edit touches one row, and only the fields that were changed, in any kind of table", async (t) => {
   const markup = '<img src=x onerror="alert(1)">';
   const quoted = `"${markup.replaceAll('"', '""')}"`;

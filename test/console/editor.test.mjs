@@ -101,6 +101,15 @@ test("a rollback is the first thing shown", async (t) => {
   assert.deepEqual(await page.locator(".result").filter({ hasText: "Rolled back" }).locator("code").allTextContents(), ["DELETE FROM t", "DELETE FROM t"]);
 });
 
+test("a PRAGMA that ends with its run says so", async (t) => {
+  const { page } = await editing(t, "pragma");
+  for (const [script, warned] of [["pragma main.foreign_keys = off", true], ["PRAGMA foreign_keys", false], ["PRAGMA foreign_keys(0); PRAGMA foreign_keys", true], ["PRAGMA user_version=3", false],
+    ["PRAGMA foreign_keys=OFF; DELETE FROM t; PRAGMA foreign_keys=ON", false]]) {
+    await query(page, script);
+    assert.equal(/^The PRAGMA ended with this run/.test(await page.locator(".output").textContent()), warned, script);
+  }
+});
+
 test("the outcome of a write is shown after its page was left", async (t) => {
   const { page } = await editing(t, "leaving");
   const outcomes = region(page, "Outcomes");

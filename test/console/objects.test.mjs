@@ -76,6 +76,7 @@ test("settings are shown with their source, and changed", async (t) => {
   await becomes(shown("max_size_mb"), ["unlimited", "object"]);
   await complete(page, "Change max_size_mb", "Set", { Value: "" });
   await becomes(shown("max_size_mb"), ["100", "prefix free-"]);
+  await see(page, "It has the value of the prefix free-.");
 
   await complete(page, "Change block", "Set", { Value: { option: "writes" } });
   await see(page, "Writes blocked");

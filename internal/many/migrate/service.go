@@ -107,7 +107,8 @@ func (s *Service) Arrived(ctx context.Context, name string, past bool) (warning 
 	case done.Failure != nil:
 		return name + " could not be brought up to the schema of its prefix, and serves as it is: " + done.Failure.GetMessage()
 	case past:
-		return "the prefix " + prefix + " has a schema, so any migration since that time has run again. To undo one, first run `covey migrate --prefix " + prefix + " --forget`"
+		return "the prefix " + prefix + " has a schema, so any migration since that time has run again. To undo one, run `covey migrate --prefix " + prefix +
+			" --forget` and restore again; with --prefix, change the time by a microsecond"
 	}
 	return ""
 }

@@ -34,13 +34,14 @@ export function setToken(token) {
   Object.assign(access, { token, refusal: null }).dispatchEvent(new Event("change"));
 }
 
-/** @typedef {{method?: string, body?: object, reads?: boolean, signal?: AbortSignal}} Options `reads` marks a POST that changes nothing. */
+/** @typedef {{method?: string, body?: object, reads?: boolean, key?: string, signal?: AbortSignal}} Options `reads` marks a POST that changes nothing. */
 
 /** @param {string} path @param {string} token @param {Options} options */
-async function send(path, token, { body, method = body ? "POST" : "GET", reads = method === "GET", signal }) {
+async function send(path, token, { body, method = body ? "POST" : "GET", reads = method === "GET", key, signal }) {
   const headers = new Headers(token ? { Authorization: `Bearer ${token}` } : {});
   // The object may have been deleted since the page last looked.
   if (path.startsWith("db/")) headers.set("Covey-Create", "false");
+  if (key) headers.set("Idempotency-Key", key);
   if (body) headers.set("Content-Type", body instanceof Blob ? "application/octet-stream" : "application/json");
   const unanswered = (/** @type {string} */ what) => (reads ? new ApiError("NO_ANSWER", what) : new ApiError("OUTCOME_UNKNOWN", `${what} The request may or may not have run.`));
   const response = await fetch(`${nodeURL}/${path}`, { method, headers, body: body instanceof Blob ? body : JSON.stringify(body), signal, cache: "no-store" })

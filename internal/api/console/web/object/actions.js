@@ -17,7 +17,7 @@ import { timePicker } from "./picker.js";
 export const timelineLink = (name) => ({ href: objectLink(name), label: "See the timeline" });
 
 /** @param {string} text @param {string | undefined} warning @returns {Report} */
-export const success = (text, warning) => (warning ? { tone: "warn", text: `${text} ${warning}` } : { tone: "good", text });
+export const success = (text, warning) => (warning ? { tone: "warn", text: `${text} Warning: ${warning}` } : { tone: "good", text });
 
 /** @param {Subject} subject @param {{time?: string}} from */
 export function forkObject(subject, { time }) {
@@ -53,6 +53,7 @@ export function restoreObject(subject, { time, title } = {}) {
     link: timelineLink(name),
     body: [
       h("p", {}, "Every client will see the database as it was at this time. ", h("strong", {}, "Every later write is taken back"), ", but stays in the history, so a restore can be undone."),
+      subject.info?.migration && h("p", { class: "note warn" }, "While its prefix has a schema, any migration since that time runs again."),
       at.element,
     ],
     aside: button("Look first", look),

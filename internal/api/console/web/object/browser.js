@@ -98,9 +98,9 @@ export function browser(database, table, place, signal) {
     if (element.isConnected) remember(objectLink(subject.name, "data", where()));
     [stamp, retry, scroller.ariaBusy] = [database.stamp, false, "true"];
     update();
-    // Counting a large table takes longer than reading a page of it.
-    const total = one(source, countRows(table, view), { signal: turn }).then((result) => Number(spell(result.rows[0][0])), (error) => `not counted: ${error.message}`);
     try {
+      // Counting a large table takes longer than reading a page of it.
+      const total = one(source, countRows(table, view), { signal: turn }).then((result) => Number(spell(result.rows[0][0])), (error) => `not counted: ${error.message}`);
       const { rows } = await one(source, pageOfRows(table, view, page, pageSize), { signal: turn });
       if (turn.aborted) return;
       draw(rows.map((fields) => pageRow(table, fields)));
@@ -128,7 +128,7 @@ export function browser(database, table, place, signal) {
   const element = h("div", { class: "browser" },
     h("div", { class: "toolbar" },
       h("h2", { class: "name" }, table.name, " ", kindTag(table)), stale,
-      saveButtons(`${subject.name}-${table.name}`, (maxRows) => one(source, allRows(table, view), { maxRows, signal })),
+      saveButtons(`${subject.name}-${table.name}`, async (maxRows) => one(source, allRows(table, view), { maxRows, signal })),
       button("Refresh", load, { class: "small" }), editable && button("Add row", () => addRow(context), { class: "small primary" }),
     ),
     notice, h("div", { class: "grid" }, scroller), nothing, pages.element,

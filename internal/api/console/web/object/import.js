@@ -25,7 +25,7 @@ function importFile(file, into) {
   const delimiter = choice({ "": "Find it", ",": "Comma", ";": "Semicolon", "\t": "Tab", "|": "Bar" }, "");
   const decimal = choice({ "": "Find it", point: "Point: 12.5", comma: "Comma: 12,5" }, "");
   const [replace, skip] = [checkbox("Replace all that the object holds. Its timeline can undo that."), checkbox("Leave out indexes, triggers and views that need what Covey lacks (--skip-unusable)")];
-  const csvOptions = h("div", { class: "stack" }, field("Table", table, "It is made if it is not there. Otherwise the rows are added to it."), h("div", { class: "pair" }, field("Delimiter", delimiter), field("Decimal mark", decimal)));
+  const csvOptions = h("div", { class: "stack" }, field("Table", table, "It is made if it is not there. Otherwise the rows are inserted, under its triggers and conflict clauses."), h("div", { class: "pair" }, field("Delimiter", delimiter), field("Decimal mark", decimal)));
   const databaseOptions = h("div", { class: "stack" }, replace.element, skip.element, h("p", { class: "hint" }, "Only this one file is sent. For a database that is in use, or has a -wal file beside it, use covey import."));
 
   function showKind() {
@@ -38,7 +38,10 @@ function importFile(file, into) {
     title: `Import ${file.name}`,
     verb: "Import",
     link: into && timelineLink(into.name),
-    body: [field("Into the object", name), field(`The file, of ${bytes(file.size)}, is`, kind), csvOptions, databaseOptions],
+    body: [
+      /[?&]at=/.test(location.hash) && h("p", { class: "note warn" }, "An import changes the present, and not the past that this page shows."),
+      field("Into the object", name), field(`The file, of ${bytes(file.size)}, is`, kind), csvOptions, databaseOptions,
+    ],
     async submit() {
       const target = name.value.trim().toLowerCase();
       const options = kind.value === "csv" ? { table: table.value.trim(), delimiter: delimiter.value, decimal: decimal.value } : { replace: replace.input.checked, skip_unusable: skip.input.checked };

@@ -24,6 +24,10 @@ function naturalKind(column, typed) {
   return kind === "integer" || kind === "real" ? "number" : kind;
 }
 
+/** A type that SQLite does not know, such as STRING or UUID, holds numbers too. @param {Column} column @param {string} typed */
+const becomesNumber = (column, typed) =>
+  !["text", "blob"].includes(affinity(column)) && !/^(any)?$/i.test(column.type) && /^\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*$/i.test(typed);
+
 /** @param {KeyboardEvent} event */
 function submitOnEnter(event) {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -72,6 +76,9 @@ function valueField(column, old) {
   function read() {
     if (kind.value === first && input.value === untouched) return null;
     if (kind.value === "null") return { type: "null" };
+    if (kind.value === "text" && becomesNumber(column, input.value)) {
+      throw new Error(`${column.name}: a column of the type ${column.type} would turn the text “${input.value}” into a number. Choose Number beside it, or make the column TEXT.`);
+    }
     if (kind.value === "text") return text(spelled.includes("\r\n") ? input.value.replaceAll("\n", "\r\n") : input.value);
     const value = kind.value === "number" ? number(truthAsDigit(input.value)) : blob(input.value);
     const wanted = kind.value === "number" ? "no number that SQLite can hold. Write it as in -12 or 1234.5" : "not pairs of hex digits";

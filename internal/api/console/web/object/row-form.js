@@ -1,5 +1,5 @@
 // The forms that add, edit and delete a row.
-import { ApiError } from "../lib/api.js";
+import { ApiError, hasCode } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { objectLink } from "../lib/links.js";
@@ -18,11 +18,11 @@ import { valueFields } from "./row-fields.js";
 
 /**
  * In a transaction, so that a trigger which fails leaves nothing behind.
- * @param {Context} context @param {Statement} statement @param {string} done @param {Statement} [find] its row
+ * @param {Context} context @param {Statement} statement @param {string} done @param {{find?: Statement, key?: string}} how find is for its row
  * @returns {Promise<import("../lib/outcomes.js").Report>}
  */
-async function write({ database, table, changed }, statement, done, find = { sql: "SELECT 1" }) {
-  const { results } = await database.source.run([{ sql: "BEGIN IMMEDIATE" }, find, statement, { sql: "COMMIT" }]).finally(changed);
+async function write({ database, table, changed }, statement, done, { find = { sql: "SELECT 1" }, key }) {
+  const { results } = await database.source.run([{ sql: "BEGIN IMMEDIATE" }, find, statement, { sql: "COMMIT" }], { key }).finally(changed);
   const { error } = results[results.length - 1];
   if (error) throw error;
   if (results[1].rows.length === 0) throw new ApiError("NOT_CHANGED", "Nothing was changed: the row has changed or gone since it was read. Close this, and look again.");
@@ -62,22 +62,39 @@ function consequences(table, tables) {
   ].filter(Boolean).join(" ");
 }
 
+/** Says which other tables follow a change of this one's keys. @param {Table} table @param {Table[]} tables */
+function followers(table, tables) {
+  const names = tables.filter(({ foreignKeys }) => foreignKeys.some((key) => key.table.toLowerCase() === table.name.toLowerCase() && /^(SET|CASCADE)/.test(key.onUpdate))).map(({ name }) => name);
+  return names.length > 0 && h("p", { class: "note warn" }, `If you change a key that other rows refer to, those are changed too, in ${names.join(", ")}.`);
+}
+
 /** @param {Context} context */
 export function addRow(context) {
   const { body, read } = valueFields(context.table);
-  ask({ title: `Add a row to ${context.table.name}`, verb: "Add", wide: true, body, link: linkTo(context), submit: async () => write(context, insertRow(context.table, read()), "Added a row to") });
+  let [key, inDoubt] = ["", false];
+  ask({
+    title: `Add a row to ${context.table.name}`, verb: "Add", wide: true, body, link: linkTo(context),
+    async submit() {
+      // After a lost answer the key stays, so that another try adds no second row.
+      if (!inDoubt) key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+      return write(context, insertRow(context.table, read()), "Added a row to", { key }).catch((error) => {
+        inDoubt ||= hasCode(error, "OUTCOME_UNKNOWN");
+        throw hasCode(error, "IDEMPOTENCY_KEY_REUSED") ? new ApiError("NOT_CHANGED", "An earlier try has run, with other values. Close this, and look at the rows.") : error;
+      });
+    },
+  });
 }
 
 /** @param {Context} context @param {Row} row */
 export async function editRow(context, row) {
-  const [{ table }, { values, notice }] = [context, await reread(context, row)];
+  const [{ table, database }, { values, notice }] = [context, await reread(context, row)];
   const { body, read } = valueFields(table, values);
   ask({
-    title: `Edit a row of ${table.name}`, verb: "Save", wide: true, body: [notice, ...body], link: linkTo(context),
+    title: `Edit a row of ${table.name}`, verb: "Save", wide: true, body: [notice, ...body, followers(table, database.tables ?? [])], link: linkTo(context),
     async submit() {
       const changes = read();
       if (changes.size === 0) return { tone: "good", text: "The row was left as it was." };
-      return write(context, updateRow(table, row.key, values, changes), "Saved a row of", findRow(table, row.key, values));
+      return write(context, updateRow(table, row.key, values, changes), "Saved a row of", { find: findRow(table, row.key, values) });
     },
   });
 }
@@ -93,6 +110,6 @@ export async function removeRow(context, row) {
       h("div", { class: "entries" }, ...table.columns.map((column, i) => h("div", { class: "entry" }, h("span", { class: "name" }, column.name), h("div", { class: "mono" }, shown(values[i]))))),
       further && h("p", { class: "note warn" }, further),
     ],
-    submit: () => write(context, deleteRow(table, row.key, values), "Deleted a row of", findRow(table, row.key, values)),
+    submit: () => write(context, deleteRow(table, row.key, values), "Deleted a row of", { find: findRow(table, row.key, values) }),
   });
 }

@@ -23,10 +23,11 @@ const all = [
   { key: "capture", does: "Records its changes, for the feed.", values: [false, true] },
 ];
 
-/** @param {Subject} subject @param {object} change @param {string} text */
-async function apply(subject, change, text) {
-  const { pending } = await order(objectPath(subject.name), change, "PATCH").finally(() => subject.look());
-  return success(text, unconfirmed(pending));
+/** @param {Subject} subject @param {object} change @param {string} key @param {string} text */
+async function apply(subject, change, key, text) {
+  const { pending, sources } = await order(objectPath(subject.name), change, "PATCH").finally(() => subject.look());
+  const source = sources?.[key] ?? "object";
+  return success(source === "object" ? text : `${text} It has the value of the ${source}.`, unconfirmed(pending));
 }
 
 /** @param {string} typed */
@@ -48,7 +49,7 @@ function change(subject, { key, does, values }) {
     async submit() {
       const typed = input.value.trim();
       const value = !typed ? null : values ? values.find((v) => String(v) === typed) : limit(typed);
-      return apply(subject, { [key]: value }, typed ? `Set ${key}=${typed} on ${subject.name}.` : `Unset ${key} on ${subject.name}.`);
+      return apply(subject, { [key]: value }, key, typed ? `Set ${key}=${typed} on ${subject.name}.` : `Unset ${key} on ${subject.name}.`);
     },
   });
 }
@@ -63,7 +64,7 @@ function changeLabel(subject, label) {
     async submit() {
       const [typed, settings] = [name.value.trim(), subject.info?.settings];
       if (!label && settings?.sources?.[`label.${typed}`] === "object") throw new Error(`label.${typed} is “${settings.labels?.[typed]}” already. Change it in the table.`);
-      return apply(subject, { labels: { [typed]: value.value || null } }, `${value.value ? "Set" : "Unset"} label.${typed} on ${subject.name}.`);
+      return apply(subject, { labels: { [typed]: value.value || null } }, `label.${typed}`, `${value.value ? "Set" : "Unset"} label.${typed} on ${subject.name}.`);
     },
   });
 }

@@ -39,7 +39,7 @@ export const present = (name) => ({
   async run(script, options = {}) {
     const [base, reads] = [`db/${pathSegment(name)}/v3`, script.every(onlyReads)];
     const steps = script.map(({ sql, args = [] }, i) => ({ stmt: { sql, args: args.map(toHrana) }, condition: i > 0 && !options.keepGoing ? { type: "ok", step: i - 1 } : null }));
-    const response = await request(`${base}/cursor`, { body: { baton: null, batch: { steps } }, reads, signal: options.signal });
+    const response = await request(`${base}/cursor`, { body: { baton: null, batch: { steps } }, reads, key: options.key, signal: options.signal });
     const stream = lines(response);
     const { baton } = JSON.parse((await stream.next()).value ?? "{}");
     try {

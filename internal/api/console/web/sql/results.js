@@ -6,7 +6,7 @@ import { button, pill } from "../lib/parts.js";
 import { grid } from "./cells.js";
 import { isPlan, plan } from "./plan.js";
 import { saveButtons } from "./save.js";
-import { onlyReads, transactions } from "./text.js";
+import { onlyReads, setsInVain, transactions } from "./text.js";
 
 /**
  * @import { Child } from "../lib/dom.js"
@@ -62,6 +62,10 @@ export function alarms(run, sent, place) {
     opened >= 0 && h("div", { class: "note bad", role: "alert" },
       h("strong", {}, "The transaction was rolled back."),
       h("span", {}, `Nothing from statement ${count(opened + 1)} on was saved. `, error ? "The script stopped before its COMMIT." : "It was still open at the end: put BEGIN and COMMIT in the same run."),
+    ),
+    !error && setsInVain(succeeded) && h("div", { class: "note warn", role: "alert" },
+      h("strong", {}, "The PRAGMA ended with this run."),
+      h("span", {}, "The next one will not have it: put it in the same run as the statements that need it."),
     ),
     error && h("div", { class: unknown ? "note warn" : "note bad", role: "alert" },
       h("code", {}, error.code), h("span", {}, error.message),

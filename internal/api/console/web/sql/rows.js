@@ -22,6 +22,12 @@ export function affinity({ type }) {
   return /REAL|FLOA|DOUB/i.test(type) ? "real" : "any";
 }
 
+/** SQLite puts every number before every text, so to order one by the other would pass all rows or none. @param {Column} column @param {string} operand */
+function checkOrdered(column, operand) {
+  if (["integer", "real"].includes(affinity(column)) && !number(operand)) throw new Error(`${column.name}: “${operand}” is no number. Write it as in 1234.5, or put text in quotes.`);
+  if (/DATE|TIME/i.test(column.type) && affinity(column) === "any" && /^\d{4}$/.test(operand)) throw new Error(`${column.name}: “${operand}” would be compared as a number. Give a date, as in ${operand}-01-01.`);
+}
+
 /** @param {Column} column @param {string} typed @returns {Clause} */
 function condition(column, typed) {
   const name = quoteName(column.name);
@@ -29,6 +35,7 @@ function condition(column, typed) {
   const negated = operator === "!=" || operator === "<>";
   if (operand.toLowerCase() === "null" && (!operator || operator === "=" || negated)) return { sql: `${name} IS ${negated ? "NOT " : ""}NULL`, args: [] };
   const quoted = /^'(.*)'$/s.exec(operand)?.[1];
+  if (operator && operator !== "=" && !negated && operand && quoted === undefined) checkOrdered(column, operand);
   const value = quoted !== undefined ? text(quoted) : (affinity(column) !== "text" && number(operand)) || text(operand);
   if (operator) return { sql: `${name} ${negated ? "IS NOT" : operator} ?`, args: [value] };
   if (value.type !== "text" && ["integer", "real"].includes(affinity(column))) return { sql: `${name} = ?`, args: [value] };

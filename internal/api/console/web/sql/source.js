@@ -6,7 +6,7 @@
  * @typedef {{sql: string, args?: Value[]}} Statement
  * @typedef {{sql: string, columns: string[], rows: Value[][], more: boolean, changed: number, error?: ApiError}} Result
  * @typedef {{results: Result[], servedBy?: string | null}} Run
- * @typedef {{maxRows?: number, keepGoing?: boolean, signal?: AbortSignal}} RunOptions a script stops at its first failure, unless keepGoing
+ * @typedef {{maxRows?: number, keepGoing?: boolean, key?: string, signal?: AbortSignal}} RunOptions a script stops at its first failure, unless keepGoing; key is an idempotency key
  * @typedef {{name: string, at?: string, run: (script: Statement[], options?: RunOptions) => Promise<Run>}} Source
  */
 

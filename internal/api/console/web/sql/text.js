@@ -42,6 +42,14 @@ export function onlyReads({ sql }) {
   return words[0] === "EXPLAIN" || (["SELECT", "VALUES", "WITH"].includes(words[0]) && !words.some((word) => ["INTO", "UPDATE", "DELETE"].includes(word)));
 }
 
+const streamPragma = /^PRAGMA (\w+ \. )?(ANALYSIS_LIMIT|AUTOMATIC_INDEX|CASE_SENSITIVE_LIKE|(DEFER_)?FOREIGN_KEYS|IGNORE_CHECK_CONSTRAINTS|LEGACY_ALTER_TABLE|QUERY_ONLY|RECURSIVE_TRIGGERS|REVERSE_UNORDERED_SELECTS) [=(]/;
+
+/** Whether a script sets a PRAGMA of its stream, and has nothing but PRAGMAs that could use it. @param {{sql: string}[]} script */
+export function setsInVain(script) {
+  const texts = script.map(({ sql }) => wordsOf(sql).join(" "));
+  return texts.every((text) => text.startsWith("PRAGMA ")) && texts.some((text) => streamPragma.test(text));
+}
+
 /**
  * Says which statement began a transaction that none of them ends, or -1, and which were undone: by a ROLLBACK, or as that one will be.
  * @param {{sql: string}[]} succeeded
