@@ -1,5 +1,5 @@
 // Three nodes of a test's own, which it may kill.
-import { execFileSync, spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
@@ -18,6 +18,9 @@ export async function until(what, holds) {
     if (Date.now() > deadline) throw new Error(`waited in vain until ${what}`, { cause });
   }
 }
+
+// It is empty for a process that is gone.
+const stateOf = (pid) => spawnSync("ps", ["-o", "stat=", "-p", pid], { encoding: "utf8" }).stdout.trim();
 
 export async function startCluster(dir, settings) {
   const dev = spawn(process.env.COVEY_BIN, ["dev", "--dir", dir, "--port", "0", "--restart-after", "200ms"], { env: { ...process.env, ...settings } });
@@ -46,7 +49,8 @@ export async function startCluster(dir, settings) {
       const pids = names.map(pidOf);
       dev.kill("SIGSTOP");
       for (const pid of pids) process.kill(pid, "SIGKILL");
-      await until("they are dead", () => pids.every((pid) => execFileSync("ps", ["-o", "stat=", "-p", pid]).includes("Z")));
+      // Their parent may reap one before it has stopped.
+      await until("they are dead", () => pids.every((pid) => /^(Z|$)/.test(stateOf(pid))));
       if (wipe) for (const name of names) rmSync(join(dir, name, "store"), { recursive: true });
       dev.kill("SIGCONT");
       await until("they run again", () => names.every((name) => !pids.includes(pidOf(name))));
