@@ -103,10 +103,16 @@ func TestNodeWorksOnAStoreThatThrottlesAndWantsBareETags(t *testing.T) {
 
 func TestOpenUnderSlowDownSendsFewPutsAndRecovers(t *testing.T) {
 	t.Parallel()
-	var slow atomic.Bool
+	var slow, marked atomic.Bool
 	var puts atomic.Int64
 	s := startOnS3(t, serveS3(t, func(r *http.Request) http.Handler {
-		if r.Method != http.MethodPut || !slow.Load() {
+		if r.Method != http.MethodPut {
+			return nil
+		}
+		if !slow.Load() {
+			if strings.Contains(r.URL.Path, "/collector/run-") {
+				marked.Store(true)
+			}
 			return nil
 		}
 		puts.Add(1)
@@ -115,6 +121,8 @@ func TestOpenUnderSlowDownSendsFewPutsAndRecovers(t *testing.T) {
 	create := func() answer {
 		return send(s.Nodes[0], must(http.NewRequest(http.MethodPost, s.Nodes[0].URL+"/db/acme/sql", strings.NewReader(`{"sql": "CREATE TABLE IF NOT EXISTS t (x)"}`))))
 	}
+	// A node is ready before it has written this, and its retries would count as the takeover's.
+	await(t, "the collector has marked its run", marked.Load)
 	slow.Store(true)
 	if refused := create(); refused.Code != "UNAVAILABLE" {
 		t.Fatal(refused)
