@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/config"
 	"github.com/coveydb/covey/internal/maintain/history"
+	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/node/nodetest"
 )
 
@@ -179,6 +181,33 @@ func TestAStaleCopyOfADeletedObjectFailsNoReadOfItsSuccessor(t *testing.T) {
 	a.Inbound.Shut()
 	time.AfterFunc(300*time.Millisecond, a.Inbound.Open)
 	b.Want("db", count, "1")
+}
+
+func TestF8_ADeposedOwnerOfADeletedObjectFailsNoCallToItsSuccessor(t *testing.T) {
+	cluster, a, b, c := three(t, func(s *config.Settings) { s.Suspect = config.Default().Suspect })
+	a.Exec("db", create)
+	cluster.AwaitReplicated("db", 3)
+	a.Inbound.Shut()
+	cluster.Eventually("the owner is suspected", func() bool {
+		return slices.ContainsFunc(b.Nodes(), func(n node.NodeStatus) bool { return n.ID == a.ID() && !n.Reachable })
+	})
+	if err := historyOn(t, b).Delete(t.Context(), "db", false); err != nil {
+		t.Fatal(err)
+	}
+	b.Exec("db", create, insert)
+	// The old owner is slow to learn that it is fenced, so that the call waits there.
+	b.Inbound.Shut()
+	c.Inbound.Shut()
+	cluster.Bucket.SetFault(buckettest.Freeze)
+	time.AfterFunc(300*time.Millisecond, func() {
+		cluster.Bucket.SetFault(buckettest.Healthy)
+		for _, n := range cluster.Nodes {
+			n.Inbound.Open()
+		}
+	})
+	// It commits nothing, and only an owner can run it.
+	a.Exec("db", "DELETE FROM t WHERE 0")
+	a.Want("db", count, "1")
 }
 
 func TestReplacementEndsAReplicasReadTransaction(t *testing.T) {

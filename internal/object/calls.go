@@ -32,6 +32,12 @@ func (r *Residency) Epoch() protocol.Epoch { return r.epoch }
 // DeletedSince reports whether the object of an epoch is gone, and this is another of its name.
 func (r *Residency) DeletedSince(epoch protocol.Epoch) bool { return r.lastDeletion > epoch }
 
+// SealedAfter reports whether a seal that was ordered after a time has landed. If so, nobody had replaced this owner by then.
+func (r *Residency) SealedAfter(at time.Duration) (sealed bool) {
+	r.o.handle(func() { sealed = r.machine.Manifest().Sealed && r.sealOrdered >= at })
+	return sealed
+}
+
 // Flush returns once the bucket holds every write that was acknowledged before the call.
 func (r *Residency) Flush(ctx context.Context) error {
 	o := r.o

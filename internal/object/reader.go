@@ -30,8 +30,9 @@ type reader struct {
 	lastCall time.Duration
 	// booked is the part of sql's usage that the node's book has been given.
 	booked call.Usage
-	// vouches counts the reads that the owner has vouched for.
-	vouches atomic.Uint64
+	// questions counts those that the owner was asked. vouched is the number of the last that it vouched for.
+	questions uint64
+	vouched   atomic.Uint64
 
 	// asking is set while a question to the owner is under way. Reads that
 	// arrive meanwhile share the next one, since the answer to this one may predate them (R3).
@@ -42,21 +43,23 @@ type reader struct {
 
 // voucher is the owner's answer to one question: zero if it did not vouch.
 type voucher struct {
+	question  uint64
 	done      chan struct{}
 	watermark protocol.Position
 }
 
 // Read serves a request from the node's own copy, with owner vouching (R2). If it
-// cannot, the error is engine.Rerouted. The epoch is the copy's, or zero.
+// cannot, the error is engine.Rerouted. The epoch is the copy's if the owner has vouched for it since the request arrived, and else zero.
 func (o *Object) Read(ctx context.Context, owner protocol.NodeID, request *call.Request, emit call.Emit) (*call.Response, protocol.Epoch, error) {
 	var rd *reader
 	var op *opening
 	var running *atomic.Int32
+	var earlier uint64
 	choose := func() {
 		if o.copy == nil {
 			op = o.open()
 		} else if rd = o.readerFor(owner); rd != nil {
-			running = o.beginRead()
+			running, earlier = o.beginRead(), rd.questions
 		}
 	}
 	if o.handle(choose); op != nil && o.Clock.WaitFor(ctx, catchUpWait, op.done) && op.err == nil {
@@ -66,9 +69,8 @@ func (o *Object) Read(ctx context.Context, owner protocol.NodeID, request *call.
 		return nil, 0, engine.CopyBehind{}
 	}
 	defer running.Add(-1)
-	vouches := rd.vouches.Load()
 	response, err := rd.sql.Call(ctx, request, emit)
-	if rd.vouches.Load() == vouches {
+	if rd.vouched.Load() <= earlier {
 		return response, 0, err // the copy may be of an object that was deleted long ago
 	}
 	return response, rd.epoch, err
@@ -143,7 +145,6 @@ func (rd *reader) Released(ctx context.Context) (wal.View, engine.Ticket, error)
 	if v.watermark.Epoch != rd.epoch {
 		return nil, nil, engine.CopyBehind{}
 	}
-	rd.vouches.Add(1)
 	rd.awaitCopy(ctx, v.watermark)
 	view, err := rd.o.viewAt(v.watermark, engine.CopyBehind{})
 	if err != nil {
@@ -161,7 +162,13 @@ func (rd *reader) ask() {
 	rd.o.task(func() {
 		for {
 			var v *voucher
-			if rd.o.handle(func() { v, rd.next, rd.asking = rd.next, nil, rd.next != nil }); v == nil {
+			rd.o.handle(func() {
+				if v, rd.next, rd.asking = rd.next, nil, rd.next != nil; v != nil {
+					rd.questions++
+					v.question = rd.questions
+				}
+			})
+			if v == nil {
 				return
 			}
 			rd.askOwner(v)
@@ -182,7 +189,9 @@ func (rd *reader) askOwner(v *voucher) {
 	defer cancel()
 	question := &pb.Message{Object: o.name, Body: &pb.Message_Vouch{Vouch: &pb.Vouch{Epoch: uint64(rd.epoch)}}}
 	answer, _ := o.Peers.Request(ctx, rd.owner, peer.ProtocolLane, question)
-	v.watermark = answer.GetVouched().GetWatermark().Value()
+	if v.watermark = answer.GetVouched().GetWatermark().Value(); v.watermark.Epoch == rd.epoch {
+		rd.vouched.Store(v.question)
+	}
 }
 
 // awaitCopy gives the copy a short while to reach the watermark.

@@ -42,6 +42,8 @@ type Residency struct {
 	sealing, ended             bool
 	// endGrace ends the calls that a seal is waiting for. It is set with sealing.
 	endGrace context.CancelFunc
+	// sealOrdered is when the machine was told to seal, which comes before that swap.
+	sealOrdered time.Duration
 
 	// mover is the order that is under way, if any. set is the members as of the last manifest.
 	mover *mover

@@ -57,7 +57,10 @@ func (r *Residency) beginSeal(within time.Duration) {
 		defer cancel()
 		r.sql.Drain(grace)
 		r.awaitConfirmations()
-		r.tell(protocol.Seal{})
+		o.handle(func() {
+			r.sealOrdered = o.Clock.Now()
+			r.step(protocol.Seal{})
+		})
 	})
 }
 

@@ -11,9 +11,10 @@ import (
 // bring the name back, with a former tenant's data. A call that had only just arrived counts as a new one.
 const underWayTime = 100 * time.Millisecond
 
-// noteCut is told of a try that began at a time, under an epoch, and must be routed again.
-func (j *journey) noteCut(epoch protocol.Epoch, began time.Duration) {
-	if j.world.Clock.Now()-began >= underWayTime {
+// noteCut is told of a try that must be routed again. The epoch must have been the object's at some moment of
+// that try. A deposed owner's will not do: the deletion may be older than the call.
+func (j *journey) noteCut(epoch protocol.Epoch, lasted time.Duration) {
+	if lasted >= underWayTime {
 		j.setCut(epoch)
 	}
 }

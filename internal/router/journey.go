@@ -208,7 +208,7 @@ func (j *journey) try(ctx context.Context) (*call.Response, error) {
 			routes.set(j.name, to)
 			return j.served(response, err, true)
 		}
-		j.noteCut(epoch, began)
+		j.noteCut(epoch, w.Clock.Now()-began)
 	}
 	return j.forward(ctx, to)
 }
@@ -274,10 +274,12 @@ func (j *journey) runHere(ctx context.Context, residency *object.Residency) (res
 		}
 	}
 	if errors.Is(err, engine.NotOwner{}) {
-		j.noteCut(residency.Epoch(), began)
+		lasted := j.world.Clock.Now() - began
 		gated, cancel := j.gated(ctx)
 		defer cancel()
-		_ = residency.AwaitEnd(gated)
+		if residency.AwaitEnd(gated) == nil && residency.SealedAfter(began) {
+			j.noteCut(residency.Epoch(), lasted)
+		}
 	}
 	return j.served(response, err, false)
 }

@@ -1,0 +1,41 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/object"
+	"github.com/coveydb/covey/internal/protocol"
+)
+
+// The router takes that epoch as proof that the object was not yet deleted when the read arrived.
+func TestF8_AReadGetsNoEpochFromAQuestionThatPrecededIt(t *testing.T) {
+	withIdleObject(t, func(w *world, db *database) {
+		m := db.bucket.manifest
+		owner, replica := w.byID[m.Writer], w.byID[m.Set.Members[1]].process
+		epochs := map[string]protocol.Epoch{}
+		read := func(name string) {
+			op := &call.Op{Kind: call.Op_KIND_EXECUTE, Statement: &call.Statement{Sql: fmt.Append(nil, "SELECT ", db.newRequest(false).number)}}
+			replica.operate(db, func(ctx context.Context, o *object.Object) {
+				_, epoch, _ := o.Read(ctx, owner.id, &call.Request{Object: db.name, Ops: []*call.Op{op}, Close: true}, nil)
+				epochs[name] = epoch
+			})
+		}
+		db.requireAnswer(replica, false)
+		w.settle()
+		read("first")
+		w.runFor(0)
+		w.require(!w.linksAreEmpty(), Stuck, "the replica asks nothing")
+		read("second")
+		for sent := w.requests; w.requests == sent; {
+			w.takeStep()
+		}
+		// The owner has answered the first question, and will not get to the second.
+		owner.process.pausedSince, owner.process.pausedUntil = w.now, w.now+settleLimit
+
+		w.require(w.runUntil(quietTime, func() bool { return len(epochs) == 2 }), Stuck, "a read does not end")
+		w.require(epochs["first"] == m.Epoch && epochs["second"] == 0, Dishonest, "the reads got the epochs %v", epochs)
+	})
+}
