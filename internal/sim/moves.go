@@ -72,6 +72,8 @@ func (db *database) requireMove() {
 	if !db.canVoteWithout() || !db.bucket.manifest.Settled() && db.liveLease().Holder != db.bucket.manifest.Writer {
 		return
 	}
+	// A claimant that died may have left its fence on a node outside the set. The owner ends when it meets that (F7).
+	fenced := slices.ContainsFunc(w.nodes, func(n *node) bool { return n.state(db).Fence > db.bucket.manifest.Epoch }) && !db.bucket.manifest.Settled()
 	var failure error
 	finished, awake := false, false
 	through.spawn(func() {
@@ -82,7 +84,7 @@ func (db *database) requireMove() {
 	r := db.send(oneOf(w, w.nodes...).process, true)
 	w.require(w.runUntil(settleLimit, func() bool { return finished && r.finished }), Stuck, "a move of %s, or a call beside it, never returns", db.name)
 	w.require(failure == nil && awake, Stuck, "%s does not move to %s: %v", db.name, heir.id, failure)
-	w.require(r.answered, Stuck, "call %d to %s fails beside a move", r.number, db.name)
+	w.require(r.answered || fenced && !r.refused, Stuck, "call %d to %s fails beside a move", r.number, db.name)
 	w.settle()
 }
 
