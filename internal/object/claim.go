@@ -62,8 +62,12 @@ type claim struct {
 	// reserved is set if the claim holds the object sealed, and so outlives any residency.
 	reserved bool
 	heritage heritage
-	// counted is set while the claim is among the node's owned. unvoted is set if its takeover missed a vote.
-	counted, unvoted bool
+	// onlyFrees is set if the claim is there to give back a lease that an earlier one could not.
+	onlyFrees bool
+	// counted is set while the claim is among the node's owned.
+	counted bool
+	// settled is set while the claim knows that the object needs no owner.
+	settled bool
 }
 
 // reluctance is why, for a while, this node leaves an object to others.
@@ -173,6 +177,10 @@ func (c *claim) run() {
 		c.o.handle(func() { c.found, c.err = found, err })
 		close(c.ready)
 	}()
+	if c.onlyFrees {
+		err = nil
+		return
+	}
 	found, err = c.search()
 }
 

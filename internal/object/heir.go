@@ -44,6 +44,9 @@ func (o *Object) Take(ctx context.Context, move Move) (from protocol.NodeID, err
 			}
 			continue
 		}
+		if at.Node == "" {
+			continue
+		}
 		if err = o.takeFrom(ctx, at.Node, move); err == nil {
 			o.Metrics.Moves.Inc()
 			return at.Node, nil

@@ -26,7 +26,10 @@ func (o *Object) lease() placement.Lease {
 func (c *claim) claimLease(ctx context.Context, from placement.Lease) (placement.Lease, error) {
 	o := c.o
 	lease, err := o.Placement.Claim(ctx, o.name, from)
-	if err == nil && lease.Holder == o.Self {
+	if err != nil {
+		// It may have been taken all the same.
+		o.looseEnds.add(o.name, o.Clock.Now())
+	} else if lease.Holder == o.Self {
 		o.handle(func() { c.lease = lease })
 	}
 	return lease, err
@@ -87,21 +90,26 @@ func (c *claim) retakeLease() {
 // passLease, which needs a handler and does not wait, notes that an heir has the lease.
 func (c *claim) passLease() { c.lease = placement.Lease{} }
 
-// freeLease may fail. Calls then come here, and the node claims the object again.
+// freeLease leaves a loose end if it fails, or if the object may not be sealed.
 func (c *claim) freeLease() {
 	o := c.o
 	var lease placement.Lease
-	free := o.Placement.Free
-	o.handle(func() {
-		// A dead lease is the one trace of an orphan of which no live node has a copy.
-		if lease = c.lease; c.unvoted {
-			free = o.Placement.Forsake
-		}
-	})
-	if lease.Holder == "" || !o.Placement.Healthy() {
+	var settled bool
+	if o.handle(func() { lease, settled = c.lease, c.settled }); lease.Holder == "" {
 		return
 	}
-	ctx, cancel := o.Clock.WithTimeout(o.ctx, placementTimeout)
-	defer cancel()
-	o.Failures.Note("free a lease", "", free(ctx, o.name, lease))
+	free, err := o.Placement.Free, errPlacementDown
+	if !settled {
+		// A dead lease is the one trace of an orphan of which no live node has a copy.
+		free = o.Placement.Forsake
+	}
+	if o.Placement.Healthy() {
+		ctx, cancel := o.Clock.WithTimeout(o.ctx, placementTimeout)
+		defer cancel()
+		err = free(ctx, o.name, lease)
+		o.Failures.Note("free a lease", "", err)
+	}
+	if err != nil || !settled {
+		o.looseEnds.add(o.name, o.Clock.Now())
+	}
 }

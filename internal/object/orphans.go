@@ -37,10 +37,10 @@ func (o *Object) findSuccessor() {
 }
 
 // followStrays checks the objects of which no live node may have a copy: those with dead
-// leases, and those that wait for a vote.
+// leases, those that wait for a vote, and the node's loose ends.
 func (s *scanner) followStrays() {
 	t := s.table
-	strays := t.unvoted.names()
+	strays := slices.Concat(t.unvoted.names(), t.looseEnds.names())
 	// One node's listing serves all. It comes last, since by now the members have taken most orphans.
 	// The others keep it due, in case it falls to them.
 	if t.Members.Responsible(sweepChore) && (s.sweepDue.Swap(false) || t.Clock.Now()-s.swept > ownerTrustTime) {
@@ -50,7 +50,12 @@ func (s *scanner) followStrays() {
 		strays = append(strays, slices.DeleteFunc(dead, func(name string) bool { return !call.IsObjectName(name) })...)
 	}
 	slices.Sort(strays)
-	s.each(slices.Compact(strays), func(ctx context.Context, o *Object) error { return s.sweepAgainIf(s.followStray(ctx, o)) })
+	s.each(slices.Compact(strays), func(ctx context.Context, o *Object) error {
+		if t.looseEnds.has(o.name) {
+			return s.sweepAgainIf(s.followLooseEnd(ctx, o))
+		}
+		return s.sweepAgainIf(s.followStray(ctx, o))
+	})
 }
 
 func (s *scanner) sweepAgainIf(err error) error {

@@ -257,10 +257,7 @@ func (s *scanner) ownerOf(ctx context.Context, o *Object, trust bool) (protocol.
 	if known := o.owners.get(o.name); trust && o.trusts(known) {
 		return known.id, nil
 	}
-	if !clock.Sleep(ctx, o.Clock, scanPause) || !o.Placement.Healthy() {
-		return "", cmp.Or(ctx.Err(), errPlacementDown)
-	}
-	lease, err := o.Placement.Holder(ctx, o.name)
+	lease, err := s.leaseOf(ctx, o)
 	if err != nil || lease.Holder == "" || lease.Holder == o.Self || o.Members.SurelyDead(lease.Holder) {
 		return "", err
 	}
@@ -273,6 +270,14 @@ func (s *scanner) ownerOf(ctx context.Context, o *Object, trust bool) (protocol.
 		o.owners.set(o.name, knownOwner{lease.Holder, lease.Registration, now, false})
 	}
 	return lease.Holder, nil
+}
+
+// leaseOf asks etcd, at the scanner's pace.
+func (s *scanner) leaseOf(ctx context.Context, o *Object) (placement.Lease, error) {
+	if !clock.Sleep(ctx, o.Clock, scanPause) || !o.Placement.Healthy() {
+		return placement.Lease{}, cmp.Or(ctx.Err(), errPlacementDown)
+	}
+	return o.Placement.Holder(ctx, o.name)
 }
 
 func (s *shared) isPresent(owner knownOwner) bool {

@@ -192,8 +192,12 @@ func (c *claim) settle(ctx context.Context) (*archive.Manifest, error) {
 		o.Failures.Note("have the owner seal", o.name, err)
 	}
 	m, err := o.Archive.Manifest(ctx, o.name)
-	if err != nil || m.Settled() {
-		return m, err
+	if err != nil {
+		return nil, err
+	}
+	if m.Settled() {
+		o.handle(func() { c.settled = true })
+		return m, nil
 	}
 	taken, err := c.takeOver(o.Members.Live())
 	if taken.Residency == nil {

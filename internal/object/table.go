@@ -58,6 +58,7 @@ type shared struct {
 
 	owners        owners
 	unvoted       unvoted
+	looseEnds     looseEnds
 	olderInBucket atomic.Value
 
 	// owned counts the claims that have the lease, or are trying for it.

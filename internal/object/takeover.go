@@ -32,6 +32,8 @@ type takeover struct {
 	notices uint64
 	// usage is the total that the last swap carried.
 	usage call.Usage
+	// foundSettled is said of the manifest that was last read. swapped is set once a swap may have been sent.
+	foundSettled, swapped bool
 
 	// These belong to the task that is running, until tasks is zero again.
 	writer Writer
@@ -86,6 +88,9 @@ func (t *takeover) begin(c *claim, unable []protocol.NodeID) {
 }
 
 func (t *takeover) step(event protocol.Event) {
+	if read, ok := event.(protocol.ManifestRead); ok {
+		t.foundSettled = read.Manifest.Settled()
+	}
 	if !t.over {
 		t.apply(t.machine.Step(t.o.Clock.Now(), event))
 	}
@@ -107,7 +112,7 @@ func (t *takeover) apply(effects []protocol.Effect) {
 		case protocol.Stage:
 			t.await(func() (protocol.Event, error) { return t.stage(e) })
 		case protocol.Swap:
-			t.former = t.writer.Current().Set.Members
+			t.former, t.swapped = t.writer.Current().Set.Members, true
 			record := t.votes.transition(o, e)
 			t.usage = o.inherited(t.writer.Current())
 			t.writer.Count(t.usage)

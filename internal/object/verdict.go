@@ -18,6 +18,7 @@ import (
 // conclude says what a takeover has come to. cutShort is set if it did not finish.
 func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 	o, err := t.o, cmp.Or(cutShort, t.err)
+	c.settled = !t.swapped && (t.foundSettled || call.HasCode(err, call.CodeNotFound))
 	o.reluctant.holdOff.Observe(o.Clock.Now(), t.last, o.Settings.NodeTTL)
 	switch e := t.last.(type) {
 	case protocol.Activated:
@@ -33,7 +34,7 @@ func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 			"verdict", e.Verdict.String(), "leader_behind", e.Verdict.LeaderBehind)
 		return Location{Node: e.To}, nil
 	case protocol.Missed:
-		err, c.unvoted = o.quorumMiss(e), true
+		err = o.quorumMiss(e)
 		o.unvoted.add(o.name, t.writer.Current().Epoch)
 	case protocol.PacksDamaged:
 		err = fmt.Errorf("%w; it may hold later writes than any that are left: mend it, or give them up with `covey recover %s --accept-loss --accept-damage`", t.tail.Damage, o.name)

@@ -51,12 +51,65 @@ func TestT12_AnOrphanIsAdoptedAfterItsClaimantFails(t *testing.T) {
 		claimant.process.operate(db, func(ctx context.Context, o *object.Object) { _, _ = o.Locate(ctx, object.Wants{}) })
 		w.runFor(time.Second)
 		w.require(db.lease.Holder == claimant.id, Stuck, "the lease is %+v, and not the claimant's", db.lease)
-		freed := w.runUntil(scanInterval, func() bool { return db.lease.Holder != claimant.id })
+		freed := w.runUntil(scanInterval, func() bool { return db.liveLease().Holder != claimant.id })
 		w.require(freed && db.bucket.manifest.Epoch == m.Epoch, Stuck, "the claimant does not fail, under %s", describe(db.bucket.manifest))
 
 		adopted := w.runUntil(2*scanInterval, func() bool { return db.bucket.manifest.Sealed })
 		w.require(adopted, Stuck, "nobody adopts the orphan")
 	})
+}
+
+func TestT12_ALeaseThatCouldNotBeFreedHidesNoOrphan(t *testing.T) {
+	withIdleObject(t, func(w *world, db *database) {
+		m := db.bucket.manifest
+		claimant := w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return !m.Set.Has(n.id) })]
+		owner := w.byID[m.Writer]
+		owner.crash()
+		owner.registration = placement.Node{}
+		w.announceMembership()
+		claimant.process.operate(db, func(ctx context.Context, o *object.Object) { _, _ = o.Locate(ctx, object.Wants{}) })
+		for db.lease.Holder == owner.id {
+			w.takeStep()
+		}
+		claimant.bucketCutUntil, claimant.placementCutUntil = w.now+scanInterval/2, w.now+scanInterval/2
+		w.runFor(scanInterval / 2)
+		w.require(claimant.process.operations == 0 && db.liveLease().Holder == claimant.id && db.bucket.manifest.Epoch == m.Epoch,
+			Stuck, "the claimant does not fail and keep the lease, under %s", describe(db.bucket.manifest))
+
+		adopted := w.runUntil(scanInterval+scanInterval/2, func() bool { return db.bucket.manifest.Sealed })
+		w.require(adopted, Stuck, "nobody adopts the orphan")
+	})
+}
+
+func TestT12_AFailedTakeoverLeavesATraceOfAnOrphanThatHasNoCopy(t *testing.T) {
+	for _, claimantLeaves := range []bool{false, true} {
+		withIdleObject(t, func(w *world, db *database) {
+			w.sealAll()
+			for _, p := range w.running() {
+				evictCopy(p, db)
+			}
+			// So that no node still has doubts about the last owner.
+			w.runFor(3 * scanInterval)
+			hasCopy := func(n *node) bool { return !n.state(db).Lineage.Empty() }
+			w.require(!slices.ContainsFunc(w.nodes, hasCopy), Stuck, "a copy stays")
+
+			// The claimant's swap lands, and it never hears so.
+			claimant := w.nodes[0]
+			claimant.process.operate(db, func(ctx context.Context, o *object.Object) { _, _ = o.Locate(ctx, object.Wants{}) })
+			for db.bucket.manifest.Sealed {
+				w.takeStep()
+			}
+			claimant.bucketCutUntil = w.now + scanInterval/2
+			gaveUp := w.runUntil(scanInterval/2, func() bool { return claimant.process.operations == 0 })
+			w.require(gaveUp && !slices.ContainsFunc(w.nodes, hasCopy), Stuck, "the takeover does not fail")
+			if claimantLeaves {
+				claimant.crash()
+			}
+
+			adopted := w.runUntil(2*scanInterval, func() bool { return db.bucket.manifest.Sealed })
+			w.require(adopted, Stuck, "nobody adopts the orphan")
+		})
+	}
 }
 
 func TestM3_AnIdleReplicaThatAReadFindsDamagedIsMended(t *testing.T) {
