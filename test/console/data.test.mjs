@@ -43,7 +43,7 @@ test("a large table is paged, with a count, and sorted and filtered", async (t) 
   for (const [column, typed, total] of [["name", "%", 1], ["name", "ROW 12", 46], ["name", "=row 12", 1], ["name", "' OR 1 --", 0], ["id", "12", 1], ["id", ">= 1200", 35], ["odd", "null", 617], ["odd", "=1", 617], ["id", "!=1", 1233]]) {
     await page.getByRole("textbox", { name: `Filter ${column}` }).fill(typed);
     await page.locator('.browser [aria-busy="false"]').waitFor();
-    await see(page, new RegExp(` of ${total.toLocaleString("en")} rows`));
+    await see(page, new RegExp(` of ${total.toLocaleString("en")} ${total === 1 ? "row" : "rows"} `));
     if (total !== 1233) await page.getByRole("textbox", { name: `Filter ${column}` }).fill("");
   }
   await page.reload();

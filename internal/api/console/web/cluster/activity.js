@@ -73,7 +73,7 @@ function running({ queries, total, unanswered }) {
   const heads = [...["Object", "", "Node", "State"].map(head), ...["For", "In its transaction"].map(numberHead), head("SQL")];
   return [
     queries.length > 0 ? table("Running queries", heads, queries.map(queryRow)) : empty("Nothing is running"),
-    total > queries.length && h("p", { class: "note" }, `${count(total - queries.length)} newer ones are not listed.`),
+    total > queries.length && h("p", { class: "note" }, `And ${count(total - queries.length)} more, begun later.`),
     ...gaps(unanswered),
   ];
 }

@@ -11,6 +11,8 @@ export function link(path, place = {}) {
 /** @param {string} name @param {string} tab @param {Place} [place] */
 export const objectLink = (name, tab = "", place) => link(`objects/${encodeURIComponent(name)}${tab && `/${tab}`}`, place);
 
+export const showsThePast = () => /[?&]at=/.test(location.hash);
+
 /** Changes the address without showing the page anew. @param {string} href */
 export const remember = (href) => history.replaceState(null, "", href);
 

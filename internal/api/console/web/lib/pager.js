@@ -1,7 +1,7 @@
 import { fill, h } from "./dom.js";
-import { count } from "./format.js";
+import { count, plural } from "./format.js";
 
-/** The footer of a paged table. @param {number} size @param {string} noun in the plural @param {(page: number) => void} go */
+/** The footer of a paged table. @param {number} size @param {string} noun @param {(page: number) => void} go */
 export function pager(size, noun, go) {
   /** @type {Record<string, number>} */
   let targets = {};
@@ -16,7 +16,7 @@ export function pager(size, noun, go) {
     // A disabled button would drop the keyboard's focus.
     for (const button of buttons) button.ariaDisabled = String(!targets[button.textContent]);
     const range = shown > 0 ? `${count(before + 1)}–${count(before + shown)}` : "None";
-    fill(status, typeof total === "number" ? `${range} of ${count(total)} ${noun} · page ${count(page)} of ${count(last)}` : `${range} · page ${count(page)} · ${total}`);
+    fill(status, typeof total === "number" ? `${range} of ${plural(total, noun)} · page ${count(page)} of ${count(last)}` : `${range} · page ${count(page)} · ${total}`);
   }
 
   return { element: h("footer", {}, status, h("div", { class: "buttons" }, ...buttons)), show };

@@ -4,7 +4,7 @@ import { ask, field, textInput } from "../lib/dialog.js";
 import { download } from "../lib/download.js";
 import { h } from "../lib/dom.js";
 import { bytes, moment } from "../lib/format.js";
-import { objectLink } from "../lib/links.js";
+import { objectLink, showsThePast } from "../lib/links.js";
 import { button } from "../lib/parts.js";
 import { timePicker } from "./picker.js";
 
@@ -60,7 +60,7 @@ export function restoreObject(subject, { time, title } = {}) {
     async submit() {
       const done = await order(`${objectPath(name)}/restore`, { at: at.value() }).finally(() => subject.look());
       // What was looked at is now the present.
-      if (!subject.signal.aborted && /[?&]at=/.test(location.hash)) location.hash = objectLink(name, "data");
+      if (!subject.signal.aborted && showsThePast()) location.hash = objectLink(name, "data");
       return success(`Restored ${name} to ${moment(done.at)}.`, done.warning);
     },
   });

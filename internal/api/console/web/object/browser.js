@@ -39,7 +39,7 @@ export function browser(database, table, place, signal) {
   const filters = table.columns.map((column) =>
     h("td", {}, textInput({ "aria-label": `Filter ${column.name}`, placeholder: "Filter", title: filterHelp, value: view.filters.get(column.name), oninput: (event) => filter(column.name, event.target.value) })),
   );
-  const pages = pager(pageSize, "rows", (to) => ((page = to), load()));
+  const pages = pager(pageSize, "row", (to) => ((page = to), load()));
   const scroller = h("div", { class: "scroll" },
     h("table", { "aria-label": `Rows of ${table.name}` }, h("thead", {}, h("tr", {}, editable && h("td"), ...heads), h("tr", { class: "filters" }, editable && h("td"), ...filters)), body),
   );

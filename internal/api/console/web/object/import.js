@@ -3,7 +3,7 @@ import { ApiError, hasCode, objectPath, order } from "../lib/api.js";
 import { ask, checkbox, choice, field, textInput } from "../lib/dialog.js";
 import { byId, fill, h } from "../lib/dom.js";
 import { bytes, plural } from "../lib/format.js";
-import { objectLink } from "../lib/links.js";
+import { objectLink, showsThePast } from "../lib/links.js";
 import { button } from "../lib/parts.js";
 import { success, timelineLink } from "./actions.js";
 
@@ -39,7 +39,7 @@ function importFile(file, into) {
     verb: "Import",
     link: into && timelineLink(into.name),
     body: [
-      /[?&]at=/.test(location.hash) && h("p", { class: "note warn" }, "An import changes the present, and not the past that this page shows."),
+      showsThePast() && h("p", { class: "note warn" }, "An import changes the present, and not the past that this page shows."),
       field("Into the object", name), field(`The file, of ${bytes(file.size)}, is`, kind), csvOptions, databaseOptions,
     ],
     async submit() {

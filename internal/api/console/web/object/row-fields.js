@@ -3,7 +3,7 @@ import { choice } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { shown } from "../sql/cells.js";
 import { affinity, isExact } from "../sql/rows.js";
-import { blob, number, spell, text } from "../sql/values.js";
+import { blob, isDecimal, number, spell, text } from "../sql/values.js";
 
 /**
  * @import { Value } from "../lib/types.js"
@@ -26,7 +26,7 @@ function naturalKind(column, typed) {
 
 /** A type that SQLite does not know, such as STRING or UUID, holds numbers too. @param {Column} column @param {string} typed */
 const becomesNumber = (column, typed) =>
-  !["text", "blob"].includes(affinity(column)) && !/^(any)?$/i.test(column.type) && /^\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*$/i.test(typed);
+  !["text", "blob"].includes(affinity(column)) && !/^(any)?$/i.test(column.type) && isDecimal(typed);
 
 /** @param {KeyboardEvent} event */
 function submitOnEnter(event) {

@@ -67,7 +67,7 @@ export function objectsPage(signal, place) {
   const nextTurn = turns(signal);
   const search = textInput({ type: "search", id: "search", placeholder: "Names that begin with…", "aria-label": "Search by the beginning of a name", value: place.get("prefix") ?? "", oninput: typed });
   const list = h("div", { class: "objects live" }, empty("Reading the catalog…", h("p", {}, "The first look reads every object's manifest, which takes a while if there are many.")));
-  const [totals, pages] = [h("span", { class: "muted" }), pager(pageSize, "objects", (to) => ((page = to), load()))];
+  const [totals, pages] = [h("span", { class: "muted" }), pager(pageSize, "object", (to) => ((page = to), load()))];
   const prefix = () => search.value.trim().toLowerCase();
   const descending = () => Boolean(sort.show) !== reversed;
   const matching = "FROM objects WHERE name >= ?1 AND name < ?1 || char(1114111)";

@@ -25,11 +25,14 @@ export function spell(value) {
   return value.type === "float" ? real(value.value) : value.value;
 }
 
+/** @param {string} typed */
+export const isDecimal = (typed) => /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(typed.trim());
+
 /** Returns null if typed is no number, or is a whole one that 64 bits do not hold. @param {string} typed @returns {Value | null} */
 export function number(typed) {
   const digits = typed.trim().replace(/^([+-]?)inf$/i, "$19e999");
   if (/^[+-]?\d+$/.test(digits)) return BigInt.asIntN(64, BigInt(digits)) === BigInt(digits) ? { type: "integer", value: String(BigInt(digits)) } : null;
-  return /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(digits) ? { type: "float", value: Number(digits) } : null;
+  return isDecimal(digits) ? { type: "float", value: Number(digits) } : null;
 }
 
 /** Returns null unless typed is pairs of hex digits, which may be within x'…'. @param {string} typed @returns {Value | null} */
