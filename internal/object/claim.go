@@ -66,8 +66,9 @@ type claim struct {
 	onlyFrees bool
 	// counted is set while the claim is among the node's owned.
 	counted bool
-	// settled is set while the claim knows that the object needs no owner.
-	settled bool
+	// traceless is set while the claim need leave no dead lease: it knows that the object is
+	// settled, or it has replaced no lease and done nothing yet.
+	traceless bool
 }
 
 // reluctance is why, for a while, this node leaves an object to others.

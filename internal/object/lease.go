@@ -30,7 +30,12 @@ func (c *claim) claimLease(ctx context.Context, from placement.Lease) (placement
 		// It may have been taken all the same.
 		o.looseEnds.add(o.name, o.Clock.Now())
 	} else if lease.Holder == o.Self {
-		o.handle(func() { c.lease = lease })
+		o.handle(func() {
+			if c.lease.Holder == "" {
+				c.traceless = lease.First && !o.looseEnds.has(o.name)
+			}
+			c.lease = lease
+		})
 	}
 	return lease, err
 }
@@ -94,12 +99,12 @@ func (c *claim) passLease() { c.lease = placement.Lease{} }
 func (c *claim) freeLease() {
 	o := c.o
 	var lease placement.Lease
-	var settled bool
-	if o.handle(func() { lease, settled = c.lease, c.settled }); lease.Holder == "" {
+	var traceless bool
+	if o.handle(func() { lease, traceless = c.lease, c.traceless }); lease.Holder == "" {
 		return
 	}
 	free, err := o.Placement.Free, errPlacementDown
-	if !settled {
+	if !traceless {
 		// A dead lease is the one trace of an orphan of which no live node has a copy.
 		free = o.Placement.Forsake
 	}
@@ -109,7 +114,7 @@ func (c *claim) freeLease() {
 		err = free(ctx, o.name, lease)
 		o.Failures.Note("free a lease", "", err)
 	}
-	if err != nil || !settled {
+	if err != nil || !traceless {
 		o.looseEnds.add(o.name, o.Clock.Now())
 	}
 }

@@ -52,7 +52,7 @@ func (s *scanner) followStrays() {
 	slices.Sort(strays)
 	s.each(slices.Compact(strays), func(ctx context.Context, o *Object) error {
 		if t.looseEnds.has(o.name) {
-			return s.sweepAgainIf(s.followLooseEnd(ctx, o))
+			return s.followLooseEnd(ctx, o)
 		}
 		return s.sweepAgainIf(s.followStray(ctx, o))
 	})

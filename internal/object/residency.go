@@ -281,7 +281,7 @@ func (r *Residency) end(reason string) {
 		return
 	}
 	o := r.o
-	r.ended, o.residency, r.claim.settled = true, nil, r.machine.Manifest().Sealed
+	r.ended, o.residency, r.claim.traceless = true, nil, r.machine.Manifest().Sealed
 	// Whoever owned it before this node says nothing of who does now.
 	o.owners.set(o.name, knownOwner{})
 	r.stop()

@@ -186,23 +186,33 @@ func (c *claim) settle(ctx context.Context) (*archive.Manifest, error) {
 
 	gated, cancel := o.Clock.WithTimeout(ctx, o.Settings.AckGate)
 	defer cancel()
-	if held.Holder != o.Self && !o.Members.Suspects(held.Holder) {
-		// If the holder does not seal, the takeover below fences it.
-		_, err := o.Order(gated, held.Holder, &pb.Control{Kind: pb.Control_KIND_SEAL}, o.name)
-		o.Failures.Note("have the owner seal", o.name, err)
+	m, err := c.askToSeal(ctx, gated, held.Holder)
+	// An owner may have lost its lease, as to an order that was abandoned.
+	if err == nil && !m.Settled() && m.Writer != held.Holder && o.Members.Has(m.Writer) {
+		m, err = c.askToSeal(ctx, gated, m.Writer)
 	}
-	m, err := o.Archive.Manifest(ctx, o.name)
-	if err != nil {
-		return nil, err
+	if err != nil || m.Settled() {
+		return m, err
 	}
-	if m.Settled() {
-		o.handle(func() { c.settled = true })
-		return m, nil
-	}
+	// The owner did not seal, so it is fenced.
 	taken, err := c.takeOver(o.Members.Live())
 	if taken.Residency == nil {
 		return nil, fmt.Errorf("take it over: %w", err)
 	}
 	taken.Residency.seal(gated, 0)
 	return nil, errors.New("it had to be taken over first")
+}
+
+// askToSeal gives another node until gated ends to seal the object, and returns the manifest as it then stands.
+func (c *claim) askToSeal(ctx, gated context.Context, node protocol.NodeID) (*archive.Manifest, error) {
+	o := c.o
+	if node != o.Self && !o.Members.Suspects(node) {
+		_, err := o.Order(gated, node, &pb.Control{Kind: pb.Control_KIND_SEAL}, o.name)
+		o.Failures.Note("have the owner seal", o.name, err)
+	}
+	m, err := o.Archive.Manifest(ctx, o.name)
+	if err == nil {
+		o.handle(func() { c.traceless = m.Settled() })
+	}
+	return m, err
 }

@@ -312,6 +312,12 @@ func (t *Table) tellResidencies(event protocol.Event) {
 // RetakeLeases keeps the node's objects after etcd has dropped its registration. It waits.
 func (t *Table) RetakeLeases() {
 	for _, r := range t.Residencies() {
-		r.claim.retakeLease()
+		if r.Ended() {
+			continue
+		}
+		// Its claim may be over by the time that it has the lease.
+		if r.claim.retakeLease(); r.Ended() {
+			t.looseEnds.add(r.o.name, t.Clock.Now())
+		}
 	}
 }

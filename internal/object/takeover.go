@@ -32,8 +32,8 @@ type takeover struct {
 	notices uint64
 	// usage is the total that the last swap carried.
 	usage call.Usage
-	// foundSettled is said of the manifest that was last read. swapped is set once a swap may have been sent.
-	foundSettled, swapped bool
+	// traceless is the claim's, until a manifest is read. swapped is set once a swap may have been sent.
+	traceless, swapped bool
 
 	// These belong to the task that is running, until tasks is zero again.
 	writer Writer
@@ -65,6 +65,7 @@ func (c *claim) takeOver(unable []protocol.NodeID) (found Location, err error) {
 		t.writer = o.Archive.Writer(o.name)
 	}
 	defer t.watch.stop()
+	o.handle(func() { t.traceless = c.traceless })
 	if err = o.awaitCopy(t.watch.ctx); err == nil {
 		o.handle(func() { t.begin(c, unable) })
 		err = o.Clock.Wait(t.watch.ctx, t.done)
@@ -89,7 +90,7 @@ func (t *takeover) begin(c *claim, unable []protocol.NodeID) {
 
 func (t *takeover) step(event protocol.Event) {
 	if read, ok := event.(protocol.ManifestRead); ok {
-		t.foundSettled = read.Manifest.Settled()
+		t.traceless = read.Manifest.Settled()
 	}
 	if !t.over {
 		t.apply(t.machine.Step(t.o.Clock.Now(), event))

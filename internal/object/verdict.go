@@ -18,7 +18,7 @@ import (
 // conclude says what a takeover has come to. cutShort is set if it did not finish.
 func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 	o, err := t.o, cmp.Or(cutShort, t.err)
-	c.settled = !t.swapped && (t.foundSettled || call.HasCode(err, call.CodeNotFound))
+	c.traceless = !t.swapped && (t.traceless || call.HasCode(err, call.CodeNotFound))
 	o.reluctant.holdOff.Observe(o.Clock.Now(), t.last, o.Settings.NodeTTL)
 	switch e := t.last.(type) {
 	case protocol.Activated:

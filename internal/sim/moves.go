@@ -64,7 +64,7 @@ func (p *process) order(db *database, move object.Move) {
 	}
 }
 
-// requireMove requires a move in a healed cluster to work, with no failed call, and to leave the object awake on its heir.
+// requireMove requires a move in a healed cluster to work, with no failed call but for S5's exception, and to leave the object awake on its heir.
 func (db *database) requireMove() {
 	w := db.w
 	through, heir := oneOf(w, w.nodes...).process, oneOf(w, w.nodes...).process
@@ -73,7 +73,8 @@ func (db *database) requireMove() {
 		return
 	}
 	// A claimant that died may have left its fence on a node outside the set. The owner ends when it meets that (F7).
-	fenced := slices.ContainsFunc(w.nodes, func(n *node) bool { return n.state(db).Fence > db.bucket.manifest.Epoch }) && !db.bucket.manifest.Settled()
+	m := db.bucket.manifest
+	fenced := !m.Settled() && heir.id != m.Writer && slices.ContainsFunc(w.nodes, func(n *node) bool { return n.state(db).Fence > m.Epoch })
 	var failure error
 	finished, awake := false, false
 	through.spawn(func() {
@@ -84,7 +85,7 @@ func (db *database) requireMove() {
 	r := db.send(oneOf(w, w.nodes...).process, true)
 	w.require(w.runUntil(settleLimit, func() bool { return finished && r.finished }), Stuck, "a move of %s, or a call beside it, never returns", db.name)
 	w.require(failure == nil && awake, Stuck, "%s does not move to %s: %v", db.name, heir.id, failure)
-	w.require(r.answered || fenced && !r.refused, Stuck, "call %d to %s fails beside a move", r.number, db.name)
+	w.require(r.answered || fenced && r.ran, Stuck, "call %d to %s fails beside a move", r.number, db.name)
 	w.settle()
 }
 

@@ -106,7 +106,7 @@ func (c placementClient) Claim(ctx context.Context, name string, from placement.
 		if lease = db.liveLease(); lease.Holder == "" || lease == from {
 			c.reachIf(lease.Holder != "" && lease.Holder != c.id, leaseTakenEarly)
 			c.logf("takes the lease of %s", name)
-			lease = placement.Lease{Holder: c.id, Registration: c.registration.Registration, Revision: int64(c.w.nextSerial())}
+			lease = placement.Lease{Holder: c.id, Registration: c.registration.Registration, Revision: int64(c.w.nextSerial()), First: db.lease.Holder == ""}
 			db.lease = lease
 		}
 	})

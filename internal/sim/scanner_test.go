@@ -112,6 +112,37 @@ func TestT12_AFailedTakeoverLeavesATraceOfAnOrphanThatHasNoCopy(t *testing.T) {
 	}
 }
 
+func TestT12_AClaimThatDidNothingLeavesNoDeadLease(t *testing.T) {
+	withIdleObject(t, func(w *world, db *database) {
+		w.sealAll()
+		claimant := w.nodes[0]
+		claimant.bucketCutUntil = forever
+		claimant.process.operate(db, func(ctx context.Context, o *object.Object) { _, _ = o.Locate(ctx, object.Wants{}) })
+		for db.lease.Holder == "" {
+			w.takeStep()
+		}
+		w.require(w.runUntil(scanInterval, func() bool { return claimant.process.operations == 0 }), Stuck, "the claim does not end")
+		w.require(db.lease == placement.Lease{}, Restless, "the lease is %+v", db.lease)
+	})
+}
+
+func TestT12_ALeaseThatIsRetakenTooLateIsGivenBack(t *testing.T) {
+	withIdleObject(t, func(w *world, db *database) {
+		owner := w.byID[db.bucket.manifest.Writer].process
+		owner.operate(db, func(ctx context.Context, o *object.Object) { _ = o.Seal(ctx) })
+		for !db.bucket.manifest.Sealed {
+			w.takeStep()
+		}
+		// One of these reaches etcd after the residency has freed its lease.
+		for len(owner.objects.Residencies()) > 0 {
+			owner.spawn(owner.objects.RetakeLeases)
+			w.runFor(100 * time.Microsecond)
+		}
+		w.runFor(quietTime)
+		w.require(w.runUntil(2*scanInterval, func() bool { return db.lease == placement.Lease{} }), Stuck, "the lease stays %+v", db.lease)
+	})
+}
+
 func TestM3_AnIdleReplicaThatAReadFindsDamagedIsMended(t *testing.T) {
 	withIdleObject(t, func(w *world, db *database) {
 		m := db.bucket.manifest

@@ -70,12 +70,17 @@ func TestANodeIsMissingUntilItReturnsOrIsRemoved(t *testing.T) {
 func TestAForsakenLeaseIsFreeAndIsSwept(t *testing.T) {
 	etcd := startLocal(t, "127.0.0.1:0")
 	a, b := register(t, dial(t, etcd.Endpoint), "a"), register(t, dial(t, etcd.Endpoint), "b")
-	check(t, a.Forsake(t.Context(), "x", wantClaim(t, a, "x", Lease{}, "a")))
+	first := wantClaim(t, a, "x", Lease{}, "a")
+	wantHolder(t, b, "x", first)
+	check(t, a.Forsake(t.Context(), "x", first))
 	wantHolder(t, b, "x", Lease{})
 	if dead := must(b.Sweep(t.Context())); fmt.Sprint(dead) != "[x]" {
 		t.Errorf("the dead leases are %v", dead)
 	}
-	wantClaim(t, b, "x", Lease{}, "b")
+	second := wantClaim(t, b, "x", Lease{}, "b")
+	if wantHolder(t, a, "x", second); !first.First || second.First {
+		t.Errorf("a new lease is %+v, and one that replaces a dead one %+v", first, second)
+	}
 }
 
 func TestAWipedNodeSucceedsOneWhoseClockWasAhead(t *testing.T) {

@@ -30,6 +30,8 @@ type Lease struct {
 	Registration int64
 	// Revision tells two claims by one registration apart.
 	Revision int64
+	// First is set if it took the place of no other lease, live or dead.
+	First bool
 }
 
 func leaseValue(holder protocol.NodeID, registration int64) string {
@@ -44,7 +46,7 @@ func (s *Store) readLease(kv *mvccpb.KeyValue, nodes *pb.ResponseOp) (lease Leas
 	live = slices.ContainsFunc(nodes.GetResponseRange().Kvs, func(node *mvccpb.KeyValue) bool {
 		return node.Lease == registration && string(node.Key) == s.nodesPrefix()+holder
 	})
-	return Lease{protocol.NodeID(holder), registration, kv.ModRevision}, live
+	return Lease{protocol.NodeID(holder), registration, kv.ModRevision, kv.Version == 1}, live
 }
 
 // look is the steps whose answers go to seen.
@@ -94,8 +96,8 @@ func (s *Store) Claim(ctx context.Context, object string, from Lease) (Lease, er
 		for answers[0].GetResponseTxn() != nil {
 			answers = answers[0].GetResponseTxn().Responses
 		}
-		if answers[0].GetResponsePut() != nil {
-			return Lease{self.node.ID, self.node.Registration, resp.Header.Revision}, nil
+		if put := answers[0].GetResponsePut(); put != nil {
+			return Lease{self.node.ID, self.node.Registration, resp.Header.Revision, put.PrevKv == nil}, nil
 		}
 		var live bool
 		if from, live = s.seen(answers); live {
@@ -109,7 +111,7 @@ func (s *Store) Claim(ctx context.Context, object string, from Lease) (Lease, er
 // not registered must not claim: its lease would be dead from the start.
 func (s *Store) claim(object string, self Node, from Lease) clientv3.Op {
 	key := s.leasesPrefix() + object
-	take, otherwise := steps{clientv3.OpPut(key, leaseValue(self.ID, self.Registration))}, s.look(object)
+	take, otherwise := steps{clientv3.OpPut(key, leaseValue(self.ID, self.Registration), clientv3.WithPrevKV())}, s.look(object)
 
 	// If no node has registered since the snapshot, then a lease that names none
 	// of its nodes is dead. That saves each claim of a failover a second round.

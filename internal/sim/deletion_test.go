@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/coveydb/covey/internal/archive"
 	"github.com/coveydb/covey/internal/call"
+	"github.com/coveydb/covey/internal/cluster/placement"
 	"github.com/coveydb/covey/internal/object"
 	"github.com/coveydb/covey/internal/protocol"
 )
@@ -37,5 +39,19 @@ func TestF8_AReadGetsNoEpochFromAQuestionThatPrecededIt(t *testing.T) {
 
 		w.require(w.runUntil(quietTime, func() bool { return len(epochs) == 2 }), Stuck, "a read does not end")
 		w.require(epochs["first"] == m.Epoch && epochs["second"] == 0, Dishonest, "the reads got the epochs %v", epochs)
+	})
+}
+
+// Only a seal tells the calls under way that they must not create the object again (F8).
+func TestT10_AnOwnerWithNoLeaseIsAskedToSeal(t *testing.T) {
+	withIdleObject(t, func(w *world, db *database) {
+		m := db.bucket.manifest
+		db.lease = placement.Lease{}
+		var sealed protocol.Manifest
+		w.byID[m.Set.Members[1]].process.operate(db, func(ctx context.Context, o *object.Object) {
+			_ = o.WhileSealed(ctx, func(m *archive.Manifest) error { sealed = m.Manifest; return nil })
+		})
+		w.settle()
+		w.require(sealed.Sealed && sealed.Epoch == m.Epoch, Stuck, "epoch %d was followed by %s", m.Epoch, describe(sealed))
 	})
 }
