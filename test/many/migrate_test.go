@@ -143,16 +143,39 @@ func TestObjectsThatARunHasMissedCatchUp(test *testing.T) {
 	t.migrate(steps(createT), usual, "done 3 0")
 	t.want("awake", "SELECT 1", "1")
 	t.migrate(steps(createT, uniqueT), client.MigrateOptions{Canary: 1}, "done 1 0")
-	outside := must(policy.Load(t.Context(), policy.Options{Bucket: must(bucket.OpenDir(filepath.Join(t.dir, "bucket"))), Level: format.At(format.Newest)}))
-	t.check(outside.EditSchemas(t.Context(), func(schemas map[string]policy.Schema) error {
-		schemas[t.prefix] = policy.Schema{Run: schemas[t.prefix].Run, Files: 2, Settled: 2, Newborn: 2}
-		return nil
-	}))
+	t.finishUnannounced(2)
 	// Any change has every node read the shard.
 	must(t.admin.SetPrefix(t.Context(), t.prefix, client.SettingsChange{Set: client.SettingValues{Labels: map[string]string{"a": "b"}}}))
 	t.await("the resident one has caught up", func() bool { return must(t.admin.Schemas(t.Context(), t.prefix))[0].Versions[0].Objects == 2 })
 	t.want("awake", "SELECT count(*) FROM t", "3")
 	t.want("cold", "SELECT count(*) FROM t", "3")
+}
+
+// The schema changes with no notice, as it does for a node that the others cannot reach.
+func TestANewObjectGetsARunThatItsNodeHasNotHeardOf(test *testing.T) {
+	for name, create := range map[string]func(*tenants){
+		"by a call":   func(t *tenants) { t.want("new", "SELECT 1", "1") },
+		"by an order": func(t *tenants) { must(t.admin.Create(t.Context(), t.prefix+"new", client.CreateOptions{})) },
+	} {
+		test.Run(name, func(test *testing.T) {
+			t := newTenants(test)
+			t.cold(good, "a")
+			t.migrate(steps(createT), usual, "done 1 0")
+			t.migrate(steps(createT, uniqueT), client.MigrateOptions{Canary: 1}, "done 1 0")
+			t.finishUnannounced(2)
+			create(t)
+			t.want("new", "SELECT a FROM t", "second")
+		})
+	}
+}
+
+// finishUnannounced makes the last run look as if it had reached every object, and tells no node.
+func (t *tenants) finishUnannounced(files int) {
+	outside := must(policy.Load(t.Context(), policy.Options{Bucket: must(bucket.OpenDir(filepath.Join(t.dir, "bucket"))), Level: format.At(format.Newest)}))
+	t.check(outside.EditSchemas(t.Context(), func(schemas map[string]policy.Schema) error {
+		schemas[t.prefix] = policy.Schema{Run: schemas[t.prefix].Run, Files: files, Settled: files, Newborn: files}
+		return nil
+	}))
 }
 
 func TestAFailureStopsTheRunAndLeavesTheObjectWhole(test *testing.T) {

@@ -143,9 +143,23 @@ func (l *Library) Prepare(ctx context.Context, o object.Owned) {
 	}
 }
 
+// refresh is for an object that is new. A run that this node has not heard of may have listed the
+// prefix already, and one that begins later will list the object. Damaged settings hold nothing up.
+func (l *Library) refresh(ctx context.Context) error {
+	if _, err := l.policy.FreshSchemas(ctx); call.HasCode(err, call.CodeUnavailable) {
+		return err
+	}
+	return nil
+}
+
 func (l *Library) prepare(ctx context.Context, o object.Owned) error {
-	prefix, schema := l.policy.SchemaOf(o.Name())
 	known := o.Migration()
+	if known == nil {
+		if err := l.refresh(ctx); err != nil {
+			return err
+		}
+	}
+	prefix, schema := l.policy.SchemaOf(o.Name())
 	// During a prefix's first run no object has a summary. Those that were there before wait for their turn.
 	p, target := &patient{db: o, name: o.Name(), onlyIfNew: schema.Settled == 0}, owed(schema, known)
 	var lost error

@@ -14,7 +14,7 @@ import (
 const secondLook = 15 * time.Second
 
 // catchUpResidents looks over this node's objects whenever the schemas have changed. A run
-// misses one that was born here while the node was cut off, and had not heard of that run.
+// misses one that was born here while the node was cut off, and had not heard that its prefix has a schema.
 func (s *Service) catchUpResidents(ctx context.Context) {
 	var seen map[string]policy.Schema
 	var again time.Time

@@ -97,13 +97,19 @@ func (s *Service) Covers(name string) bool { return s.Wants(name, nil, false) }
 // Arrived has an object catch up that was just created, imported, forked or restored. It returns a warning, or nothing.
 // Whoever goes back to the past may be running from a migration, and so is told.
 func (s *Service) Arrived(ctx context.Context, name string, past bool) (warning string) {
+	const later = " has not been brought up to the schema of its prefix yet, and will be later: "
+	if s.Covers(name) {
+		if err := s.refresh(ctx); err != nil {
+			return name + later + err.Error()
+		}
+	}
 	prefix, schema := s.policy.SchemaOf(name)
 	if schema.Newborn == 0 {
 		return ""
 	}
 	switch done, err := s.migrate.Do(ctx, name, assignment{Run: runRef{prefix, schema.Run}, UpTo: schema.Newborn}); {
 	case err != nil:
-		return name + " has not been brought up to the schema of its prefix yet, and will be later: " + err.Error()
+		return name + later + err.Error()
 	case done.Failure != nil:
 		return name + " could not be brought up to the schema of its prefix, and serves as it is: " + done.Failure.GetMessage()
 	case past:

@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"maps"
+	"time"
 )
 
 // Schema is what every node must know of a prefix's migrations. Package migrate has the rest. The numbers count migrations.
@@ -31,11 +32,12 @@ func (s *Store) SchemaOf(object string) (prefix string, schema Schema) {
 	return "", Schema{}
 }
 
-// FreshSchemas is Schemas as the bucket has them now.
+// FreshSchemas is Schemas as the bucket has them now. Callers that wait together share a read.
 func (s *Store) FreshSchemas(ctx context.Context) (map[string]Schema, error) {
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
-	if err := s.readEach(ctx, []int{prefixShard}, func(int) bool { return true }); err != nil {
+	asked := time.Now()
+	if err := s.readEach(ctx, []int{prefixShard}, func(i int) bool { return !s.slots[i].readAt.After(asked) }); err != nil {
 		return nil, unreadable(err)
 	}
 	return s.Schemas(), nil
