@@ -10,15 +10,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
-	"github.com/coveydb/covey/internal/call"
 	"github.com/coveydb/covey/internal/format"
 	"github.com/coveydb/covey/internal/tenant/cpu"
 	"github.com/coveydb/covey/internal/tenant/share"
 )
-
-const rememberedExpiries = 16384
 
 // Options configures an Engine.
 type Options struct {
@@ -55,8 +50,7 @@ type Engine struct {
 	lanes                     *cpu.Lanes
 	watchdog                  watchdog
 	slowLog                   slowLog
-	// expiries says why a session ended, for when its caller comes back.
-	expiries *lru.Cache[uint64, *call.Failure]
+	expiries                  *expiries
 
 	mu       sync.Mutex
 	dbs      map[*DB]struct{}
@@ -91,7 +85,6 @@ type Stats struct {
 
 // New returns an engine with no object open.
 func New(options Options) *Engine {
-	expiries, _ := lru.New[uint64, *call.Failure](rememberedExpiries) // fails only for a size below 1
 	e := &Engine{
 		node:        cmp.Or(options.Node, "local"),
 		limits:      options.Limits.orDefaults(),
@@ -103,7 +96,7 @@ func New(options Options) *Engine {
 		temp:        options.Temp,
 		connections: share.New(share.Options{Limit: maxConnections, Small: 1, Patience: connectionPatience, Exhausted: fmt.Sprintf("the node's limit of %d SQLite connections", maxConnections)}),
 		lanes:       cmp.Or(options.Lanes, cpu.NewLanes()),
-		expiries:    expiries,
+		expiries:    newExpiries(),
 		dbs:         map[*DB]struct{}{},
 	}
 	if e.rules = options.Rules; e.rules == nil {

@@ -57,7 +57,7 @@ func (db *DB) streamsFullLocked() bool {
 }
 
 func (e *Engine) whyExpired(stream *call.Stream) *call.Failure {
-	if why, ok := e.expiries.Peek(stream.GetSession()); ok {
+	if why := e.expiries.why(stream.GetSession()); why != nil {
 		return call.Fail(why.GetCode(), "%s", why.GetMessage())
 	}
 	return call.Fail(call.CodeStreamExpired, "the stream has expired: its open transaction was rolled back, and its TEMP objects are gone")
@@ -201,7 +201,7 @@ func (db *DB) expire(id, sequence uint64, why func() *call.Failure) {
 // endSession rolls back a session that the caller has in use.
 func (db *DB) endSession(s *session, why *call.Failure) {
 	if why != nil {
-		db.engine.expiries.Add(s.id, why)
+		db.engine.expiries.add(s.id, why, time.Now())
 	}
 	s.holding.release()
 	db.mu.Lock()
