@@ -58,6 +58,24 @@ func TestP1WALThatAFailedSwapWasToHoldIsPackedAtOnce(t *testing.T) {
 	want(t, "kept", o.Kept(), at(1, 1, 20))
 }
 
+func TestP1WALBeyondASwapThatLandedUnheardIsPacked(t *testing.T) {
+	const large = 5 * packedBytes
+	s, o := newPackedStory(t)
+	o.write(large, b, c)
+	expect[PackDue](o.actor)
+	o.step(Flush{})
+	swap := expect[Swap](o.actor)
+	o.write(10, b, c)
+	o.step(BucketFailed{})
+	expect[PackDue](o.actor)
+	want(t, "the pack while the swap is in doubt", o.pack(), [2]uint64{})
+	o.tick()
+	expect[ReadManifest](o.actor)
+	o.step(ManifestRead{Manifest: swap.Manifest})
+	want(t, "the next pack's time", expect[PackDue](o.actor).At, s.now)
+	want(t, "the next pack", o.pack(), [2]uint64{large, large + 10})
+}
+
 func TestP4MuchWALIsLeftToAManifestUnlessThatIsHeldUp(t *testing.T) {
 	s, o := newPackedStory(t)
 	o.write(packedBytes, b, c)

@@ -54,8 +54,13 @@ func (r *Residency) stepShipment(now Time, event Event) {
 			r.end(false)
 			return
 		}
+		landedUnheard := s.unsure && !e.Manifest.Position().Before(s.offered)
 		s.unsure = false
 		r.landed(e.Manifest, false)
+		// No swap follows, and the pack after the failure may have found the WAL too large.
+		if landedUnheard {
+			r.swapFailed(now)
+		}
 	}
 }
 
