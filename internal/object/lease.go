@@ -28,7 +28,7 @@ func (c *claim) claimLease(ctx context.Context, from placement.Lease) (placement
 	lease, err := o.Placement.Claim(ctx, o.name, from)
 	if err != nil {
 		// It may have been taken all the same.
-		o.looseEnds.add(o.name, o.Clock.Now())
+		o.looseEnds.set(o.name, o.Clock.Now())
 	} else if lease.Holder == o.Self {
 		o.handle(func() {
 			if c.lease.Holder == "" {
@@ -115,6 +115,6 @@ func (c *claim) freeLease() {
 		o.Failures.Note("free a lease", "", err)
 	}
 	if err != nil || !traceless {
-		o.looseEnds.add(o.name, o.Clock.Now())
+		o.looseEnds.set(o.name, o.Clock.Now())
 	}
 }

@@ -2,53 +2,17 @@ package object
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 )
 
 // looseEnds has the objects that a claim of this node may have left as orphans which nobody else
 // would find: no node has a copy, or the node still has their lease (T12). Each has the time of that claim's end.
-type looseEnds struct {
-	mu    sync.Mutex
-	since map[string]time.Duration
-}
-
-func (l *looseEnds) add(name string, now time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.since == nil {
-		l.since = map[string]time.Duration{}
-	}
-	l.since[name] = now
-}
-
-func (l *looseEnds) has(name string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, has := l.since[name]
-	return has
-}
-
-func (l *looseEnds) names() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Sorted(maps.Keys(l.since))
-}
+type looseEnds struct{ byName[time.Duration] }
 
 // checked is told when a check began that found all well. It removes the object, unless the claim's
 // last request, to etcd or the bucket, may have landed since.
 func (l *looseEnds) checked(name string, began time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if began-l.since[name] >= claimTime {
-		delete(l.since, name)
-	}
-	// A Go map never shrinks.
-	if len(l.since) == 0 {
-		l.since = nil
-	}
+	l.removeIf(name, func(since time.Duration) bool { return began-since >= claimTime })
 }
 
 // followLooseEnd waits while it gives back a lease that the node has kept by accident, and follows the object as any stray.

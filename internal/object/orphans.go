@@ -90,7 +90,7 @@ func (s *scanner) adopt(ctx context.Context, o *Object, m protocol.Manifest) err
 	absent := o.unregistered(m.Set)
 	if voters := len(m.Set.Members) - len(absent); voters < m.Set.Votes() {
 		if !o.unvoted.has(o.name) {
-			o.unvoted.add(o.name, m.Epoch)
+			o.unvoted.set(o.name, m.Epoch)
 			_ = o.quorumMiss(protocol.Missed{Absent: absent, Verdict: protocol.Verdict{Answers: voters, Required: m.Set.Votes()}})
 		}
 		return nil

@@ -243,7 +243,7 @@ func (s *scanner) checkCopy(ctx context.Context, o *Object, known settledCopy, t
 		// Nothing can continue a copy that a deletion or an import has replaced.
 		expired = expired || m.Lineage.Base().Epoch > head.Epoch && m.Lineage.Starts[0].From.IsZero()
 	}
-	o.owners.removeIf(o.name, was)
+	o.owners.forget(o.name, was)
 	if !expired && !damaged || !forget(known.bucket, true) {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -317,7 +317,7 @@ func (t *Table) RetakeLeases() {
 		}
 		// Its claim may be over by the time that it has the lease.
 		if r.claim.retakeLease(); r.Ended() {
-			t.looseEnds.add(r.o.name, t.Clock.Now())
+			t.looseEnds.set(r.o.name, t.Clock.Now())
 		}
 	}
 }

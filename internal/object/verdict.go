@@ -35,7 +35,7 @@ func (t *takeover) conclude(c *claim, cutShort error) (Location, error) {
 		return Location{Node: e.To}, nil
 	case protocol.Missed:
 		err = o.quorumMiss(e)
-		o.unvoted.add(o.name, t.writer.Current().Epoch)
+		o.unvoted.set(o.name, t.writer.Current().Epoch)
 	case protocol.PacksDamaged:
 		err = fmt.Errorf("%w; it may hold later writes than any that are left: mend it, or give them up with `covey recover %s --accept-loss --accept-damage`", t.tail.Damage, o.name)
 	case protocol.GaveUp:
