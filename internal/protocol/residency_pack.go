@@ -54,8 +54,8 @@ func (r *Residency) askForPack(now Time) {
 	}
 }
 
-// swapFailed asks for a pack at once, since the last may have left out what that swap was to hold.
-func (r *Residency) swapFailed(now Time) {
+// repack asks for a pack at once. It follows a swap that had no good answer, as the last pack may have left WAL out on its account.
+func (r *Residency) repack(now Time) {
 	if r.packs() && r.watermark.Length > r.unpackedFrom() {
 		r.packing.asked = true
 		r.emit(PackDue{now})

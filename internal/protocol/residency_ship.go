@@ -43,11 +43,11 @@ func (r *Residency) stepShipment(now Time, event Event) {
 		}
 	case SwapConflicted:
 		s.unsure = true
-		r.swapFailed(now)
+		r.repack(now)
 	case BucketFailed:
 		s.unsure = true
 		s.retry.fail(now)
-		r.swapFailed(now)
+		r.repack(now)
 	case ManifestRead:
 		// No other node writes a manifest with this fence.
 		if e.Manifest.Fence != r.Epoch() || e.Manifest.Writer != r.self {
@@ -59,7 +59,7 @@ func (r *Residency) stepShipment(now Time, event Event) {
 		r.landed(e.Manifest, false)
 		// No swap follows, and the pack after the failure may have found the WAL too large.
 		if landedUnheard {
-			r.swapFailed(now)
+			r.repack(now)
 		}
 	}
 }
