@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	"github.com/coveydb/covey/internal/cluster/peer"
 	"github.com/coveydb/covey/internal/cluster/peer/pb"
 	"github.com/coveydb/covey/internal/config"
+	"github.com/coveydb/covey/internal/node"
 	"github.com/coveydb/covey/internal/node/nodetest"
 	"github.com/coveydb/covey/internal/storage/disk"
 )
@@ -302,6 +304,17 @@ func TestFailedBackgroundStepIsCounted(t *testing.T) {
 	cluster.Bucket.SetFault(buckettest.Refuse)
 	a.Discard(t.Context(), "db", 1)
 	cluster.Eventually("b has counted the manifest that it could not read", func() bool { return b.Metric("covey_background_failures_total") > 0 })
+}
+
+func TestANodeThatCanOnlyCallOutKnowsIt(t *testing.T) {
+	cluster, a, _, _ := three(t, func(s *config.Settings) { s.Suspect = config.Default().Suspect })
+	unheard := func() int {
+		return len(slices.DeleteFunc(a.Nodes(), func(n node.NodeStatus) bool { return !n.Unheard }))
+	}
+	a.Inbound.Shut()
+	cluster.Eventually("it misses the two others", func() bool { return unheard() == 2 })
+	a.Inbound.Open()
+	cluster.Eventually("it hears them again", func() bool { return unheard() == 0 })
 }
 
 func TestT11_OwnerThatHearsNobodyIsReplaced(t *testing.T) {

@@ -26,13 +26,16 @@ type NodeStatus struct {
 	placement.Node
 	// Reachable is false while this node suspects it.
 	Reachable bool
+	// Unheard is set while it seems unable to reach this node.
+	Unheard bool
 }
 
 // Nodes lists the live nodes, as this node knows them.
 func (n *Node) Nodes() []NodeStatus {
 	var nodes []NodeStatus
 	for _, node := range n.members.Nodes() {
-		nodes = append(nodes, NodeStatus{node, node.ID == n.id || n.network.Linked(node.ID) && !n.network.Suspects(node.ID)})
+		reachable := node.ID == n.id || n.network.Linked(node.ID) && !n.network.Suspects(node.ID)
+		nodes = append(nodes, NodeStatus{Node: node, Reachable: reachable, Unheard: n.network.Unheard(node.ID)})
 	}
 	return nodes
 }

@@ -39,6 +39,16 @@ func (n *Network) suspects(r *remote) bool {
 	return r.refused.Load() || r.deaf.Load() || n.clock()-time.Duration(r.heard.Load()) > n.Silence
 }
 
+// Unheard reports whether another node's own messages have stopped coming. It may still answer this node's.
+func (n *Network) Unheard(id protocol.NodeID) bool {
+	r := n.remote(id)
+	return r != nil && n.unheard(r, n.clock())
+}
+
+func (n *Network) unheard(r *remote, now time.Duration) bool {
+	return now-time.Duration(r.reached.Load()) > n.Silence
+}
+
 // Accuses reports whether witness, which may be this node, suspects id (T11).
 // The word of a witness that is itself suspected is too old to count.
 func (n *Network) Accuses(witness, id protocol.NodeID) bool {
@@ -102,7 +112,7 @@ func (n *Network) beat() {
 			if n.suspects(r) {
 				heartbeat.Suspects = append(heartbeat.Suspects, string(id))
 			}
-			if now-time.Duration(r.reached.Load()) > n.Silence {
+			if n.unheard(r, now) {
 				heartbeat.Unheard = append(heartbeat.Unheard, string(id))
 			}
 		}

@@ -94,8 +94,8 @@ func (s *Store) follow(ctx context.Context, n *Node) {
 	for owed := true; ; {
 		reachable, cutOff := map[incarnation]bool{}, false
 		for _, other := range n.Cluster.Nodes() {
-			reachable[incarnationOf(other)] = other.Reachable
-			cutOff = cutOff || !other.Reachable
+			bothWays := other.Reachable && !other.Unheard
+			reachable[incarnationOf(other)], cutOff = bothWays, cutOff || !bothWays
 		}
 		changed := !maps.Equal(reachable, seen)
 		seen, owed = reachable, owed || changed

@@ -42,9 +42,9 @@ type member struct {
 	world *world
 	name  string
 	stop  func()
-	// deaf loses the notices to it. cutOff also shows in who is reachable.
-	deaf, cutOff atomic.Bool
-	failures     atomic.Int64
+	// deaf loses the notices to it. cutOff also shows in who is reachable, and walledIn does so for the others alone.
+	deaf, cutOff, walledIn atomic.Bool
+	failures               atomic.Int64
 
 	// The world's lock guards these.
 	answerer   router.Answerer
@@ -123,7 +123,11 @@ func (m *member) Nodes() (nodes []node.NodeStatus) {
 	m.world.mu.Lock()
 	defer m.world.mu.Unlock()
 	for _, other := range m.world.members {
-		nodes = append(nodes, node.NodeStatus{Node: placement.Node{ID: other.ID(), Name: other.name}, Reachable: other == m || !m.cutOff.Load() && !other.cutOff.Load()})
+		nodes = append(nodes, node.NodeStatus{
+			Node:      placement.Node{ID: other.ID(), Name: other.name},
+			Reachable: other == m || !m.cutOff.Load() && !other.cutOff.Load() && !other.walledIn.Load(),
+			Unheard:   other != m && m.walledIn.Load(),
+		})
 	}
 	return nodes
 }

@@ -94,7 +94,7 @@ func (s *Store) tell(ctx context.Context) (pending []string) {
 	held, confirmed := s.notice(), make([]bool, len(behind))
 	var asking sync.WaitGroup
 	for i, other := range behind {
-		// One that cannot be reached finds the same of this node, and reads the bucket by itself.
+		// One that cannot be reached finds this node unreachable or unheard, and reads the bucket by itself.
 		if other.Reachable {
 			asking.Go(func() { confirmed[i] = self.Cluster.Ask(ctx, other.ID, topic, held, nil) == nil })
 		}

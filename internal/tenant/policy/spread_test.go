@@ -73,6 +73,16 @@ func TestANodeThatIsCutOffFollowsWithinASecond(t *testing.T) {
 	})
 }
 
+func TestANodeThatCanOnlyCallOutFollowsWithinASecond(t *testing.T) {
+	inWorld(t, 3, func(t *testing.T, w *world, m []*member) {
+		m[2].walledIn.Store(true)
+		pass(10 * time.Second)
+		w.want("pending", m[0].set("a", blockAll), "[n3]")
+		pass(time.Second)
+		w.wantBlock("a", "all", m...)
+	})
+}
+
 func TestAWriterThatDiesBeforeItsNotice(t *testing.T) {
 	inWorld(t, 2, func(t *testing.T, w *world, m []*member) {
 		m[1].deaf.Store(true)
