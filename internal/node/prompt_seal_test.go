@@ -67,6 +67,19 @@ func TestT10_SealForAReplacementEndsOpenTransactionsAtOnce(t *testing.T) {
 	}
 }
 
+func TestT10_SealForAReplacementOutlastsAnOwnerThatNeverAnswers(t *testing.T) {
+	cluster, a, b, _ := three(t, func(s *config.Settings) { s.Suspect, s.NodeTTL, s.AckGate = time.Minute, 2*time.Minute, 5*time.Second })
+	a.Exec("db", create, insert)
+	cluster.AwaitReplicated("db", 3)
+	a.Inbound.Shut()
+	sealed := false
+	err := b.WhileSealed(t.Context(), "db", func(m *archive.Manifest) error { sealed = m.Sealed; return nil })
+	if a.Inbound.Open(); err != nil || !sealed {
+		t.Fatalf("sealed is %t, with %v", sealed, err)
+	}
+	b.Want("db", count, "1")
+}
+
 func TestT10_SealForAReplacementEndsARunningStatementAtOnce(t *testing.T) {
 	cluster, a, b, _ := three(t, endlessGrace)
 	a.Exec("db", create)

@@ -199,8 +199,12 @@ func (c *claim) settle(ctx context.Context) (*archive.Manifest, error) {
 	if taken.Residency == nil {
 		return nil, fmt.Errorf("take it over: %w", err)
 	}
-	taken.Residency.seal(gated, 0)
-	return nil, errors.New("it had to be taken over first")
+	// The wait for that owner may have used up the gate, so this seal has one of its own.
+	taken.Residency.seal(ctx, 0)
+	if m, err = c.readManifest(ctx); err == nil && !m.Settled() {
+		return nil, errors.New("it was taken over, but the seal did not land")
+	}
+	return m, err
 }
 
 // askToSeal gives another node until gated ends to seal the object, and returns the manifest as it then stands.
@@ -210,6 +214,11 @@ func (c *claim) askToSeal(ctx, gated context.Context, node protocol.NodeID) (*ar
 		_, err := o.Order(gated, node, &pb.Control{Kind: pb.Control_KIND_SEAL}, o.name)
 		o.Failures.Note("have the owner seal", o.name, err)
 	}
+	return c.readManifest(ctx)
+}
+
+func (c *claim) readManifest(ctx context.Context) (*archive.Manifest, error) {
+	o := c.o
 	m, err := o.Archive.Manifest(ctx, o.name)
 	if err == nil {
 		o.handle(func() { c.traceless = m.Settled() })
