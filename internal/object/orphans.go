@@ -50,12 +50,13 @@ func (s *scanner) followStrays() {
 		strays = append(strays, slices.DeleteFunc(dead, func(name string) bool { return !call.IsObjectName(name) })...)
 	}
 	slices.Sort(strays)
-	s.each(slices.Compact(strays), func(ctx context.Context, o *Object) error {
+	follow := func(ctx context.Context, o *Object) error {
 		if t.looseEnds.has(o.name) {
 			return s.followLooseEnd(ctx, o)
 		}
 		return s.sweepAgainIf(s.followStray(ctx, o))
-	})
+	}
+	inBatches(slices.Compact(strays), s.wanted, s.checkDoubtful, func(names []string) { s.each(names, follow) })
 }
 
 func (s *scanner) sweepAgainIf(err error) error {

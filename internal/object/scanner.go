@@ -20,7 +20,9 @@ import (
 const (
 	scanWorkers = 8
 	// scanPause comes before each worker's request to etcd: 1,000 a second in all.
-	scanPause         = scanWorkers * time.Millisecond
+	scanPause = scanWorkers * time.Millisecond
+	// scanBatch is how many objects of a long list are checked before a request gets its turn.
+	scanBatch         = 256
 	maxScanInterval   = time.Minute
 	scanRetryInterval = 3 * time.Second
 	// ownerTrustTime is how long a node that stays registered is taken to keep an object.
@@ -150,8 +152,27 @@ func (s *scanner) walk(first bool) (listed bool) {
 		return settled && now < known.dropAt && owner.id == "" || t.isPresent(owner) && !owner.unproven && now-owner.seen < min(ownerTrustTime, t.Settings.ReplicaIdle)
 	})
 	s.mu.Unlock()
-	s.checkCopies(due, first)
+	inBatches(due, s.wanted, s.checkDoubtful, func(names []string) { s.checkCopies(names, first) })
 	return true
+}
+
+// inBatches works through a list that may be long. A request that comes meanwhile has its urgent
+// part done between two batches, since the bound on loss may wait for it, and stays due for the rest.
+func inBatches(names []string, requests chan struct{}, urgent func(), check func([]string)) {
+	asked := false
+	for len(names) > scanBatch {
+		check(names[:scanBatch])
+		names = names[scanBatch:]
+		select {
+		case <-requests:
+			asked = true
+			urgent()
+		default:
+		}
+	}
+	if check(names); asked {
+		nudge(requests)
+	}
 }
 
 // checkCopies leaves those that have changed lately alone, unless it is thorough.
