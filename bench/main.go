@@ -124,6 +124,11 @@ func run() error {
 	if b.rounds < 1 || b.duration < time.Second {
 		return errors.New("--rounds must be 1 or more, and --duration 1s or more")
 	}
+	if b.profiles != "" {
+		if err := os.MkdirAll(b.profiles, 0o750); err != nil {
+			return fmt.Errorf("--profiles: %w", err)
+		}
+	}
 	if b.manyObjects < 1 {
 		return errors.New("--many-objects must be 1 or more")
 	}
