@@ -73,6 +73,7 @@ func (d *drill) run(ctx context.Context) *report {
 	d.checkLogs()
 	if d.profile.has(withUpgrade) {
 		excuseOutdated(d.load.operations, d.beforeRise)
+		d.excuseOwnDamage()
 	}
 	r.count(d.load.operations)
 	r.problems.check(d.load.operations, final, d.dir)
@@ -252,11 +253,7 @@ var alarms = []string{"panic", "fatal error:", "DATA RACE", "a released write", 
 func (d *drill) checkLogs() {
 	for _, n := range d.described {
 		for line := range strings.Lines(n.Log()) {
-			// Its clients' errors show whether that came too soon.
-			if d.profile.has(withUpgrade) && strings.Contains(line, tooNewMark) {
-				continue
-			}
-			if slices.ContainsFunc(alarms, func(alarm string) bool { return strings.Contains(line, alarm) }) {
+			if slices.ContainsFunc(alarms, func(alarm string) bool { return strings.Contains(line, alarm) }) && !d.excusesLine(line) {
 				d.report.problems.add(nodeFailed, "%s logged %.400s", n.Name, strings.TrimSpace(line))
 			}
 		}

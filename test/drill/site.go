@@ -47,8 +47,10 @@ type host struct {
 	// clock is nil unless clocks jump.
 	clock *wallClock
 	// upgrade is nil unless the node is of the last release, and then changes it to this build.
-	upgrade  atomic.Pointer[func()]
-	launched atomic.Pointer[time.Time]
+	upgrade atomic.Pointer[func()]
+	// ownDamage is what it ran into before that.
+	ownDamage []ownDamage
+	launched  atomic.Pointer[time.Time]
 	// logged is the size of the log at the last launch.
 	logged int
 	// stopped is set if the drill has ended the process since then.

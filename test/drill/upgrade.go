@@ -10,15 +10,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/coveydb/covey/client"
 	"github.com/coveydb/covey/internal/format"
 )
 
 // outdatedMark is in what a node of the release logs once the level has risen without it.
 const outdatedMark = "upgrade it"
-
-// tooNewMark is in that node's error for a record of the new level.
-const tooNewMark = "written by a newer Covey"
 
 // The counts of an upgrade.
 const (
@@ -121,20 +117,12 @@ func (d *drill) watchLevel(ctx context.Context) (stop func(), _ error) {
 	}, nil
 }
 
-// excuseOutdated takes for UNAVAILABLE what a node of the release answers once the level has risen without it.
-func excuseOutdated(operations []*operation, beforeRise time.Duration) {
-	for _, op := range operations {
-		if op.Outcome == refused && op.End > beforeRise && strings.Contains(op.Error, tooNewMark) {
-			op.Code = client.CodeUnavailable
-		}
-	}
-}
-
 func (h *host) released() bool { return h.upgrade.Load() != nil }
 
 // install has this build run from the next launch on.
 func (h *host) install() {
 	if change := h.upgrade.Swap(nil); change != nil {
+		h.ownDamage = findOwnDamage(h.Log(), time.Now())
 		(*change)()
 	}
 }
