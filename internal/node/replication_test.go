@@ -26,6 +26,13 @@ func hasCopy(t *testing.T, n *nodetest.Node, object string) bool {
 	return slices.Contains(names, object)
 }
 
+func onlyReads(op, _ string) buckettest.Fault {
+	if op == bucket.OpGet {
+		return buckettest.Healthy
+	}
+	return buckettest.Refuse
+}
+
 func awaitBase(cluster *nodetest.Cluster, t *testing.T) {
 	t.Helper()
 	cluster.Eventually("the bucket and every member have the newest base", func() bool {
@@ -55,6 +62,8 @@ func TestG2_RotationOfALargeObjectMovesOnlyTouchedChunks(t *testing.T) {
 	rotateAfter := func(sql ...string) {
 		before := a.Metric("covey_rotations_total")
 		a.Exec("db", sql...)
+		// A member that still lacked this WAL when the owner folded would be sent chunks.
+		cluster.AwaitReplicated("db", 3)
 		flush()
 		cluster.Eventually("the object rotates", func() bool { return a.Metric("covey_rotations_total") > before })
 		cluster.Eventually("the bucket has all of the WAL in its base", func() bool {
@@ -156,12 +165,7 @@ func TestR2_ReplicaNeverShowsUnreleasedFrames(t *testing.T) {
 	a.Exec("db", create)
 	cluster.AwaitReplicated("db", 5)
 	// Writes cannot be released, while the manifest can still confirm reads.
-	cluster.Bucket.SetFaults(func(op, _ string) buckettest.Fault {
-		if op == bucket.OpGet {
-			return buckettest.Healthy
-		}
-		return buckettest.Refuse
-	})
+	cluster.Bucket.SetFaults(onlyReads)
 	for _, n := range cluster.Nodes[2:] {
 		n.Inbound.Shut()
 	}
@@ -188,23 +192,50 @@ func TestR2_ReplicaNeverShowsUnreleasedFrames(t *testing.T) {
 }
 
 func TestR2_ReadTransactionOnAReplicaKeepsItsSnapshot(t *testing.T) {
-	cluster, a, b, c := three(t, func(s *config.Settings) { s.RotateBytes = 4 << 10 })
-	a.Exec("db", create, insert)
-	cluster.AwaitReplicated("db", 3)
-	open, err := b.Send(t.Context(), nodetest.Request("db", "BEGIN TRANSACTION READONLY", "SELECT count(*) FROM sqlite_schema"))
-	if err != nil || !open.GetByReplica() {
-		t.Fatalf("got %v, %v; want a transaction on the replica", open, err)
-	}
-	a.Exec("db", insertMegabytes(2))
-	cluster.AwaitReplicated("db", 3)
-	cluster.Eventually("the base moves on", func() bool { return b.Metric("covey_chunks_folded_total") >= 2 })
-	a.Crash()
-	c.Exec("db", insert)
+	t.Parallel()
+	// A large commit reaches a member as a lay. Whether that holds WAL or the next base
+	// depends on whether the owner has folded by then, so each case decides that race.
+	for name, way := range map[string]struct {
+		metric string
+		write  func(cluster *nodetest.Cluster, owner, replica *nodetest.Node)
+	}{
+		"it folds its WAL": {"covey_chunks_folded_total", func(cluster *nodetest.Cluster, owner, _ *nodetest.Node) {
+			cluster.Bucket.SetFaults(onlyReads)
+			owner.Exec("db", insertMegabytes(2))
+			cluster.AwaitReplicated("db", 3)
+			cluster.Bucket.SetFaults(nil)
+		}},
+		"it is sent a base": {"covey_chunks_fetched_total", func(cluster *nodetest.Cluster, owner, replica *nodetest.Node) {
+			replica.Inbound.Shut()
+			owner.Exec("db", insertMegabytes(2))
+			cluster.Eventually("the owner has folded", func() bool {
+				status := cluster.Status("db")
+				return status.Manifest.Lineage.Base().Length == status.Progress.Head.Length
+			})
+			replica.Inbound.Open()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cluster, a, b, c := three(t, func(s *config.Settings) { s.RotateBytes = 4 << 10 })
+			a.Exec("db", create, insert)
+			cluster.AwaitReplicated("db", 3)
+			open, err := b.Send(t.Context(), nodetest.Request("db", "BEGIN TRANSACTION READONLY", "SELECT count(*) FROM sqlite_schema"))
+			if err != nil || !open.GetByReplica() {
+				t.Fatalf("got %v, %v; want a transaction on the replica", open, err)
+			}
+			way.write(cluster, a, b)
+			cluster.AwaitReplicated("db", 3)
+			cluster.Eventually("the base moves on", func() bool { return b.Metric(way.metric) >= 2 })
+			awaitBase(cluster, t)
+			a.Crash()
+			c.Exec("db", insert)
 
-	again := nodetest.Request("db", count)
-	again.Stream, again.Close = open.GetStream(), true
-	if response, err := c.Send(t.Context(), again); err != nil || nodetest.Text(response) != "1" {
-		t.Errorf("got %v, %v; want the snapshot's 1 row", response, err)
+			again := nodetest.Request("db", count)
+			again.Stream, again.Close = open.GetStream(), true
+			if response, err := c.Send(t.Context(), again); err != nil || nodetest.Text(response) != "1" {
+				t.Errorf("got %v, %v; want the snapshot's 1 row", response, err)
+			}
+		})
 	}
 }
 
@@ -308,12 +339,7 @@ func TestS3_DepartingNodeMovesOnlyTheCopiesThatItHeld(t *testing.T) {
 func TestM1_IdleCopyLeavesOnlyOnceTheBucketCoversIt(t *testing.T) {
 	cluster, a, b, _ := three(t, func(s *config.Settings) { s.ReplicaIdle = 100 * time.Millisecond })
 	a.Exec("db", create, insert)
-	cluster.Bucket.SetFaults(func(op, _ string) buckettest.Fault {
-		if op == bucket.OpGet {
-			return buckettest.Healthy
-		}
-		return buckettest.Refuse
-	})
+	cluster.Bucket.SetFaults(onlyReads)
 	a.Exec("db", "UPDATE t SET body = randomblob(100)")
 	cluster.AwaitReplicated("db", 3)
 	looks := b.Metric("covey_bucket_requests_total")
