@@ -142,7 +142,7 @@ func plant(t *testing.T) string {
 
 func build(t *testing.T, overlay, pkg string) (binary string) {
 	binary = filepath.Join(t.TempDir(), "planted.test")
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", binary, pkg)
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-overlay", overlay, "-o", binary, pkg)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("the planted source does not build: %v\n%s", err, out)
 	}

@@ -36,8 +36,9 @@ func traceOf(seed uint64) (string, Result) {
 
 // eachSeed runs seeds on every processor, and visits the results in order until visit returns false.
 func eachSeed(first, count uint64, run func(seed uint64) Result, visit func(seed uint64, result Result) bool) {
-	const batch = 64
-	for end := first + count; first < end; first += batch {
+	// Batches start small, because most searches end within a few seeds.
+	const largestBatch = 64
+	for end, batch := first+count, uint64(4); first < end; first, batch = first+batch, min(2*batch, largestBatch) {
 		results := make([]Result, min(batch, end-first))
 		var group errgroup.Group
 		group.SetLimit(runtime.GOMAXPROCS(0))
