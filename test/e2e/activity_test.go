@@ -107,7 +107,7 @@ func TestAnOperatorSeesAndCancelsThroughAnyNode(t *testing.T) {
 	session := s.driverAt(first).Object("acme").Session()
 	must(session.Exec(ctx, "BEGIN IMMEDIATE"))
 	must(session.Exec(ctx, "INSERT INTO t VALUES ('cancelled')"))
-	s.Nodes[2].Signal(syscall.SIGSTOP)
+	freeze(t, s.Nodes[2].Pid())
 	admin := s.driverAt(s.Nodes[1]).Admin()
 	var top client.Top
 	await(t, "the frozen node is named", func() bool {

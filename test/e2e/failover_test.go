@@ -101,7 +101,7 @@ func TestFrozenOwnerIsReplacedAndServesNothingStale(t *testing.T) {
 	frozen := s.owner("book")
 	heir := s.other(frozen)
 
-	frozen.Signal(syscall.SIGSTOP)
+	freeze(t, frozen.Pid())
 	await(t, "another node takes a write", func() bool { return try(t, heir, "book", "UPDATE era SET name = 'new'").ok() })
 	book.write(heir, 20)
 
@@ -231,7 +231,7 @@ func loseQuorum(s *site) (book *ledger, survivor *cluster.Node) {
 	owner := s.owner("book")
 	replica := s.other(owner)
 	// Frozen first, or it could vote before it dies.
-	replica.Signal(syscall.SIGSTOP)
+	freeze(s.t, replica.Pid())
 	owner.Kill()
 	replica.Kill()
 	survivor = s.Running()[0]

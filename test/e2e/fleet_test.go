@@ -248,7 +248,7 @@ func TestADrainKeepsTheLastCopyOfAnAcknowledgedWrite(t *testing.T) {
 	s := start(t, slowBucket, "NODE_TTL_SECS=5")
 	book := newLedger(t, s.Nodes[0], "acme")
 	s.awaitCopies("acme", 3)
-	s.Nodes[1].Signal(syscall.SIGSTOP)
+	freeze(t, s.Nodes[1].Pid())
 	book.write(s.Nodes[0], 5)
 	s.Nodes[0].Kill()
 	s.Nodes[1].Kill()

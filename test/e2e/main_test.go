@@ -20,6 +20,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/coveydb/covey/test/cluster"
 	"github.com/coveydb/covey/test/parallel"
 )
@@ -112,6 +114,22 @@ func check(t *testing.T, err error) {
 func await(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	check(t, cluster.Await(t.Context(), what, holds))
+}
+
+// freeze stops children of this process, and returns once all their threads have stopped.
+// On a busy machine they go on answering calls for a while after the signal is sent.
+func freeze(t *testing.T, pids ...int) {
+	t.Helper()
+	for _, pid := range pids {
+		check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	}
+	for _, pid := range pids {
+		await(t, "the process has stopped", func() bool {
+			var info unix.Siginfo
+			check(t, unix.Waitid(unix.P_PID, pid, &info, unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil))
+			return info.Signo != 0
+		})
+	}
 }
 
 func wantFile(t *testing.T, path string) {

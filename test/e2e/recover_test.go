@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -106,9 +105,13 @@ func TestRecoverAllOutwaitsAHolderThatIsDeadButRegistered(t *testing.T) {
 
 // wipeAtOnce freezes the nodes first, or one could take over from another before it dies.
 func (s *site) wipeAtOnce(nodes ...*cluster.Node) {
+	var pids []int
 	for _, n := range nodes {
-		n.Signal(syscall.SIGSTOP)
+		if n.Running() {
+			pids = append(pids, n.Pid())
+		}
 	}
+	freeze(s.t, pids...)
 	for _, n := range nodes {
 		check(s.t, n.Wipe())
 	}

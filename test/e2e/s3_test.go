@@ -52,7 +52,7 @@ func TestOwnerIsKilledAndWipedWhileMinIOIsFrozen(t *testing.T) {
 	s, minio := startOnMinIO(t)
 	killAndWipeOwners(s, func(owner *cluster.Node) {
 		const severalRotationsBytes = 4 * 64 << 10
-		check(t, minio.Process.Signal(syscall.SIGSTOP))
+		freeze(t, minio.Process.Pid)
 		await(t, "writes go on, far past the frozen bucket", func() bool {
 			return s.metric("covey_bucket_lag_bytes", owner) > severalRotationsBytes
 		})

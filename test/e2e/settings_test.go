@@ -44,7 +44,7 @@ func TestControls(t *testing.T) {
 
 	// The owner gives an order that a frozen node misses, and dies before it can tell it again.
 	first, frozen := g.Nodes[0], g.Nodes[2]
-	frozen.Signal(syscall.SIGSTOP)
+	freeze(t, frozen.Pid())
 	wantWords(t, "the order", g.order(first, "set", "--prefix", "late-", "block=all"), "not yet confirmed by n3")
 	first.Kill()
 	frozen.Signal(syscall.SIGCONT)

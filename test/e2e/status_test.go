@@ -89,10 +89,10 @@ func TestAnOwnerThatWasOnlyAwayLeavesNothingWaitingForAVote(t *testing.T) {
 		books = append(books, newLedger(t, s.Nodes[0], fmt.Sprint("tenant-", i)))
 		s.awaitCopies(books[i].object, 3)
 	}
-	signal := func(signal syscall.Signal) { s.Nodes[0].Signal(signal); s.Nodes[1].Signal(signal) }
-	signal(syscall.SIGSTOP)
+	freeze(t, s.Nodes[0].Pid(), s.Nodes[1].Pid())
 	await(t, "they wait", func() bool { return s.metric("covey_objects_waiting_for_vote", s.Nodes[2]) == 20 })
-	signal(syscall.SIGCONT)
+	s.Nodes[0].Signal(syscall.SIGCONT)
+	s.Nodes[1].Signal(syscall.SIGCONT)
 	s.awaitNoProblem()
 	for _, book := range books {
 		book.audit(s.Nodes[2])

@@ -248,7 +248,7 @@ func TestAnOlderNodeThatSleptThroughTheRiseDamagesNothing(t *testing.T) {
 	book.write(sleeper, 50)
 	s.wantBucketBehind("book")
 
-	sleeper.Signal(syscall.SIGSTOP)
+	freeze(t, sleeper.Pid())
 	s.awaitLevel(format.Newest, awake...)
 	stop := book.load(awake...)
 	book.awaitMore(100)
