@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/gofrs/flock"
 )
@@ -40,6 +41,9 @@ func reservePorts() (*ports, error) {
 }
 
 func (p *ports) allFree() bool {
+	// A child that is forked meanwhile would keep a probe listening until it execs.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	for port := p.unused; port < p.unused+blockSize; port++ {
 		listener, err := net.Listen("tcp", address(port))
 		if err != nil {

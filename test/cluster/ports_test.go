@@ -1,0 +1,47 @@
+package cluster
+
+import (
+	"net"
+	"os/exec"
+	"sync"
+	"testing"
+)
+
+func TestReservedPortsAreFreeWhileOtherTestsStartProcesses(t *testing.T) {
+	const processes = 300
+	var starting sync.WaitGroup
+	defer starting.Wait()
+	done := make(chan struct{})
+	starting.Go(func() {
+		defer close(done)
+		for range processes {
+			if err := exec.CommandContext(t.Context(), "true").Run(); err != nil {
+				t.Error(err)
+				return
+			}
+		}
+	})
+	for {
+		select {
+		case <-done:
+			return
+		default:
+			wantFreeBlock(t)
+		}
+	}
+}
+
+func wantFreeBlock(t *testing.T) {
+	p, err := reservePorts()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.release()
+	for range blockSize {
+		listener, err := net.Listen("tcp", p.next())
+		if err != nil {
+			t.Fatal(err)
+		}
+		listener.Close()
+	}
+}
