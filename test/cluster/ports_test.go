@@ -3,16 +3,14 @@ package cluster
 import (
 	"net"
 	"os/exec"
-	"sync"
 	"testing"
 )
 
 func TestReservedPortsAreFreeWhileOtherTestsStartProcesses(t *testing.T) {
 	const processes = 300
-	var starting sync.WaitGroup
-	defer starting.Wait()
 	done := make(chan struct{})
-	starting.Go(func() {
+	defer func() { <-done }()
+	go func() {
 		defer close(done)
 		for range processes {
 			if err := exec.CommandContext(t.Context(), "true").Run(); err != nil {
@@ -20,7 +18,7 @@ func TestReservedPortsAreFreeWhileOtherTestsStartProcesses(t *testing.T) {
 				return
 			}
 		}
-	})
+	}()
 	for {
 		select {
 		case <-done:
